@@ -1,0 +1,120 @@
+package faults
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Bus carries events to subscribers within a process. It is safe for
+// concurrent use, and runs a goroutine only while a callback has events to handle.
+type Bus struct {
+	jobID, host string
+	pid         int
+	dropped     atomic.Uint64
+
+	mu            sync.Mutex // also guards each subscription
+	sequence      uint64
+	subscriptions []*Subscription
+	closed        bool
+}
+
+// NewBus returns a bus whose events carry the given job id.
+func NewBus(jobID string) *Bus {
+	host, _ := os.Hostname() // an event without a host is still worth sending
+	return &Bus{jobID: jobID, host: host, pid: os.Getpid()}
+}
+
+// Publish stamps the event and queues it for each subscriber that wants it. It
+// never blocks. An empty Space or Client becomes Troupe's, and an empty
+// Severity becomes that of the name: info, unless the name is one of Troupe's.
+func (b *Bus) Publish(event Event) error {
+	event.Space = cmp.Or(event.Space, Space)
+	event.Client = cmp.Or(event.Client, "troupe")
+	event.Severity = cmp.Or(event.Severity, defaultSeverity(event.Name))
+	if err := event.validate(); err != nil {
+		return busError("Publish", err)
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.closed {
+		return busError("Publish", errBusClosed())
+	}
+	b.sequence++
+	event.JobID, event.Host, event.PID = b.jobID, b.host, b.pid
+	event.Sequence, event.Time = b.sequence, time.Now().UTC()
+	for _, s := range b.subscriptions {
+		if s.filter.Match(event) {
+			s.enqueue(event)
+		}
+	}
+	return nil
+}
+
+// Subscribe calls handle with each later event that matches the subscription
+// string (see [ParseFilter]), in order, one at a time, on a goroutine of the
+// bus's. If handle panics, its event counts as dropped.
+func (b *Bus) Subscribe(subscription string, handle func(Event)) (*Subscription, error) {
+	if handle == nil {
+		return nil, busError("Subscribe", fmt.Errorf("%w: nil callback", ErrArgument))
+	}
+	return b.subscribe(subscription, handle)
+}
+
+// SubscribeChan is like Subscribe, but the events wait in [Subscription.Events].
+func (b *Bus) SubscribeChan(subscription string) (*Subscription, error) {
+	return b.subscribe(subscription, nil)
+}
+
+func (b *Bus) subscribe(subscription string, handle func(Event)) (*Subscription, error) {
+	filter, err := ParseFilter(subscription)
+	if err != nil {
+		return nil, busError("Subscribe", err)
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.closed {
+		return nil, busError("Subscribe", errBusClosed())
+	}
+	s := &Subscription{bus: b, filter: filter, handle: handle, queue: make(chan Event, queueLength)}
+	b.subscriptions = append(b.subscriptions, s)
+	return s, nil
+}
+
+// Flush waits until every callback has handled the events published so far.
+func (b *Bus) Flush(ctx context.Context) error {
+	b.mu.Lock()
+	subscriptions := slices.Clone(b.subscriptions)
+	b.mu.Unlock()
+	for _, s := range subscriptions {
+		if err := s.Flush(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Dropped returns how many events all subscribers, past and present, have missed.
+func (b *Bus) Dropped() uint64 { return b.dropped.Load() }
+
+// Close refuses further events and closes the subscribers' channels. It doesn't
+// wait: events already queued are still delivered, and Flush waits for them.
+func (b *Bus) Close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.closed = true
+	for _, s := range b.subscriptions {
+		s.closeQueue()
+	}
+}
+
+func errBusClosed() error { return fmt.Errorf("the event bus is %w", ErrClosed) }
+
+func busError(op string, err error) error {
+	return &Error{Op: op, Rank: None, Peer: None, Tag: None, Err: err}
+}
