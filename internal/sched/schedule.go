@@ -1,5 +1,8 @@
 // Package sched holds the collective algorithms. Each is a pure function from
-// a [Call] to one rank's [Schedule]. It imports only faults and vars.
+// a [Call] to one rank's [Schedule]. It imports only faults.
+//
+// Costs are written with p ranks, n bytes in a block, L = ⌈log₂ p⌉, q the
+// greatest power of two up to p, and S segments in a block.
 package sched
 
 // Kind names a collective. Its values travel between ranks, so they never change.
@@ -76,4 +79,6 @@ type Step struct {
 type Schedule struct {
 	Steps   []Step
 	Scratch int // elements
+
+	builder builder // kept here so that building allocates nothing
 }

@@ -1,0 +1,84 @@
+package sched
+
+import (
+	"fmt"
+
+	"github.com/troupe/troupe/faults"
+)
+
+// Algorithm is one row of the table. Rows are shared, and never change.
+type Algorithm struct {
+	ID               uint8 // travels between ranks, so it never changes; never 0
+	Kind             Kind
+	Name             string
+	NeedsCommutative bool // it doesn't combine in rank order
+	Splits           bool // it may send a block in pieces
+
+	family family
+	build  func(*builder)
+	cost   func(shape) Cost // of a flat row, on two ranks or more
+	// neighbourly says that a rank sends only to the next, so that consecutive
+	// ranks on a host don't compete for its link.
+	neighbourly bool
+	// bounded says that the cost is an upper bound, not the exact figure.
+	bounded bool
+	// The catalogue's columns.
+	about, rounds, bytes string
+}
+
+type family uint8
+
+const (
+	flat family = iota // knows nothing of hosts
+	twoLevel
+	direct
+)
+
+// Direct reports whether the engine runs this row through shared memory.
+// Build then gives its twin over messages, which has the same bits.
+func (a *Algorithm) Direct() bool { return a.family == direct }
+
+// Check reports why the algorithm can't serve a call, if it can't.
+func (a *Algorithm) Check(call *Call) error {
+	switch {
+	case call.Kind != a.Kind:
+		return fmt.Errorf("%w: %s is an algorithm for %v, not %v", faults.ErrArgument, a.Name, a.Kind, call.Kind)
+	case call.Rank < 0 || call.Rank >= call.Size:
+		return fmt.Errorf("%w: rank %d is not among %d ranks", faults.ErrArgument, call.Rank, call.Size)
+	case a.Kind.Rooted() && (call.Root < 0 || call.Root >= call.Size):
+		return fmt.Errorf("%w: root %d is not among %d ranks", faults.ErrArgument, call.Root, call.Size)
+	case call.Count < 0:
+		return fmt.Errorf("%w: a block can't hold %d elements", faults.ErrArgument, call.Count)
+	case call.Placement != nil && len(call.Placement.ranks) != call.Size:
+		return fmt.Errorf("%w: the placement has %d ranks, not %d", faults.ErrArgument, len(call.Placement.ranks), call.Size)
+	case a.NeedsCommutative && !call.Commutative:
+		return fmt.Errorf("%w: %v by %s needs a commutative operator, since it doesn't combine in rank order",
+			faults.ErrArgument, a.Kind, a.Name)
+	case a.family == twoLevel && !hostsKeepOrder(call):
+		return fmt.Errorf("%w: %v by %s needs a commutative operator, or consecutive ranks on each host",
+			faults.ErrArgument, a.Kind, a.Name)
+	}
+	return nil
+}
+
+// hostsKeepOrder reports whether combining host by host gives the right result.
+func hostsKeepOrder(call *Call) bool {
+	return call.Commutative || !call.Kind.Reduces() || call.Placement == nil || call.Placement.blocked
+}
+
+// Build replaces s with this rank's part in a call that has passed Check.
+// It reuses the memory of s.
+func (a *Algorithm) Build(call *Call, s *Schedule) {
+	srcLen, dstLen := call.Lens()
+	b := &s.builder
+	*b = builder{steps: s.Steps[:0], placement: call.Placement}
+	b.task = task{shape: shapeOf(call), rank: call.Rank, src: Span{Src, 0, srcLen}, dst: Span{Dst, 0, dstLen}}
+	if call.InPlace && a.Kind.Reduces() && srcLen == dstLen {
+		b.src = b.dst // one name for one memory, so that algorithms can compare spans
+	}
+	b.run(a.build, b.task)
+	s.Steps, s.Scratch = b.steps, b.scratchPeak
+	if last := len(s.Steps) - 1; last >= 0 && s.Steps[last].Action == Wait {
+		s.Steps = s.Steps[:last]
+	}
+}

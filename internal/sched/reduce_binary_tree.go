@@ -1,0 +1,42 @@
+package sched
+
+// Source: the pipelined in-order binary tree, as in Open MPI.
+// Restrictions: none.
+var reduceBinaryTreeRow = Algorithm{
+	ID: 21, Kind: Reduce, Name: "binary-tree", Splits: true, bounded: true,
+	about:  "Segments flow up an in-order binary tree, of depth D ≤ L.",
+	rounds: "S + D − 1", bytes: "2(S + D − 1)·n/S",
+	build: reduceBinaryTree,
+	cost: func(s shape) Cost {
+		segments := s.segments()
+		rounds := segments + floorLog2(max(s.root, s.size-1-s.root))
+		return Cost{rounds, min(2, s.size-1) * rounds * s.partBytes(segments)}
+	},
+}
+
+func reduceBinaryTree(b *builder) {
+	middle := func(low, end int) int {
+		if low == end {
+			return nobody
+		}
+		return (low + end) / 2
+	}
+	parent, low, end := nobody, 0, b.size
+	for at := b.root; at != b.rank; at = middle(low, end) {
+		if parent = at; b.rank < at {
+			end = at
+		} else {
+			low = at + 1
+		}
+	}
+	node := treeNode{
+		parent: parent, children: [2]int{middle(low, b.rank), middle(b.rank+1, end)},
+		src: b.src, dst: b.dst, segments: b.segments(),
+	}
+	node.reserve(b)
+	for segment := 0; segment <= node.segments; segment++ {
+		node.collect(b, segment)
+		node.passUp(b, segment-1)
+		b.wait()
+	}
+}

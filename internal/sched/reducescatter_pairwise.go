@@ -1,0 +1,41 @@
+package sched
+
+// Source: Thakur, Rabenseifner and Gropp, "Optimization of collective communication operations in MPICH", 2005.
+// Restrictions: none.
+var reduceScatterPairwiseRow = Algorithm{
+	ID: 83, Kind: ReduceScatter, Name: "pairwise",
+	about:  "In round k each rank sends a block straight to the rank k ahead of it.",
+	rounds: "p − 1", bytes: "(p−1)·n",
+	build: reduceScatterPairwise, cost: roundRobinCost,
+}
+
+// reduceScatterPairwise hears from lower ranks going down, and then from higher
+// ranks going down. Summing the two runs apart keeps rank order.
+func reduceScatterPairwise(b *builder) {
+	inbox := b.scratch(min(b.size-1, 1) * b.count)
+	lower := b.block(b.src, b.rank)
+	var higher Span
+	for distance := 1; distance < b.size; distance++ {
+		to, from := b.wrap(b.rank+distance), b.wrap(b.rank-distance)
+		b.send(b.block(b.src, to), to)
+		if from == b.size-1 {
+			higher = b.scratch(b.count)
+			b.recv(higher, from)
+			b.wait()
+			continue
+		}
+		b.recv(inbox, from)
+		b.wait()
+		if from < b.rank {
+			b.combine(b.dst, inbox, lower)
+			lower = b.dst
+		} else {
+			b.combine(higher, inbox, higher)
+		}
+	}
+	if b.rank < b.size-1 {
+		b.combine(b.dst, lower, higher)
+	} else {
+		b.copy(b.dst, lower)
+	}
+}

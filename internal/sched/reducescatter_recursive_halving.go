@@ -1,0 +1,35 @@
+package sched
+
+// Source: Thakur, Rabenseifner and Gropp, "Optimization of collective communication operations in MPICH", 2005.
+// Restrictions: a commutative operator.
+var reduceScatterRecursiveHalvingRow = Algorithm{
+	ID: 80, Kind: ReduceScatter, Name: "recursive-halving", NeedsCommutative: true,
+	about:  "Ranks swap half of what they hold at distances q/2, q/4…",
+	rounds: "log₂ q, and 2 if p > q", bytes: "(p−1)·n; under 3p·n if p > q",
+	build: reduceScatterRecursiveHalving, cost: allgatherRecursiveDoublingRow.cost,
+}
+
+func reduceScatterRecursiveHalving(b *builder) {
+	cube, sum := b.hypercube(), accumulator{value: b.src}
+	if !cube.enter(b, &sum) {
+		b.recv(b.dst, b.rank^1)
+		return
+	}
+	corner := cube.corner(b.rank)
+	for width := cube.corners / 2; width > 0; width /= 2 {
+		peer := cube.rank(corner ^ width)
+		kept := cube.blocks(b, Span{}, corner, width)
+		b.send(cube.blocks(b, sum.value, corner^width, width), peer)
+		if width == 1 && !cube.paired(b.rank) { // the last operand can land in dst
+			b.recv(b.dst, peer)
+			b.wait()
+			b.combine(b.dst, b.dst, b.block(sum.value, b.rank))
+			return
+		}
+		sum.absorb(b, peer, kept.Offset, kept.Len)
+	}
+	if cube.paired(b.rank) {
+		b.send(b.block(sum.value, b.rank^1), b.rank^1)
+	}
+	b.copy(b.dst, b.block(sum.value, b.rank))
+}
