@@ -1,12 +1,17 @@
-// Package netmod is the contract for Troupe's transports. It imports only
-// faults and its own folder.
+// Package netmod is the contract for Troupe's transports. A [Netmod] can be
+// linked into a program, or built as a plugin with [Serve] and started with
+// [Load]. It imports only faults and the plugins folder.
 package netmod
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/netip"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/plugins/internal/loader"
 )
 
 // Netmod is a transport: a way to make reliable byte streams between
@@ -42,4 +47,18 @@ type Config struct {
 	// Settings has a value for each declared setting.
 	Settings map[string]string
 	Logger   *slog.Logger
+}
+
+// Resolve returns what belongs in [Config.Settings]: for each declared setting,
+// the value given or else its default. In keys, case is ignored and '-' equals
+// '_'. It refuses an undeclared key, and a netmod that lacks a name or a function.
+func (n Netmod) Resolve(given map[string]string) (map[string]string, error) {
+	if n.Name == "" || n.Listen == nil || n.Dial == nil {
+		return nil, fmt.Errorf("%w: netmod %q needs a Name, a Listen and a Dial", faults.ErrArgument, n.Name)
+	}
+	settings, err := loader.Resolve(n.Settings, given)
+	if err != nil {
+		return nil, fmt.Errorf("netmod %s: %w", n.Name, err)
+	}
+	return settings, nil
 }

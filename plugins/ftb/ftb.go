@@ -1,0 +1,68 @@
+// Package ftb is the contract for publishers, which carry fault events out of a
+// process to a Fault Tolerance Backplane: a file, a web service, a message
+// broker. A [Publisher] is built as a plugin with [Serve] and started with
+// [Load]. It imports only faults and the plugins folder.
+package ftb
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/plugins/internal/loader"
+)
+
+// Publisher is a destination for events. Troupe adds filtering and queueing.
+type Publisher struct {
+	Name    string
+	Version string
+	// Settings must not include "filter", which Troupe adds to every publisher.
+	Settings []Setting
+
+	// Open is called once in each run of the plugin. ctx bounds the call only.
+	Open func(ctx context.Context, config Config) (Sink, error)
+}
+
+// Setting declares something that users may set.
+type Setting struct {
+	Name, Default, Description string
+}
+
+// Config is what Troupe tells a publisher.
+type Config struct {
+	// Settings has a value for each declared setting.
+	Settings map[string]string
+	Logger   *slog.Logger
+}
+
+// Sink is an open publisher. Its methods are called one at a time.
+type Sink interface {
+	// Publish returns once the event is safely out of this process, or when ctx
+	// ends. After an error the event counts as dropped, so any retry belongs here.
+	Publish(ctx context.Context, event faults.Event) error
+	Close() error
+}
+
+const filterSetting = "filter"
+
+func (p Publisher) allSettings() []Setting {
+	return append(slices.Clone(p.Settings), Setting{
+		Name: filterSetting, Description: "which events to publish, as a subscription string; empty for all",
+	})
+}
+
+// Resolve returns what belongs in [Config.Settings]: for each declared setting,
+// the value given or else its default. In keys, case is ignored and '-' equals
+// '_'. It refuses an undeclared key, and a publisher that lacks a Name or an Open.
+func (p Publisher) Resolve(given map[string]string) (map[string]string, error) {
+	if p.Name == "" || p.Open == nil {
+		return nil, fmt.Errorf("%w: publisher %q needs a Name and an Open", faults.ErrArgument, p.Name)
+	}
+	settings, err := loader.Resolve(p.allSettings(), given)
+	if err != nil {
+		return nil, fmt.Errorf("publisher %s: %w", p.Name, err)
+	}
+	return settings, nil
+}

@@ -1,0 +1,103 @@
+package ftb
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/plugins"
+	"github.com/troupe/troupe/plugins/internal/loader"
+)
+
+const (
+	publishLimit = 30 * time.Second // for one event, restarts included
+	closeLimit   = 5 * time.Second  // for the queue, at Close
+	// maxCrashes is how often one event may crash a publisher before it is
+	// dropped to save the rest.
+	maxCrashes = 2
+)
+
+// Plugin is a publisher that runs in a supervised process of its own, fed by a bus.
+type Plugin struct {
+	supervisor   *loader.Supervisor
+	subscription *faults.Subscription
+	open         context.Context
+	cancel       context.CancelFunc
+	failed       atomic.Uint64
+}
+
+// Load starts the executable at a path, or the one named troupe-ftb-NAME, and
+// feeds it the bus's later events that match its "filter" setting. ctx bounds
+// the start only. Events wait in a bounded queue while the plugin restarts, and
+// the one that it was handling is sent again. [faults.Bus.Flush] waits for them.
+func Load(ctx context.Context, nameOrPath string, bus *faults.Bus, options plugins.Options) (*Plugin, error) {
+	if bus == nil {
+		return nil, fmt.Errorf("%w: a publisher needs a bus", faults.ErrArgument)
+	}
+	supervisor, err := loader.Load(ctx, loader.Publisher, nameOrPath, loader.Options(options), open)
+	if err != nil {
+		return nil, err
+	}
+	p := &Plugin{supervisor: supervisor}
+	p.open, p.cancel = context.WithCancel(context.Background())
+	if p.subscription, err = bus.Subscribe(supervisor.Settings[filterSetting], p.publish); err != nil {
+		supervisor.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func open(ctx context.Context, process *loader.Process, settings map[string]string) error {
+	if _, err := faults.ParseFilter(settings[filterSetting]); err != nil {
+		return fmt.Errorf("filter: %w", err)
+	}
+	_, err := loader.Call[loader.None](ctx, process, methodOpen, settings)
+	return err
+}
+
+func (p *Plugin) publish(event faults.Event) {
+	ctx, cancel := context.WithTimeout(p.open, publishLimit)
+	defer cancel()
+	crashes := 0
+	var fatal error
+	err := p.supervisor.Do(ctx, func(process *loader.Process) error {
+		_, err := loader.Call[loader.None](ctx, process, methodPublish, event)
+		if err == nil {
+			process.Served()
+		} else if process.Crashed() {
+			if crashes++; crashes == maxCrashes {
+				fatal = err
+				return nil
+			}
+		}
+		return err
+	})
+	if err = cmp.Or(err, fatal); err != nil {
+		p.failed.Add(1)
+		// Publishing this error could feed a loop.
+		p.supervisor.Logger.Warn("event dropped", "event", event.Name, "sequence", event.Sequence, "error", err)
+	}
+}
+
+// Flush waits until each event published so far is delivered or dropped.
+func (p *Plugin) Flush(ctx context.Context) error { return p.subscription.Flush(ctx) }
+
+// Dropped returns how many matching events were not delivered: those that found
+// the queue full, which the bus counts too, and those that the publisher failed on.
+func (p *Plugin) Dropped() uint64 { return p.subscription.Dropped() + p.failed.Load() }
+
+// Close flushes, within ctx and at most 5 seconds, then drops what is left and
+// returns when the process is gone. Its error is the flush's. It may be repeated.
+func (p *Plugin) Close(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, closeLimit)
+	defer cancel()
+	err := p.Flush(ctx)
+	p.subscription.Close()
+	p.cancel()
+	_ = p.subscription.Flush(context.Background()) // the event in hand, which is now cancelled
+	p.supervisor.Close()
+	return err
+}

@@ -1,0 +1,5 @@
+package handoff
+
+import "net"
+
+func forward(dst, src net.Conn) error { return copyStream(dst, src) }
