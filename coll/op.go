@@ -1,0 +1,102 @@
+package coll
+
+import (
+	"cmp"
+
+	"github.com/troupe/troupe/internal/kernel"
+)
+
+// Op is the operator of a reduction: [Sum], [Min] and the like, passed without
+// calling them, or the result of [NewOp]. It is a function type so that Go
+// infers T, and refuses an operator that doesn't suit the elements.
+type Op[T any] func() Operator[T]
+
+// Operator is what an [Op] returns. Only this package makes or uses one.
+type Operator[T any] struct{ kernel kernel.Operator[T] }
+
+// Integer is any integer type.
+type Integer interface {
+	~int | ~int8 | ~int16 | ~int32 | ~int64 | ~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr
+}
+
+// Number is any integer, floating-point or complex type.
+type Number interface {
+	Integer | ~float32 | ~float64 | ~complex64 | ~complex128
+}
+
+// Sum adds. Integers wrap around, as they do in Go.
+func Sum[T Number]() Operator[T] { return Operator[T]{kernel.For[T](kernel.Sum)} }
+
+// Prod multiplies. Integers wrap around, as they do in Go.
+func Prod[T Number]() Operator[T] { return Operator[T]{kernel.For[T](kernel.Prod)} }
+
+// Min keeps the least value. As with Go's min, NaN wins, and -0 is less than 0.
+func Min[T cmp.Ordered]() Operator[T] { return Operator[T]{kernel.For[T](kernel.Min)} }
+
+// Max keeps the greatest value. As with Go's max, NaN wins, and 0 is greater than -0.
+func Max[T cmp.Ordered]() Operator[T] { return Operator[T]{kernel.For[T](kernel.Max)} }
+
+// BitAnd keeps the bits that are set on every rank.
+func BitAnd[T Integer]() Operator[T] { return Operator[T]{kernel.For[T](kernel.BitAnd)} }
+
+// BitOr keeps the bits that are set on any rank.
+func BitOr[T Integer]() Operator[T] { return Operator[T]{kernel.For[T](kernel.BitOr)} }
+
+// BitXor keeps the bits that are set on an odd number of ranks.
+func BitXor[T Integer]() Operator[T] { return Operator[T]{kernel.For[T](kernel.BitXor)} }
+
+// And is true if every rank's value is.
+func And[T ~bool]() Operator[T] { return Operator[T]{kernel.For[T](kernel.And)} }
+
+// Or is true if any rank's value is.
+func Or[T ~bool]() Operator[T] { return Operator[T]{kernel.For[T](kernel.Or)} }
+
+// Xor is true if an odd number of ranks' values are.
+func Xor[T ~bool]() Operator[T] { return Operator[T]{kernel.For[T](kernel.Xor)} }
+
+// Loc is a value and where it was found, such as a rank or a position.
+type Loc[T any] struct {
+	Value T
+	Index int
+}
+
+// MinLoc keeps the value that [Min] would, with the lowest index that has it.
+func MinLoc[T cmp.Ordered]() Operator[Loc[T]] {
+	return Operator[Loc[T]]{kernel.ForLoc[T, Loc[T]](kernel.MinLoc)}
+}
+
+// MaxLoc keeps the value that [Max] would, with the lowest index that has it.
+func MaxLoc[T cmp.Ordered]() Operator[Loc[T]] {
+	return Operator[Loc[T]]{kernel.ForLoc[T, Loc[T]](kernel.MaxLoc)}
+}
+
+// OpOption is an option of [NewOp].
+type OpOption func(*opOptions)
+
+type opOptions struct {
+	name        string
+	commutative bool
+}
+
+// Commutative promises that f(a, b) equals f(b, a), which admits faster algorithms.
+func Commutative() OpOption { return func(o *opOptions) { o.commutative = true } }
+
+// Named names an operator, so that ranks which pass different ones get ErrMismatch.
+func Named(name string) OpOption { return func(o *opOptions) { o.name = name } }
+
+// NewOp makes an operator of f, which must be associative. Unless it is
+// [Commutative], a always comes from lower ranks than b. f may run on any
+// goroutine, and on several at once; it must not change what a or b points to.
+func NewOp[T any](f func(a, b T) T, opts ...OpOption) Op[T] {
+	options := opOptions{name: "unnamed"}
+	for _, apply := range opts {
+		if apply != nil {
+			apply(&options)
+		}
+	}
+	op := Operator[T]{kernel.Operator[T]{Name: options.name, Commutative: options.commutative}}
+	if f != nil { // without a kernel, the collective reports the mistake
+		op.kernel.Apply = kernel.Elementwise(f)
+	}
+	return func() Operator[T] { return op }
+}

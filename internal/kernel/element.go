@@ -1,0 +1,103 @@
+package kernel
+
+import (
+	"fmt"
+	"hash/fnv"
+	"io"
+	"reflect"
+	"sync"
+	"unsafe"
+
+	"github.com/troupe/troupe/faults"
+)
+
+// Element describes a type that can travel as raw memory.
+type Element struct {
+	Size int    // in bytes; 0 for a type such as struct{}
+	Code uint32 // never 0, and equal in every program for types of equal structure
+}
+
+// Codes travel between ranks, so they never change. That of a basic type is its reflect.Kind.
+const (
+	// CodeValue marks a payload of MessagePack.
+	CodeValue uint32 = 64
+	// composite is set in the code of an array or struct. The other bits are a hash.
+	composite uint32 = 1 << 31
+)
+
+const wordBytes = uint8(unsafe.Sizeof(uintptr(0)))
+
+// basicSizes is 0 for the kinds that are neither numbers nor bool.
+var basicSizes = [32]uint8{
+	reflect.Bool: 1,
+	reflect.Int:  wordBytes, reflect.Int8: 1, reflect.Int16: 2, reflect.Int32: 4, reflect.Int64: 8,
+	reflect.Uint: wordBytes, reflect.Uint8: 1, reflect.Uint16: 2, reflect.Uint32: 4, reflect.Uint64: 8,
+	reflect.Uintptr: wordBytes,
+	reflect.Float32: 4, reflect.Float64: 8, reflect.Complex64: 8, reflect.Complex128: 16,
+}
+
+// composites remembers the Element of each array or struct type, which never changes.
+var composites sync.Map
+
+// ElementOf describes T, or returns ErrArgument if T holds pointers.
+// The names of types don't count; the names, order and offsets of fields do.
+func ElementOf[T any]() (Element, error) {
+	t := reflect.TypeFor[T]()
+	if kind := t.Kind(); basicSizes[kind] != 0 {
+		return Element{int(basicSizes[kind]), uint32(kind)}, nil
+	}
+	return compositeElement(t)
+}
+
+func compositeElement(t reflect.Type) (Element, error) {
+	if known, ok := composites.Load(t); ok {
+		return known.(Element), nil
+	}
+	hash := fnv.New32a()
+	if culprit := describe(hash, t); culprit != nil {
+		where := ""
+		if culprit != t {
+			where = fmt.Sprintf(" (in its %v)", culprit)
+		}
+		return Element{}, fmt.Errorf("%w: %v holds pointers%s, so it can't travel as raw memory; use SendValue or another Value call",
+			faults.ErrArgument, t, where)
+	}
+	element := Element{int(t.Size()), hash.Sum32() | composite}
+	composites.Store(t, element)
+	return element, nil
+}
+
+// describe writes t's structure, and returns the first part of it that holds a pointer.
+func describe(w io.Writer, t reflect.Type) (culprit reflect.Type) {
+	fmt.Fprintf(w, "(%d %d", t.Kind(), t.Size())
+	defer fmt.Fprint(w, ")")
+	switch {
+	case basicSizes[t.Kind()] != 0:
+		return nil
+	case t.Kind() == reflect.Array:
+		fmt.Fprintf(w, " %d", t.Len())
+		return describe(w, t.Elem())
+	case t.Kind() == reflect.Struct:
+		for field := range t.Fields() {
+			fmt.Fprintf(w, " %s %d", field.Name, field.Offset)
+			if culprit := describe(w, field.Type); culprit != nil {
+				return culprit
+			}
+		}
+		return nil
+	}
+	return t
+}
+
+// CodeName names an element's code in an error message.
+func CodeName(code uint32) string {
+	switch {
+	case code == CodeValue:
+		return "encoded value"
+	case code&composite != 0:
+		return fmt.Sprintf("struct or array (layout %08x)", code)
+	case code < uint32(len(basicSizes)) && basicSizes[code] != 0:
+		return reflect.Kind(code).String()
+	}
+	return fmt.Sprintf("unknown type %d", code)
+}
