@@ -35,10 +35,10 @@ const (
 	maxLingerBytes = 64 << 10
 )
 
-var (
-	errNotTroupe = fmt.Errorf("%w: the other end doesn't speak Troupe's protocol", ErrRefused)
-	errWrongKey  = fmt.Errorf("%w: the other end has another secret, or belongs to another job", ErrRefused)
-)
+// ErrNotTroupe is the kind of [ErrRefused] that a health check or another program gets.
+var ErrNotTroupe = fmt.Errorf("%w: the other end doesn't speak Troupe's protocol", ErrRefused)
+
+var errWrongKey = fmt.Errorf("%w: the other end has another secret, or belongs to another job", ErrRefused)
 
 type hello [helloSize]byte
 
@@ -60,7 +60,7 @@ func readHello(r io.Reader) (h hello, err error) {
 		n, err := r.Read(h[have:])
 		have += n
 		if seen := min(have, len(magic)); string(h[:seen]) != magic[:seen] {
-			return h, errNotTroupe
+			return h, ErrNotTroupe
 		}
 		if err != nil && have < helloSize {
 			return h, err
@@ -78,7 +78,7 @@ func (h *hello) accepts(theirs *hello, role byte) error {
 		return fmt.Errorf("%w: %w: the wire version is %d here and %d at the other end",
 			ErrRefused, faults.ErrMismatch, h.version(), theirs.version())
 	case theirs[roleAt] != role || theirs[tlsAt] > 1:
-		return errNotTroupe
+		return ErrNotTroupe
 	case theirs[tlsAt] < h[tlsAt]:
 		return fmt.Errorf("%w: %w: TLS is on here and off at the other end", ErrRefused, faults.ErrMismatch)
 	case theirs[tlsAt] > h[tlsAt]:
