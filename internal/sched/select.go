@@ -55,14 +55,13 @@ func Select(call *Call, t *Tuning) *Algorithm {
 // cheapest returns the best flat algorithm and its time. With a placement, the
 // ranks of a host share its link.
 func cheapest(kind Kind, s shape, latencyBytes int, p *Placement) (best *Algorithm, least int) {
-	rows := flatRows[kind]
-	if s.size == 1 {
-		return rows[0], 0
-	}
 	least = math.MaxInt
-	for _, row := range rows {
+	for _, row := range flatRows[kind] {
 		if row.NeedsCommutative && !s.commutative {
 			continue
+		}
+		if s.size == 1 {
+			return row, 0
 		}
 		cost := row.cost(s)
 		if p != nil && (!row.neighbourly || !p.blocked) {
