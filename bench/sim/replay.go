@@ -1,0 +1,82 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+)
+
+// progressEvery is how many transfers end between two reports.
+const progressEvery = 1 << 14
+
+// replay runs every rank's script over a network.
+type replay struct {
+	scripts []script
+	network *network
+}
+
+func (r *replay) run(ctx context.Context, transfers int, progress func(done, total int)) error {
+	if progress == nil {
+		progress = func(int, int) {}
+	}
+	for rank := range r.scripts {
+		r.postRound(rank)
+	}
+	for done := 0; done < transfers; {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		finished := r.network.advance(math.Inf(1))
+		if len(finished) == 0 {
+			return fmt.Errorf("the schedules deadlock after %d of %d transfers", done, transfers)
+		}
+		for _, ranks := range finished {
+			r.finishOne(int(ranks >> 32))
+			r.finishOne(int(uint32(ranks)))
+			if done++; done%progressEvery == 0 && done < transfers {
+				progress(done, transfers)
+			}
+		}
+	}
+	progress(transfers, transfers)
+	return nil
+}
+
+func (r *replay) finishOne(rank int) {
+	if r.scripts[rank].unfinished--; r.scripts[rank].unfinished == 0 {
+		r.postRound(rank)
+	}
+}
+
+// postRound starts those of a rank's next transfers for which the peer is ready.
+// The peers start the others when they get there.
+func (r *replay) postRound(rank int) {
+	s := &r.scripts[rank]
+	s.unfinished = 1 + slices.IndexFunc(s.rest, func(p posting) bool { return p.endsRound })
+	s.round, s.rest = s.rest[:s.unfinished], s.rest[s.unfinished:]
+	for i := range s.round {
+		mine := &s.round[i]
+		if mine.matched = r.scripts[mine.peer].match(posting{peer: int32(rank), sends: !mine.sends}); !mine.matched {
+			continue
+		}
+		from, to := int(mine.peer), rank
+		if mine.sends {
+			from, to = to, from
+		}
+		platform := &r.network.platform
+		r.network.start(platform.hostOf(from), platform.hostOf(to), mine.bytes, uint64(from)<<32|uint64(to))
+	}
+}
+
+// match claims the first unmatched posting with the wanted peer and direction.
+func (s *script) match(wanted posting) bool {
+	i, _ := slices.BinarySearchFunc(s.round, wanted, posting.compare)
+	for ; i < len(s.round) && s.round[i].compare(wanted) == 0; i++ {
+		if !s.round[i].matched {
+			s.round[i].matched = true
+			return true
+		}
+	}
+	return false
+}
