@@ -1,0 +1,205 @@
+package agree
+
+import (
+	"errors"
+	"math"
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/codec"
+)
+
+func (n *network) startAll(ok bool, ranks ...int) {
+	for _, rank := range ranks {
+		n.start(rank, Value{OK: ok})
+	}
+}
+
+func (n *network) reportAll(to, about []int, how standing) {
+	for _, a := range to {
+		for _, b := range about {
+			n.report(a, b, how)
+		}
+	}
+}
+
+func among(ranks ...int) func(from, to int) bool {
+	return func(from, to int) bool { return slices.Contains(ranks, from) && slices.Contains(ranks, to) }
+}
+
+func (n *network) want(t *testing.T, outcome Outcome, decision Value, ranks ...int) {
+	t.Helper()
+	for _, rank := range ranks {
+		if got, v := n.members[rank].Outcome(); got != outcome || !equal(v, decision) {
+			t.Errorf("rank %d has outcome %d, %v; want %d, %v", rank, got, v, outcome, decision)
+		}
+	}
+}
+
+func TestCostWhenNothingFails(t *testing.T) {
+	for _, size := range []int{1, 2, 5, 6, 64, 1000} {
+		n := newNetwork(size)
+		for rank := range size {
+			n.start(rank, Value{OK: rank != size-1})
+		}
+		n.settle(nil)
+		height := int(math.Ceil(math.Log2(float64(size)) / 2))
+		for rank, m := range n.members {
+			n.want(t, Decided, Value{}, rank)
+			if m.longestChainIn > 4*height {
+				t.Fatalf("%d ranks: a chain of %d messages", size, m.longestChainIn)
+			}
+		}
+		if n.sent != 4*(size-1) {
+			t.Errorf("%d ranks sent %d messages", size, n.sent)
+		}
+	}
+}
+
+func TestCostAfterADeathIsLinear(t *testing.T) {
+	const size = 500
+	n := newNetwork(size)
+	n.kill(0)
+	for rank := 1; rank < size; rank++ {
+		n.report(rank, 0, dead)
+		n.start(rank, Value{OK: true})
+	}
+	n.settle(nil)
+	n.want(t, Decided, Value{true, []int{0}}, 1, size-1)
+	if n.sent > 8*size {
+		t.Errorf("%d messages", n.sent)
+	}
+}
+
+func TestQuorums(t *testing.T) {
+	for _, c := range []struct {
+		here, suspected, dead, absent int
+		want                          Outcome
+	}{
+		{3, 2, 0, 0, Decided}, {2, 3, 0, 0, NoQuorum}, {2, 2, 0, 0, NoQuorum},
+		{1, 0, 4, 0, Decided}, {2, 0, 3, 0, Decided},
+		{2, 1, 1, 0, Decided}, {1, 1, 1, 0, NoQuorum},
+		{2, 1, 2, 0, NoQuorum}, {2, 1, 0, 2, Decided}, {1, 1, 0, 2, NoQuorum},
+	} {
+		standings := slices.Concat(slices.Repeat([]standing{dead}, c.dead), slices.Repeat([]standing{suspected}, c.suspected),
+			slices.Repeat([]standing{absent}, c.absent))
+		n := newNetwork(len(standings) + c.here)
+		for rank := len(standings); rank < len(n.members); rank++ {
+			for other, how := range standings {
+				n.report(rank, other, how)
+			}
+			n.start(rank, Value{OK: true})
+		}
+		n.settle(nil)
+		for _, m := range n.members[len(standings):] {
+			if m.outcome != c.want || m.outcome == Decided && len(m.decision.Gone) != len(standings) {
+				t.Errorf("%+v: got outcome %d, %v", c, m.outcome, m.decision)
+			}
+		}
+	}
+}
+
+func TestDeathsDoNotTurnAMinorityIntoAQuorum(t *testing.T) {
+	n := newNetwork(5)
+	n.reportAll([]int{2, 3, 4}, []int{0, 1}, suspected)
+	n.startAll(true, 2, 3, 4)
+	n.settle(among(2, 3, 4))
+	n.want(t, Decided, Value{true, []int{0, 1}}, 2, 3, 4)
+
+	n.kill(3)
+	n.kill(4)
+	n.reportAll([]int{0, 1}, []int{3, 4}, dead)
+	n.reportAll([]int{0, 1}, []int{2}, suspected)
+	n.startAll(false, 0, 1)
+	n.settle(nil)
+	n.want(t, NoQuorum, Value{}, 0, 1)
+}
+
+// Each half has every answer it needs on the way when one of its own dies, and only the other half is told.
+func TestTwoHalvesCannotBothDecide(t *testing.T) {
+	n := newNetwork(4)
+	n.report(1, 2, suspected)
+	n.reportAll([]int{3}, []int{0, 1}, suspected)
+	n.report(2, 0, suspected)
+	n.startAll(true, 1, 3)
+	n.kill(3)
+	n.report(0, 3, dead)
+	n.report(0, 2, suspected)
+	n.startAll(true, 0)
+	n.settle(among(0, 1))
+	n.want(t, Decided, Value{true, []int{2, 3}}, 0, 1)
+
+	n.kill(1)
+	n.report(2, 1, dead)
+	n.startAll(true, 2)
+	n.settle(nil)
+	if m := n.members[2]; m.held != nil {
+		t.Errorf("rank 2 proposed %v on the word of a dead member", m.held)
+	}
+	n.report(2, 3, dead)
+	n.want(t, NoQuorum, Value{}, 2)
+}
+
+func TestLateDecisionFromTheDeadIsShutOut(t *testing.T) {
+	n := newNetwork(5)
+	n.reportAll([]int{0}, []int{3, 4}, suspected)
+	n.startAll(true, 0, 1, 2)
+	n.settle(among(0, 1, 2))
+	n.want(t, Decided, Value{true, []int{3, 4}}, 0, 1, 2)
+
+	n.report(4, 0, suspected)
+	n.startAll(false, 4)
+	n.deliver(4, 1) // rank 1 answers with the decision, which is slow to arrive
+	for rank := range 3 {
+		n.kill(rank)
+		n.report(3, rank, dead)
+	}
+	n.startAll(false, 3)
+	n.settle(among(3, 4))
+	n.want(t, Pending, Value{}, 3, 4)
+	n.report(4, 1, dead)
+	n.report(4, 2, dead)
+	n.settle(nil)
+	n.want(t, Decided, Value{false, []int{0, 1, 2}}, 3, 4)
+}
+
+func TestRootThatDecidesAndLeavesBindsTheRest(t *testing.T) {
+	n := newNetwork(3)
+	n.startAll(false, 0)
+	n.startAll(true, 1, 2)
+	for _, link := range [][2]int{{1, 0}, {2, 0}, {0, 1}, {0, 2}, {1, 0}, {2, 0}} {
+		n.deliver(link[0], link[1])
+	}
+	n.want(t, Decided, Value{}, 0)
+	n.kill(0)
+	n.reportAll([]int{1, 2}, []int{0}, dead)
+	n.settle(nil)
+	n.want(t, Decided, Value{}, 1, 2)
+}
+
+func TestMessagesSurviveEncoding(t *testing.T) {
+	for _, msg := range []Message{{Kind: kindYes}, {kindReport, Value{true, []int{1}}, &Proposal{onTree, Value{false, []int{0, 2}}}}} {
+		data, err := codec.Marshal(msg)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := codec.Unmarshal[Message](data); err != nil || !reflect.DeepEqual(got, msg) {
+			t.Errorf("%+v came back as %+v, %v", msg, got, err)
+		}
+	}
+}
+
+func TestMalformedMessagesAreRefused(t *testing.T) {
+	for _, r := range []received{
+		{0, Message{Kind: kindAsk}}, {3, Message{Kind: kindAsk}}, {1, Message{}}, {1, Message{Kind: 99}},
+		{1, Message{Kind: kindDecide, Value: Value{Gone: []int{3}}}},
+		{1, Message{Kind: kindDecide, Value: Value{Gone: []int{2, 1}}}},
+		{1, Message{Kind: kindReport, Held: &Proposal{Leader: 3}}},
+	} {
+		if _, err := New(0, 3).Receive(r.from, r.msg); !errors.Is(err, faults.ErrMismatch) {
+			t.Errorf("%+v: got %v", r, err)
+		}
+	}
+}

@@ -1,0 +1,68 @@
+package agree
+
+const (
+	root   = 0
+	fanOut = 4
+)
+
+// tree is a member's state while nothing is lost. The root decides only when
+// every member holds the value, so any later leader is bound to propose it.
+type tree struct {
+	combined Value
+	awaited  int // children yet to answer in this wave
+}
+
+func (m *Machine) parent() int { return (m.rank - 1) / fanOut }
+
+func (m *Machine) children(yield func(int) bool) {
+	first := m.rank*fanOut + 1
+	for child := first; child < min(first+fanOut, m.size); child++ {
+		if !yield(child) {
+			return
+		}
+	}
+}
+
+func (m *Machine) joinTree() {
+	m.tree.combined = m.own
+	for range m.children {
+		m.tree.awaited++
+	}
+	m.climb()
+}
+
+func (m *Machine) handleTree(msg Message) {
+	if msg.Kind == kindOffer {
+		m.offer(msg.Value)
+		return
+	}
+	if msg.Kind == kindGather {
+		m.tree.combined = m.tree.combined.merge(msg.Value)
+	}
+	m.tree.awaited--
+	m.climb()
+}
+
+func (m *Machine) offer(v Value) {
+	m.held = &Proposal{onTree, v}
+	for child := range m.children {
+		m.tree.awaited++
+		m.send(child, Message{Kind: kindOffer, Value: v})
+	}
+	m.climb()
+}
+
+// climb carries a wave upward once every child has answered, and turns it round at the root.
+func (m *Machine) climb() {
+	switch {
+	case m.tree.awaited > 0:
+	case m.rank == root && m.held == nil:
+		m.offer(m.tree.combined)
+	case m.rank == root:
+		m.decide(m.held.Value)
+	case m.held == nil:
+		m.send(m.parent(), Message{Kind: kindGather, Value: m.tree.combined})
+	default:
+		m.send(m.parent(), Message{Kind: kindHolding})
+	}
+}
