@@ -142,27 +142,64 @@ func TestTwoHalvesCannotBothDecide(t *testing.T) {
 	n.want(t, NoQuorum, Value{}, 2)
 }
 
-func TestLateDecisionFromTheDeadIsShutOut(t *testing.T) {
-	n := newNetwork(5)
-	n.reportAll([]int{0}, []int{3, 4}, suspected)
-	n.startAll(true, 0, 1, 2)
-	n.settle(among(0, 1, 2))
-	n.want(t, Decided, Value{true, []int{3, 4}}, 0, 1, 2)
+// untilDecided delivers among the ranks, and stops before anyone hears the leader's decision.
+func (n *network) untilDecided(leader int, ranks ...int) {
+	n.settle(func(from, to int) bool { return n.members[leader].outcome == Pending && among(ranks...)(from, to) })
+}
 
-	n.report(4, 0, suspected)
-	n.startAll(false, 4)
-	n.deliver(4, 1) // rank 1 answers with the decision, which is slow to arrive
-	for rank := range 3 {
+func (n *network) killAll(witness int, ranks ...int) {
+	for _, rank := range ranks {
 		n.kill(rank)
-		n.report(3, rank, dead)
+		n.report(witness, rank, dead)
 	}
-	n.startAll(false, 3)
-	n.settle(among(3, 4))
-	n.want(t, Pending, Value{}, 3, 4)
-	n.report(4, 1, dead)
-	n.report(4, 2, dead)
+}
+
+func TestLatestProposalWins(t *testing.T) {
+	n := newNetwork(5)
+	n.report(0, 3, suspected)
+	n.startAll(true, 0, 1, 2, 3, 4)
+	n.settle(func(int, int) bool { return n.members[0].held == nil })
+	n.deliver(0, 4) // only rank 4 gets rank 0's proposal
+
+	n.reportAll([]int{1, 2, 3, 4}, []int{0}, suspected)
+	n.report(1, 4, suspected)
+	n.untilDecided(1, 1, 2, 3)
+	n.reportAll([]int{2, 3, 4}, []int{1}, suspected)
+	n.settle(among(2, 3, 4))
+	n.want(t, Decided, Value{true, []int{0, 4}}, 1, 2, 3, 4)
+}
+
+func TestLateDecisionFromTheDeadIsShutOut(t *testing.T) {
+	doomed, survivors := []int{0, 5, 6, 7, 8, 9}, []int{1, 2, 3, 4}
+	n := newNetwork(10)
+	n.reportAll([]int{0}, survivors, suspected)
+	n.startAll(true, doomed...)
+	n.settle(among(doomed...))
+	n.want(t, Decided, Value{true, survivors}, doomed...)
+
+	n.killAll(1, doomed...)
+	n.reportAll(survivors, []int{0}, dead)
+	n.startAll(true, survivors...)
+	n.untilDecided(1, survivors...)
+	n.settle(among(9, 2)) // rank 9 had passed its decision to its parent
 	n.settle(nil)
-	n.want(t, Decided, Value{false, []int{0, 1, 2}}, 3, 4)
+	n.want(t, Decided, Value{true, doomed}, survivors...)
+}
+
+func TestProposalThatOnlyTheDeadHeldIsShutOut(t *testing.T) {
+	doomed := []int{1, 3, 4}
+	n := newNetwork(5)
+	n.reportAll(doomed, []int{0}, suspected)
+	n.report(1, 2, suspected)
+	n.startAll(true, 0, 1, 2, 3, 4)
+	n.untilDecided(1, doomed...)
+	n.report(3, 1, suspected)
+	n.deliver(3, 2) // rank 3 reports what it holds, ahead of rank 2's turn
+
+	n.killAll(0, doomed...)
+	n.untilDecided(0, 0, 2)
+	n.killAll(2, 0)
+	n.want(t, Decided, Value{true, doomed}, 0, 2)
 }
 
 func TestRootThatDecidesAndLeavesBindsTheRest(t *testing.T) {
