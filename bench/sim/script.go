@@ -46,7 +46,8 @@ type script struct {
 type scriptSize struct{ steps, postings, atOnce int }
 
 func (s scriptSize) check(algorithm *sched.Algorithm, ranks int) error {
-	limit, of := 0, ""
+	var limit int
+	var of string
 	switch {
 	case s.postings > 2*mostTransfers:
 		limit, of = mostTransfers, "transfers"

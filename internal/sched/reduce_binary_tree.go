@@ -10,7 +10,11 @@ var reduceBinaryTreeRow = Algorithm{
 	cost: func(s shape) Cost {
 		segments := s.segments()
 		rounds := segments + floorLog2(max(s.root, s.size-1-s.root))
-		return Cost{rounds, min(2, s.size-1) * rounds * s.partBytes(segments)}
+		receipts := min(2, s.size-1) * rounds
+		if s.size > 2 && (s.root == 0 || s.root == s.size-1) {
+			receipts-- // the root has one child
+		}
+		return Cost{rounds, receipts * s.partBytes(segments)}
 	},
 }
 
