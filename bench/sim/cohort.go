@@ -8,6 +8,7 @@ type cohort struct {
 	rate   float64 // what the hosts' links allow each
 	speed  float64 // what the backbone leaves of that
 	served float64
+	latest float64  // no member ends after this
 	heap   []member // the first to end is first
 }
 
@@ -30,9 +31,9 @@ func (c *cohort) timeToNext() float64 {
 
 func (c *cohort) add(f *flow) {
 	if len(c.heap) == 0 {
-		c.served = 0
+		c.served, c.latest = 0, 0
 	}
-	f.cohort = c
+	f.cohort, c.latest = c, max(c.latest, c.served+f.bytes)
 	c.heap = append(c.heap, member{})
 	c.settle(len(c.heap)-1, member{c.served + f.bytes, f.serial, f})
 }

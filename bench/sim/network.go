@@ -180,13 +180,23 @@ func (n *network) capRates() {
 }
 
 func (n *network) serve(c *cohort, elapsed float64) {
-	c.served += float64(c.speed * elapsed) // the conversion forbids a fused multiply-add, so all processors agree
+	c.served += float64(c.speed * elapsed)          // the conversion forbids a fused multiply-add, so all processors agree
+	if (c.latest-c.served)/c.speed <= n.instant() { // a whole round often ends at once, and needs no sorting
+		for _, m := range c.heap {
+			n.finish(m.flow, c)
+		}
+		c.heap = c.heap[:0]
+	}
 	for c.timeToNext() <= n.instant() {
 		f := c.heap[0].flow
 		c.remove(f)
-		if c != &n.loopback {
-			n.sharing.remove(f)
-		}
-		n.finished, n.unused = append(n.finished, f.label), append(n.unused, f)
+		n.finish(f, c)
 	}
+}
+
+func (n *network) finish(f *flow, c *cohort) {
+	if c != &n.loopback {
+		n.sharing.remove(f)
+	}
+	n.finished, n.unused = append(n.finished, f.label), append(n.unused, f)
 }
