@@ -27,9 +27,15 @@ type pump struct {
 	host hostConn
 	peer net.Conn
 	done chan struct{}
+
+	// stopDelivering lets the pump end without waiting for more from the peer.
+	stopDelivering func()
+	delivered      chan struct{}
 }
 
 type pumps struct {
+	relay relay
+
 	mu      sync.Mutex
 	running map[*pump]bool
 }
@@ -38,7 +44,11 @@ func (all *pumps) start(host hostConn, peer net.Conn) {
 	if socket, ok := peer.(*net.UnixConn); ok { // unlike TCP's, its buffer doesn't grow by itself
 		_ = socket.SetWriteBuffer(socketBuffer)
 	}
-	p := &pump{host: host, peer: peer, done: make(chan struct{})}
+	if all.relay.take(host, peer) {
+		return
+	}
+	p := &pump{host: host, peer: peer, done: make(chan struct{}), delivered: make(chan struct{})}
+	p.stopDelivering = sync.OnceFunc(func() { close(p.delivered) })
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.running == nil {
@@ -55,29 +65,33 @@ func (all *pumps) start(host hostConn, peer net.Conn) {
 }
 
 func (all *pumps) drain() {
-	var draining []*pump
+	draining := all.relay.drain()
 	all.mu.Lock()
 	for p := range all.running {
 		_ = p.host.CloseRead() // what is buffered can still be read
 		_ = p.host.SetWriteDeadline(time.Now())
-		_ = p.peer.SetReadDeadline(time.Now())
-		draining = append(draining, p)
+		p.stopDelivering()
+		draining = append(draining, p.done)
 	}
 	all.mu.Unlock()
-	for _, p := range draining {
-		<-p.done
+	for _, done := range draining {
+		<-done
 	}
 }
 
 func (p *pump) run() {
-	var inbound sync.WaitGroup
-	inbound.Go(func() {
-		if err := forward(p.host, p.peer); err != nil {
+	var workers sync.WaitGroup
+	workers.Go(func() {
+		err := forward(p.host, p.peer)
+		_ = p.host.CloseWrite()
+		p.stopDelivering()
+		if err != nil {
 			// One side is gone, so the other direction ends too, once it is empty.
+			// Reading goes on, or two ends that close while full would block each other.
 			_ = p.host.CloseRead()
 			_ = p.peer.SetWriteDeadline(time.Now().Add(linger))
+			_, _ = io.Copy(io.Discard, p.peer)
 		}
-		_ = p.host.CloseWrite()
 	})
 	err := forward(p.peer, p.host)
 	_ = p.host.CloseRead() // a host that writes on must get an error, not block
@@ -89,14 +103,15 @@ func (p *pump) run() {
 	if err != nil {
 		_ = p.peer.SetReadDeadline(time.Now().Add(linger))
 	}
-	inbound.Wait()
+	<-p.delivered
 	p.host.Close()
 	p.peer.Close()
+	workers.Wait()
 }
 
-// copyStream forwards until src ends. io.Copy would give way to the connections'
+// forward copies until src ends. io.Copy would give way to the connections'
 // own ReadFrom and WriteTo, which fall back to a small buffer.
-func copyStream(dst io.Writer, src io.Reader) error {
+func forward(dst io.Writer, src io.Reader) error {
 	buffer := make([]byte, copyBuffer)
 	for {
 		n, err := src.Read(buffer)

@@ -1,5 +1,0 @@
-package handoff
-
-import "net"
-
-func forward(dst, src net.Conn) error { return copyStream(dst, src) }
