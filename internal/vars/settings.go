@@ -21,9 +21,10 @@ type Settings struct {
 	CopyChunk        int
 	MaxValue         int
 
-	ShmRing  int
-	ShmLimit int
-	ShmPull  string // "auto" or "off"
+	ShmRing    int
+	ShmLimit   int
+	ShmPull    string // "auto" or "off"
+	ShmPullMin int
 
 	DirectMaxRanks int
 	DirectChunk    int
@@ -39,6 +40,7 @@ type Settings struct {
 	PluginSHA256 map[string][32]byte // by the plugin's name, in lower case
 
 	PeerTimeout  time.Duration
+	WatchAll     int
 	StartTimeout time.Duration
 	IP           netip.Addr // the zero Addr when unset
 	TLSDir       string

@@ -93,6 +93,13 @@ var table = []*Var{
 		field: enum(func(s *Settings) *string { return &s.ShmPull }, "auto", "off"),
 	},
 	{
+		Name: "shm_pull_min", Default: "32KiB", Category: "shared-memory",
+		Scope: Local, Binding: BindNone, Verbosity: TunerDetail,
+		Description: "Shortest message that a receiver reads straight from the sending process. Shorter ones go through the " +
+			"ring, which copies twice but makes no system call.",
+		field: size(func(s *Settings) *int { return &s.ShmPullMin }, 1, math.MaxInt),
+	},
+	{
 		Name: "direct_max_ranks", Default: "64", Category: "collectives",
 		Scope: ReadOnly, Shared: true, Binding: BindNone, Verbosity: TunerBasic,
 		Description: "Most ranks for which a collective reads the members' buffers directly. That saves copies, but each " +
@@ -175,6 +182,13 @@ var table = []*Var{
 		Description: "Silence after which a rank in another process counts as failed, for good. Shorter recovers sooner; " +
 			"longer rides out pauses and brief outages.",
 		field: duration(func(s *Settings) *time.Duration { return &s.PeerTimeout }, time.Millisecond),
+	},
+	{
+		Name: "watch_all", Default: "32", Category: "network",
+		Scope: ReadOnly, Binding: BindNone, Verbosity: TunerDetail,
+		Description: "Most processes in a job for which each watches all the others from the start. In a larger job a " +
+			"process watches those that it deals with, which saves connections but reports other deaths later.",
+		field: count(func(s *Settings) *int { return &s.WatchAll }, 0, math.MaxInt32),
 	},
 	{
 		Name: "start_timeout", Default: "1m", Category: "network",

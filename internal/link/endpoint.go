@@ -1,0 +1,245 @@
+package link
+
+import (
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/troupe/troupe/internal/vars"
+	"github.com/troupe/troupe/internal/wire"
+)
+
+// maxPolled is how many sources a rank polls. The others report when they have something.
+const maxPolled = 64
+
+// Handler is the rank that an endpoint serves.
+type Handler interface {
+	// Notify says, from any goroutine, that Poll has work.
+	Notify()
+	// Deliver takes the next frame from a peer.
+	Deliver(from *Peer, f *wire.Frame)
+	// Lost says that a peer has ended, after its last frame.
+	Lost(peer *Peer)
+	// Broken says, from any goroutine, that the rank can't go on.
+	Broken(cause error)
+}
+
+// source is something that an endpoint polls.
+type source interface {
+	// poll does a little work, if there is any, and reports whether there was.
+	poll() bool
+	// sleep arranges for a call of Endpoint.signal when there is work, or reports false if there already is.
+	sleep() bool
+	// wake takes back sleep, where that saves a peer the cost of signalling.
+	wake()
+	close()
+	state() *sourceState
+}
+
+type sourceState struct{ polled, closed bool }
+
+func (s *sourceState) state() *sourceState { return s }
+
+type post struct {
+	source source
+	run    func()
+}
+
+// Traffic counts the messages that a rank has sent over one netmod.
+type Traffic struct{ Messages, Bytes uint64 }
+
+// Endpoint is one rank's end of all its links.
+type Endpoint struct {
+	Self *Member
+	// Corked lets streams hold small frames back until the next Poll or Sleep.
+	Corked  bool
+	Traffic map[string]*Traffic
+
+	node     *Node
+	handler  Handler
+	settings *vars.Settings
+	peers    map[*Member]*Peer
+	polled   []source
+	frame    wire.Frame
+	header   wire.Header
+	taken    []post
+
+	route     *Route
+	overrides map[*Member]*Route
+	routes    []*Route // those that it holds
+
+	streams     []*stream
+	pumped      int // streams whose sockets are served by goroutines
+	relayed     int // streams that another process relays
+	rings       []source
+	ending      *End
+	closing     map[*Process]int // links with each process that are still open
+	tickPending atomic.Bool
+	hasStreams  atomic.Bool
+
+	_       [64]byte // what follows is written by other cores
+	hasPost atomic.Bool
+	mu      sync.Mutex
+	posts   []post
+	bell    *os.File
+	closed  bool
+}
+
+func newEndpoint(n *Node, self *Member) *Endpoint {
+	n.hold(n.route)
+	return &Endpoint{
+		Self: self, node: n, route: n.route, routes: []*Route{n.route},
+		peers: map[*Member]*Peer{}, Traffic: map[string]*Traffic{},
+	}
+}
+
+// Attach gives the endpoint its rank, and the settings that it reads as it goes.
+func (e *Endpoint) Attach(handler Handler, settings *vars.Settings) {
+	e.handler, e.settings = handler, settings
+}
+
+// Post has run called by whoever next polls, and reports false if the endpoint
+// is closed. Any goroutine may call it. Posts run in order.
+func (e *Endpoint) Post(run func()) bool { return e.enqueue(post{run: run}) }
+
+// signal has a source polled again. Any goroutine may call it.
+func (e *Endpoint) signal(s source) { e.enqueue(post{source: s}) }
+
+func (e *Endpoint) enqueue(p post) bool {
+	e.mu.Lock()
+	open := !e.closed
+	if open {
+		e.posts = append(e.posts, p)
+		e.hasPost.Store(true)
+	}
+	e.mu.Unlock()
+	if open {
+		e.handler.Notify()
+	}
+	return open
+}
+
+// HasPost reports whether RunPosts has work.
+func (e *Endpoint) HasPost() bool { return e.hasPost.Load() }
+
+// RunPosts runs what has been posted.
+func (e *Endpoint) RunPosts() {
+	e.mu.Lock()
+	posts := e.posts
+	e.posts, e.taken = e.taken[:0], nil
+	e.hasPost.Store(false)
+	e.mu.Unlock()
+	for _, p := range posts {
+		if p.source != nil {
+			e.include(p.source)
+		} else {
+			p.run()
+		}
+	}
+	clear(posts)
+	e.taken = posts
+	// The sources that were included longest ago make way.
+	for len(e.polled) > maxPolled && e.polled[0].sleep() {
+		e.polled[0].state().polled = false
+		e.polled = slices.Delete(e.polled, 0, 1)
+	}
+}
+
+func (e *Endpoint) include(s source) {
+	if state := s.state(); !state.polled && !state.closed {
+		state.polled = true
+		e.polled = append(e.polled, s)
+		if l, ok := s.(*lane); ok {
+			l.introduce()
+		}
+	}
+}
+
+// discard closes a source for good. It must not be called while sources are being polled.
+func (e *Endpoint) discard(s source) {
+	if state := s.state(); !state.closed {
+		state.closed = true
+		same := func(other source) bool { return other == s }
+		e.polled, e.rings = slices.DeleteFunc(e.polled, same), slices.DeleteFunc(e.rings, same)
+		s.close()
+	}
+}
+
+// Poll looks at each source once, and reports whether there was any work.
+func (e *Endpoint) Poll() bool {
+	worked := e.hasPost.Load()
+	if worked {
+		e.RunPosts()
+	}
+	for _, s := range e.polled {
+		if s.poll() {
+			worked = true
+		}
+	}
+	return worked
+}
+
+// Sleep arranges for Handler.Notify to be called when there is work, or reports false if there already is.
+func (e *Endpoint) Sleep() bool {
+	for _, s := range e.polled {
+		if !s.sleep() {
+			return false
+		}
+	}
+	return !e.hasPost.Load()
+}
+
+// Wake says that the rank polls again, so that peers needn't signal.
+func (e *Endpoint) Wake() {
+	for _, s := range e.polled {
+		s.wake()
+	}
+}
+
+// Polling is how a waiter best polls an endpoint.
+type Polling uint8
+
+// The ways to poll.
+const (
+	PollMemory  Polling = iota // a poll takes nanoseconds
+	PollSockets                // a poll is a system call
+	PollCrowded                // what is awaited needs a CPU that the waiter may be holding
+	PollNever                  // goroutines bring the frames, and polling only keeps them from running
+)
+
+// Polling says how to poll now.
+func (e *Endpoint) Polling() Polling {
+	switch {
+	case e.pumped > 0:
+		return PollNever
+	case e.relayed > 0 || e.node.crowded.Load():
+		return PollCrowded
+	case len(e.streams) > 0:
+		return PollSockets
+	}
+	return PollMemory
+}
+
+// Close releases the endpoint's sockets and memory.
+func (e *Endpoint) Close() {
+	e.mu.Lock()
+	e.closed = true
+	bell := e.bell
+	e.mu.Unlock()
+	e.RunPosts() // some carry sockets and memory
+	e.polled = nil
+	for _, peer := range e.peers {
+		peer.sever()
+	}
+	if bell != nil {
+		bell.Close()
+	}
+}
+
+// ReleaseRoutes lets go of the netmods of a closed endpoint. It may block, so the mailbox must not be held.
+func (e *Endpoint) ReleaseRoutes() {
+	for _, route := range e.routes {
+		e.node.Release(route)
+	}
+}

@@ -1,0 +1,290 @@
+package link
+
+import (
+	"bytes"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/lifecycle"
+	"github.com/troupe/troupe/internal/message"
+	"github.com/troupe/troupe/internal/wire"
+)
+
+// path carries frames one way, in order, and never blocks.
+type path interface {
+	send(h *wire.Header, data, trailer []byte, loan *wire.Loan)
+	sendData(id int64, offset int, data []byte)
+}
+
+// Peer is an endpoint's link with one member.
+//
+// Each direction may change path under traffic. The sender ends the old path
+// with a Switch and counts a new epoch, and the receiver holds back any frame
+// of a later epoch until the Switch has come.
+type Peer struct {
+	message.Peer
+	Member *Member
+
+	endpoint *Endpoint
+	state    lifecycle.State
+	severed  bool
+	awaited  bool // its close handshake holds back the news of this rank's end
+
+	out      path // nil until first use
+	traffic  *Traffic
+	outEpoch uint8
+	inEpoch  uint8
+	held     []wire.Frame
+
+	lane    *lane
+	ring    *ringOut
+	ringIn  *ringIn
+	stream  *stream
+	sources []source
+}
+
+// Peer returns the link with a member. It is opened when it is first used.
+func (e *Endpoint) Peer(member *Member) *Peer {
+	if p := e.peers[member]; p != nil {
+		return p
+	}
+	p := &Peer{Member: member, endpoint: e}
+	p.Link = p
+	p.chooseEagerLimit()
+	e.peers[member] = p
+	n := e.node
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if member.Fate() != Alive {
+		e.Post(p.ended)
+	} else {
+		member.peers = append(member.peers, p)
+		n.watchLocked(member.Process)
+	}
+	return p
+}
+
+// Peers yields the endpoint's links.
+func (e *Endpoint) Peers() iter.Seq[*Peer] { return maps.Values(e.peers) }
+
+// State returns where the link is in its life.
+func (p *Peer) State() lifecycle.State { return p.state }
+
+// Retune applies changed settings to the links.
+func (e *Endpoint) Retune() {
+	for _, p := range e.peers {
+		p.chooseEagerLimit()
+	}
+}
+
+func (p *Peer) chooseEagerLimit() {
+	switch settings := p.endpoint.settings; p.endpoint.kindFor(p.Member) {
+	case inProcess:
+		p.EagerLimit = settings.EagerLimit
+	case sharedRing:
+		p.EagerLimit = min(settings.ShmEagerLimit, settings.ShmRing/4)
+	default:
+		p.EagerLimit = settings.StreamEagerLimit
+	}
+}
+
+// open chooses the outward path, and reports whether there is one.
+func (p *Peer) open() bool {
+	if p.severed {
+		return false
+	}
+	p.on(lifecycle.Used)
+	switch kind := p.endpoint.kindFor(p.Member); {
+	case kind == inProcess:
+		if p.lane == nil {
+			p.lane = newLane(p.endpoint.Self, p.Member.endpoint)
+		}
+		p.use(p.lane, "inproc")
+	case kind == sharedRing && p.ring == nil:
+		p.ring = newRingOut(p)
+		p.use(p.ring, "shm")
+	case kind == sharedRing && !p.ring.refused:
+		p.use(p.ring, "shm")
+	default:
+		p.use(p.openStream(), p.endpoint.transportFor(p.Member).name)
+	}
+	return true
+}
+
+func (p *Peer) use(out path, netmod string) {
+	if p.endpoint.Traffic[netmod] == nil {
+		p.endpoint.Traffic[netmod] = new(Traffic)
+	}
+	p.out, p.traffic = out, p.endpoint.Traffic[netmod]
+}
+
+// reroute moves the link to the endpoint's present route for it.
+func (p *Peer) reroute() {
+	p.chooseEagerLimit()
+	if p.out != nil {
+		p.tell(wire.Switch)
+		p.out = nil
+		p.outEpoch++
+	}
+	if p.stream != nil {
+		p.stream.reroute()
+	}
+}
+
+// Send implements message.Link.
+func (p *Peer) Send(h *wire.Header, data, trailer []byte) {
+	if p.out == nil && !p.open() {
+		return
+	}
+	if h.Kind == wire.Eager {
+		p.traffic.Messages++
+		p.traffic.Bytes += uint64(len(data))
+	}
+	h.Epoch = p.outEpoch
+	p.out.send(h, data, trailer, nil)
+}
+
+// Offer implements message.Link.
+func (p *Peer) Offer(h *wire.Header, terms, trailer []byte, loan *wire.Loan) {
+	if p.out != nil || p.open() {
+		p.traffic.Messages++
+		p.traffic.Bytes += uint64(len(loan.From))
+		h.Epoch = p.outEpoch
+		p.out.send(h, terms, trailer, loan)
+	}
+}
+
+// SendData implements message.Link.
+func (p *Peer) SendData(id int64, offset int, data []byte) {
+	if p.out != nil || p.open() {
+		p.out.sendData(id, offset, data)
+	}
+}
+
+// sendPieces is sendData for a path that copies whatever it is given.
+func sendPieces(out path, id int64, offset int, data []byte) {
+	for piece := range slices.Chunk(data, wire.MaxData) {
+		out.send(&wire.Header{Kind: wire.Data, Tag: id, Context: uint64(offset)}, piece, nil, nil)
+		offset += len(piece)
+	}
+}
+
+func (p *Peer) tell(kind wire.Kind) {
+	p.endpoint.header = wire.Header{Kind: kind}
+	p.Send(&p.endpoint.header, nil, nil)
+}
+
+// arrive takes a frame from any of the peer's paths.
+func (p *Peer) arrive(f *wire.Frame) {
+	switch {
+	case f.Epoch != p.inEpoch && f.Kind != wire.Data:
+		p.held = append(p.held, wire.Frame{Header: f.Header, Payload: bytes.Clone(f.Payload), Loan: f.Loan})
+	case f.Kind < wire.Ack:
+		p.endpoint.handler.Deliver(p, f)
+	case f.Kind == wire.Switch:
+		p.inEpoch++
+		held := p.held
+		p.held = nil
+		for i := range held {
+			p.arrive(&held[i])
+		}
+	case f.Kind == wire.Close:
+		// The answer can't wait for this rank's own end, since closing is not collective.
+		p.on(lifecycle.PeerClose)
+		p.on(lifecycle.Finish)
+	case f.Kind == wire.CloseAck:
+		p.on(lifecycle.PeerCloseAck)
+	}
+}
+
+func (p *Peer) on(event lifecycle.Event) {
+	var reply lifecycle.Reply
+	switch p.state, reply = p.state.On(event); reply {
+	case lifecycle.SendClose:
+		p.tell(wire.Close)
+	case lifecycle.SendCloseAck:
+		p.tell(wire.CloseAck)
+	case lifecycle.Nothing:
+	}
+	if p.awaited && p.state.Final() {
+		p.awaited = false
+		p.endpoint.linkClosed(p.Member.Process)
+	}
+}
+
+// Violated gives up on a peer that has broken the protocol.
+func (p *Peer) Violated(cause error) {
+	e := p.endpoint
+	e.node.Raise(faults.ProcsCommError, p.Member, cause.Error())
+	if p.Member.endpoint != nil {
+		e.handler.Broken(fmt.Errorf("the link with rank %d: %w", p.Member.ID.Rank, cause))
+		e.Post(func() { p.on(lifecycle.Lost) })
+		return
+	}
+	e.node.Lose(p.Member.Process, End{Suspected, cause.Error()}, faults.ProcsUnreachable)
+}
+
+// ended delivers the last frames of a member that has ended, and then its loss.
+func (p *Peer) ended() {
+	for _, s := range p.sources {
+		for !s.state().closed && s.poll() {
+		}
+	}
+	if p.Member.Fate() == Finished {
+		p.state = lifecycle.Closed
+	}
+	p.sever()
+	p.endpoint.handler.Lost(p)
+}
+
+// Abandon gives up on the link at once, for a rank that is ending and can wait no longer.
+func (p *Peer) Abandon(cause error, engine *message.Engine) {
+	p.sever()
+	engine.Lose(&p.Peer, cause)
+}
+
+// sever lets go of every socket, mapping and user's buffer.
+func (p *Peer) sever() {
+	p.severed, p.out, p.lane, p.ringIn, p.held = true, nil, nil, nil, nil
+	for _, s := range p.sources {
+		p.endpoint.discard(s)
+	}
+	p.sources = nil
+	p.on(lifecycle.Lost)
+}
+
+// Finish starts to close the links. Each process is told of the rank's end as
+// soon as its ranks have all that was sent to them.
+func (e *Endpoint) Finish(end End) {
+	e.ending, e.closing = &end, map[*Process]int{}
+	for _, p := range e.peers {
+		if (p.ring != nil || p.stream != nil) && !p.state.Final() {
+			p.awaited = true
+			e.closing[p.Member.Process]++
+			p.on(lifecycle.Finish)
+		}
+	}
+	n := e.node
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, process := range n.processes {
+		if e.closing[process] == 0 {
+			n.announceLocked(process, e.Self, end)
+		}
+	}
+}
+
+func (e *Endpoint) linkClosed(process *Process) {
+	if e.closing[process]--; e.closing[process] == 0 {
+		delete(e.closing, process)
+		e.node.mu.Lock()
+		defer e.node.mu.Unlock()
+		e.node.announceLocked(process, e.Self, *e.ending)
+	}
+}
+
+// Finished reports whether all the links that Finish began to close are closed or lost.
+func (e *Endpoint) Finished() bool { return len(e.closing) == 0 }

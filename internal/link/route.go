@@ -1,0 +1,354 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/auth"
+	"github.com/troupe/troupe/internal/sys"
+	"github.com/troupe/troupe/plugins/netmod"
+	"github.com/troupe/troupe/plugins/netmod/tcp"
+)
+
+// firstTransport is the id of the netmod that a job starts with. A swap brings its own id.
+const firstTransport = 1
+
+type pathKind uint8
+
+const (
+	best pathKind = iota
+	inProcess
+	sharedRing
+	streamed
+)
+
+// Route is the choice of netmod for some links.
+type Route struct {
+	Name      string // empty for the best that each pair has
+	kind      pathKind
+	transport *transport // nil for the built-in ones
+}
+
+// transport is a netmod with its listener.
+type transport struct {
+	id       uint64
+	name     string
+	netmod   netmod.Netmod
+	config   netmod.Config
+	plugin   *netmod.Plugin
+	listener net.Listener
+	server   *auth.Server
+	ctx      context.Context
+	cancel   context.CancelFunc
+
+	load      sync.Once
+	loadErr   error
+	listening atomic.Bool
+	users     int // under Node.mu
+}
+
+func newBuiltinTransport() *transport { return &transport{name: "tcp", netmod: tcp.New()} }
+
+// Prepare readies a netmod under an id that every process uses for it, with a
+// key that they all know. The ranks of a process share it. Release undoes it.
+func (n *Node) Prepare(ctx context.Context, id uint64, nameOrPath string, key []byte) (*Route, error) {
+	name := strings.ToLower(strings.TrimSpace(nameOrPath))
+	linked := slices.IndexFunc(n.config.Linked, func(m netmod.Netmod) bool { return strings.EqualFold(m.Name, name) })
+	switch {
+	case linked >= 0:
+	case name == "" || name == "auto":
+		return &Route{kind: best}, nil
+	case name == "inproc":
+		return &Route{Name: name, kind: inProcess}, nil
+	case name == "shm" && !sys.Supported:
+		return nil, fmt.Errorf("%w: netmod shm needs Linux", faults.ErrArgument)
+	case name == "shm":
+		return &Route{Name: name, kind: sharedRing}, n.Listen(ctx)
+	case name == "tcp":
+		return &Route{Name: name, kind: streamed}, n.Listen(ctx)
+	}
+	n.mu.Lock()
+	if n.transports[id] == nil {
+		n.transports[id] = &transport{id: id}
+	}
+	t := n.transports[id]
+	t.users++
+	n.mu.Unlock()
+	t.load.Do(func() {
+		if linked >= 0 {
+			t.netmod = n.config.Linked[linked]
+		} else if t.loadErr = n.loadPlugin(ctx, t, strings.TrimSpace(nameOrPath)); t.loadErr != nil {
+			return
+		}
+		t.name = t.netmod.Name
+		t.loadErr = n.serve(ctx, t, auth.Derive(key, "netmod"))
+	})
+	route := &Route{Name: t.name, kind: streamed, transport: t}
+	if t.loadErr != nil {
+		n.Release(route)
+		return nil, t.loadErr
+	}
+	return route, nil
+}
+
+func (n *Node) loadPlugin(ctx context.Context, t *transport, nameOrPath string) (err error) {
+	options := n.config.Plugins
+	options.OnFailure = func(cause error) {
+		n.Raise(faults.Other, nil, cause.Error())
+		n.tasks.Go(func() {
+			if n.awaitReady() {
+				for _, member := range n.self.Members {
+					member.endpoint.Post(func() { member.endpoint.transportFailed(t, cause) })
+				}
+			}
+		})
+	}
+	if t.plugin, err = netmod.Load(ctx, nameOrPath, options); err == nil {
+		t.netmod = t.plugin.Netmod()
+	}
+	return err
+}
+
+// transportFailed fails a rank whose links can never be restored.
+func (e *Endpoint) transportFailed(t *transport, cause error) {
+	if slices.ContainsFunc(e.routesInUse(), func(route *Route) bool { return route.transport == t }) {
+		e.handler.Broken(cause)
+	}
+}
+
+func (n *Node) serve(ctx context.Context, t *transport, key []byte) (err error) {
+	t.config = netmod.Config{IP: n.config.IP, Key: key, Logger: n.config.Logger}
+	if t.config.Settings, err = t.netmod.Resolve(n.config.Settings.Plugin("netmod", t.netmod.Name)); err != nil && t.id != 0 {
+		return err
+	}
+	if t.netmod.Listen == nil || t.netmod.Dial == nil {
+		return fmt.Errorf("%w: netmod %s lacks Listen or Dial", faults.ErrArgument, t.name)
+	}
+	if t.listener, err = t.netmod.Listen(ctx, t.config); err != nil {
+		return fmt.Errorf("netmod %s can't listen: %w", t.name, err)
+	}
+	t.ctx, t.cancel = context.WithCancel(n.ctx)
+	t.server = n.guard(n.key).Serve(t.listener, func(conn net.Conn) { n.answer(conn, t) })
+	t.listening.Store(true)
+	return nil
+}
+
+func (t *transport) close() {
+	if t.listening.Swap(false) {
+		t.cancel()
+		t.server.Close()
+	}
+	if t.plugin != nil {
+		t.plugin.Close()
+	}
+}
+
+func (n *Node) hold(route *Route) {
+	if route.transport != nil {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		route.transport.users++
+	}
+}
+
+// Release undoes Prepare. The last user's call unloads the netmod.
+func (n *Node) Release(route *Route) {
+	t := route.transport
+	if t == nil {
+		return
+	}
+	n.mu.Lock()
+	t.users--
+	unused := t.users == 0
+	if unused {
+		delete(n.transports, t.id)
+	}
+	n.mu.Unlock()
+	if unused {
+		t.close()
+	}
+}
+
+// CheckRoute says why a route can't link this process with all the members, if it can't.
+func (n *Node) CheckRoute(route *Route, members []*Member) error {
+	for _, member := range members {
+		switch {
+		case route.kind == inProcess && member.Process != n.self:
+			return fmt.Errorf("%w: netmod inproc can't reach rank %d, which is in another process", faults.ErrArgument, member.ID.Rank)
+		case route.kind == sharedRing && member.Process.Host != n.config.Host:
+			return fmt.Errorf("%w: netmod shm can't reach rank %d, which is on another host", faults.ErrArgument, member.ID.Rank)
+		}
+	}
+	return nil
+}
+
+// addressOf returns a process's card. This process's own gains addresses when it starts to listen.
+func (n *Node) addressOf(process *Process) Card {
+	if process == n.self {
+		return n.Card()
+	}
+	return process.Card
+}
+
+// findAddress asks each time, since a plugin that has been restarted listens elsewhere.
+func (n *Node) findAddress(ctx context.Context, process *Process, via *transport) (address string, err error) {
+	if via.id == 0 {
+		return n.addressOf(process).Address, nil
+	}
+	n.mu.Lock()
+	control := n.watchLocked(process)
+	n.mu.Unlock()
+	if process == n.self {
+		address = n.listeningAt(via.id)
+	} else if control != nil {
+		address, err = control.ask(request{Transport: via.id})(ctx)
+	}
+	if err == nil && address == "" {
+		err = errors.New("the peer doesn't listen on " + via.name)
+	}
+	return address, err
+}
+
+func (n *Node) listeningAt(id uint64) string {
+	n.mu.Lock()
+	t := n.transports[id]
+	n.mu.Unlock()
+	if t == nil || !t.listening.Load() {
+		return ""
+	}
+	return t.listener.Addr().String()
+}
+
+var (
+	bestRoute = &Route{kind: best}
+	tcpRoute  = &Route{Name: "tcp", kind: streamed}
+)
+
+func (e *Endpoint) routeFor(member *Member) *Route {
+	switch route := e.overrides[member]; {
+	case route != nil:
+		return route
+	case member.ID.Job == e.Self.ID.Job:
+		return e.route
+	case member.Process.Netmod == "" && e.node.self.Netmod == "":
+		return bestRoute
+	}
+	return tcpRoute // another job doesn't have this one's netmod
+}
+
+func (e *Endpoint) kindFor(member *Member) pathKind {
+	switch kind := e.routeFor(member).kind; {
+	case member == e.Self, kind == best && member.endpoint != nil:
+		return inProcess
+	case kind != best:
+		return kind
+	case member.Process.Host == e.node.config.Host && member.Process.Socket != "":
+		return sharedRing
+	}
+	return streamed
+}
+
+// transportFor returns what a stream to the member goes over, also where a ring has fallen back to one.
+func (e *Endpoint) transportFor(member *Member) *transport {
+	if t := e.routeFor(member).transport; t != nil {
+		return t
+	}
+	return e.node.builtin
+}
+
+// Sharing is what memory a rank shares with a set of members, by their routes.
+type Sharing uint8
+
+// Each is more than the one before.
+const (
+	SharesNothing Sharing = iota
+	SharesSegments
+	SharesAddresses
+)
+
+// Shares says what memory this rank may share with all the members.
+func (e *Endpoint) Shares(members []*Member) Sharing {
+	shares := SharesAddresses
+	for _, member := range members {
+		switch e.kindFor(member) {
+		case streamed:
+			return SharesNothing
+		case sharedRing:
+			shares = SharesSegments
+		default:
+		}
+	}
+	return shares
+}
+
+func (e *Endpoint) routesInUse() []*Route {
+	routes := []*Route{e.route}
+	for _, route := range e.overrides {
+		if !slices.Contains(routes, route) {
+			routes = append(routes, route)
+		}
+	}
+	return routes
+}
+
+func (e *Endpoint) mayUse(t *transport) bool {
+	return t.id == 0 || slices.ContainsFunc(e.routes, func(route *Route) bool { return route.transport == t })
+}
+
+// BeginSwap hands a prepared route to the endpoint, which then takes connections over it.
+func (e *Endpoint) BeginSwap(route *Route) {
+	e.routes = append(e.routes, route)
+	e.node.swapping.Add(1)
+}
+
+// Reroute moves the links with the members to a route given to BeginSwap.
+func (e *Endpoint) Reroute(route *Route, members []*Member) {
+	if e.overrides == nil {
+		e.overrides = map[*Member]*Route{}
+	}
+	for _, member := range members {
+		e.overrides[member] = route
+	}
+	if e.node.ownJobIsAmong(e.overrides, route) {
+		e.route = route
+	}
+	for _, member := range members {
+		if p := e.peers[member]; p != nil && member != e.Self {
+			p.reroute()
+		}
+	}
+}
+
+// ownJobIsAmong reports whether every living member of this job has the route.
+func (n *Node) ownJobIsAmong(routes map[*Member]*Route, route *Route) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for id, member := range n.members {
+		if id.Job == n.config.Job && member.Fate() == Alive && routes[member] != route {
+			return false
+		}
+	}
+	return true
+}
+
+// EndSwap returns the routes that the endpoint no longer uses, for the caller to release.
+func (e *Endpoint) EndSwap() (unused []*Route) {
+	e.node.swapping.Add(-1)
+	maps.DeleteFunc(e.overrides, func(member *Member, _ *Route) bool { return member.Fate() != Alive })
+	inUse := e.routesInUse()
+	e.routes = slices.DeleteFunc(e.routes, func(route *Route) bool {
+		if !slices.Contains(inUse, route) {
+			unused = append(unused, route)
+		}
+		return !slices.Contains(inUse, route)
+	})
+	return unused
+}

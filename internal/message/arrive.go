@@ -1,0 +1,170 @@
+package message
+
+import (
+	"fmt"
+	"iter"
+
+	"github.com/troupe/troupe/internal/match"
+	"github.com/troupe/troupe/internal/wire"
+)
+
+// Handle takes a frame whose header has passed Check. An error means that the peer broke the protocol.
+func (e *Engine) Handle(from *Peer, f *wire.Frame) error {
+	switch f.Kind {
+	case wire.Eager, wire.Offer:
+		return e.arrived(from, f)
+	case wire.Accept, wire.Share, wire.Done, wire.Refuse:
+		return e.answered(from, f)
+	case wire.Data, wire.Copied:
+		return e.landed(from, f)
+	case wire.Withdraw:
+		if offer := from.waiting[f.Tag]; offer != nil {
+			e.drop(offer, refusedUnwanted)
+		}
+	case wire.Credit:
+		from.spent -= int(f.Tag)
+	case wire.Watch:
+		if c := e.Context(f.Context); c != nil {
+			c.watchers = append(c.watchers, from)
+		} else {
+			e.Tell(from, wire.Header{Kind: wire.Closed, Context: f.Context}, nil)
+		}
+	default:
+		if c := e.Context(f.Context); c != nil {
+			c.Host.Handle(from, f)
+		}
+	}
+	return nil
+}
+
+func (e *Engine) arrived(from *Peer, f *wire.Frame) error {
+	message := &e.incoming
+	message.entry.Key = match.Key{Source: int64(f.Source), Tag: f.Tag}
+	message.from, message.element, message.data, message.isOffer = from, f.Element, f.Payload, f.Kind == wire.Offer
+	if f.Channel != wire.PointToPoint {
+		end := len(f.Payload) - wire.SignatureBytes
+		copy(wire.Bytes(&message.signature), f.Payload[end:])
+		message.data = f.Payload[:end]
+	}
+	if message.isOffer {
+		copy(wire.Bytes(&message.terms), message.data)
+		message.data, message.loan = nil, f.Loan
+		if message.terms.Bytes < 0 {
+			return fmt.Errorf("%w: an offer of %d bytes", wire.ErrBadFrame, message.terms.Bytes)
+		}
+		if f.Starved && from.owed > 0 {
+			e.returnCredit(from)
+		}
+	}
+	c := e.Context(f.Context)
+	switch {
+	case c == nil:
+		e.reject(message, refusedClosed)
+	case c.revoked:
+		e.reject(message, refusedRevoked)
+	default:
+		if op := e.takeReceive(&c.receives[f.Channel], message.entry.Key); op != nil {
+			e.deliver(op, message)
+		} else if f.Channel == wire.PointToPoint || c.Host.Expects(from, &f.Header, &message.signature) {
+			e.queue(c, f.Channel, message)
+		} else {
+			e.reject(message, refusedUnwanted)
+		}
+	}
+	return nil
+}
+
+// queue keeps a copy of a message for a later receive.
+func (e *Engine) queue(c *Context, channel wire.Channel, message *arrival) {
+	var kept *arrival
+	if last := len(e.freeArrivals) - 1; last >= 0 {
+		kept, e.freeArrivals = e.freeArrivals[last], e.freeArrivals[:last]
+		e.freeDataBytes -= cap(kept.data) + envelopeCost
+	} else {
+		kept = new(arrival)
+	}
+	data := append(kept.data[:0], message.data...)
+	*kept = *message
+	kept.data, kept.context, kept.channel, kept.entry.Value = data, c, channel, kept
+	c.messages[channel].Add(&kept.entry)
+	if kept.isOffer {
+		remember(&kept.from.waiting, kept.terms.ID, kept)
+	}
+	e.Counters.Unexpected++
+	e.Counters.UnexpectedBytes += len(data)
+	e.Counters.UnexpectedPeak = max(e.Counters.UnexpectedPeak, e.Counters.Unexpected)
+	for channel == wire.PointToPoint {
+		probe := e.takeReceive(&c.probes, kept.entry.Key)
+		if probe == nil {
+			break
+		}
+		e.probed(probe, kept)
+	}
+}
+
+func (e *Engine) unqueue(message *arrival) {
+	message.context.messages[message.channel].Remove(&message.entry)
+	if message.isOffer {
+		delete(message.from.waiting, message.terms.ID)
+	}
+	e.Counters.Unexpected--
+	e.Counters.UnexpectedBytes -= len(message.data)
+}
+
+func (e *Engine) recycle(message *arrival) {
+	if kept := e.freeDataBytes + cap(message.data) + envelopeCost; kept <= freeArrivalBytes {
+		message.context, message.from, message.loan = nil, nil, nil
+		e.freeArrivals, e.freeDataBytes = append(e.freeArrivals, message), kept
+	}
+}
+
+// reject answers a message that will never be received.
+func (e *Engine) reject(message *arrival, reason uint32) {
+	if message.isOffer {
+		e.Tell(message.from, wire.Header{Kind: wire.Refuse, Tag: message.terms.ID, Element: reason}, nil)
+	} else {
+		e.consume(message)
+	}
+}
+
+func (e *Engine) drop(message *arrival, reason uint32) {
+	e.unqueue(message)
+	e.reject(message, reason)
+	e.recycle(message)
+}
+
+func (e *Engine) dropMessages(c *Context) {
+	reason := uint32(refusedClosed)
+	if c.revoked {
+		reason = refusedRevoked
+	}
+	for channel := range c.messages {
+		for queue := &c.messages[channel]; queue.Len() > 0; {
+			e.drop(queue.Oldest().Value, reason)
+		}
+	}
+}
+
+// Stray describes a collective's message that no receive has taken.
+type Stray struct {
+	From      *Peer
+	Source    int
+	Signature *wire.Signature
+}
+
+// Holds reports whether any message waits on the channel.
+func (c *Context) Holds(channel wire.Channel) bool { return c.messages[channel].Len() > 0 }
+
+// DropStrays yields and then drops each waiting message of one collective.
+func (e *Engine) DropStrays(c *Context, channel wire.Channel, tag int64) iter.Seq[Stray] {
+	return func(yield func(Stray) bool) {
+		for more := true; more; {
+			found := c.messages[channel].Find(match.Key{Source: match.Any, Tag: tag})
+			if found == nil {
+				return
+			}
+			more = yield(Stray{found.Value.from, int(found.Key.Source), &found.Value.signature})
+			e.drop(found.Value, refusedUnwanted)
+		}
+	}
+}

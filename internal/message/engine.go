@@ -1,0 +1,257 @@
+package message
+
+import (
+	"fmt"
+	"iter"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/match"
+	"github.com/troupe/troupe/internal/vars"
+	"github.com/troupe/troupe/internal/wire"
+)
+
+const (
+	// envelopeCost is charged on top of each eager message, so that empty ones are bounded too.
+	envelopeCost = 256
+	// These bound what is kept for reuse.
+	freeOps          = 128
+	freeArrivalBytes = 256 << 10
+)
+
+// Engine is one rank's end of the protocol.
+type Engine struct {
+	Counters Counters
+
+	settings *vars.Settings
+	contexts map[uint64]*Context
+	recent   *Context
+	lastID   int64
+
+	oldest, newest *Op // pending
+	firstDone      *Op // completed, and not yet reported
+	lastDone       *Op
+	reporting      bool
+
+	free          *Op
+	freeCount     int
+	freeArrivals  []*arrival
+	freeDataBytes int
+
+	// What is passed to a Link escapes, so it is built here and not on the stack.
+	header   wire.Header
+	terms    wire.Terms
+	part     wire.Range
+	incoming arrival
+}
+
+// Init readies an engine. It reads settings as it goes.
+func (e *Engine) Init(settings *vars.Settings) {
+	e.settings, e.contexts = settings, map[uint64]*Context{}
+}
+
+// Open starts to accept messages in c.
+func (e *Engine) Open(c *Context) { e.contexts[c.ID] = c }
+
+// Context returns the open context with this id, or nil.
+func (e *Engine) Context(id uint64) *Context {
+	if e.recent == nil || e.recent.ID != id {
+		e.recent = e.contexts[id]
+	}
+	return e.recent
+}
+
+// Close forgets c, which has no pending operation, and tells those who watch it.
+func (e *Engine) Close(c *Context) {
+	for _, watcher := range c.watchers {
+		e.Tell(watcher, wire.Header{Kind: wire.Closed, Context: c.ID}, nil)
+	}
+	e.dropMessages(c)
+	delete(e.contexts, c.ID)
+	c.watchers, e.recent = nil, nil
+}
+
+// Revoke cancels c's operations, and drops its messages from now on.
+func (e *Engine) Revoke(c *Context) {
+	c.revoked = true
+	e.CancelIf(faults.ErrRevoked, func(op *Op) bool { return op.Context == c })
+	e.dropMessages(c)
+}
+
+// Revoked reports whether the context was revoked.
+func (c *Context) Revoked() bool { return c.revoked }
+
+// Tell sends a frame that needs no credit.
+func (e *Engine) Tell(to *Peer, h wire.Header, payload []byte) {
+	if to.lost == nil {
+		e.header = h
+		to.Link.Send(&e.header, payload, nil)
+	}
+}
+
+// Watch makes sure that this rank hears when the partner closes c.
+func (e *Engine) Watch(c *Context, partner *Partner) {
+	if !partner.watched {
+		partner.watched = true
+		e.Tell(partner.Peer, wire.Header{Kind: wire.Watch, Context: c.ID}, nil)
+	}
+}
+
+// PartnerClosed ends the receives that only the partner could have satisfied.
+func (e *Engine) PartnerClosed(partner *Partner) {
+	partner.closed = closedBy(partner.Rank)
+	e.CancelIf(partner.closed, func(op *Op) bool { return op.Partner == partner && op.stage == posted })
+}
+
+func closedBy(rank int) error {
+	return fmt.Errorf("%w: rank %d is done with the communicator", faults.ErrClosed, rank)
+}
+
+// Lose ends all that depends on a peer. The link must have delivered its last
+// frame and let go of every buffer. Eager messages that came can still be received.
+func (e *Engine) Lose(peer *Peer, cause error) {
+	if peer.lost != nil {
+		return
+	}
+	peer.lost = cause
+	for _, offer := range peer.waiting {
+		e.unqueue(offer)
+		e.recycle(offer)
+	}
+	for op := range e.Pending() {
+		switch {
+		case op.peer != peer:
+		case op.stage == posted:
+			e.Cancel(op, cause)
+		case op.withdrawn != nil:
+			e.finish(op, op.withdrawn)
+		default:
+			e.finish(op, cause)
+		}
+	}
+	peer.offered, peer.landing, peer.waiting = nil, nil, nil
+}
+
+// Cancel ends op with cause, now or once the receiver agrees, unless it is matched.
+func (e *Engine) Cancel(op *Op, cause error) {
+	switch {
+	case op.stage == posted:
+		op.queue().Remove(&op.entry)
+		e.finish(op, cause)
+	case op.stage == offered && op.withdrawn == nil:
+		op.withdrawn = cause
+		e.Tell(op.peer, wire.Header{Kind: wire.Withdraw, Tag: op.id}, nil)
+	}
+}
+
+// CancelIf cancels the pending operations that are chosen.
+func (e *Engine) CancelIf(cause error, chosen func(*Op) bool) {
+	for op := range e.Pending() {
+		if chosen(op) {
+			e.Cancel(op, cause)
+		}
+	}
+}
+
+func (op *Op) queue() *match.Receives[*Op] {
+	if op.Mode == Probe {
+		return &op.Context.probes
+	}
+	return &op.Context.receives[op.Channel]
+}
+
+// Pending yields the unfinished operations, oldest first. The loop may end the one it is given.
+func (e *Engine) Pending() iter.Seq[*Op] {
+	return func(yield func(*Op) bool) {
+		for op := e.oldest; op != nil; {
+			next := op.next
+			if !yield(op) {
+				return
+			}
+			op = next
+		}
+	}
+}
+
+// NewOp returns a blank operation.
+func (e *Engine) NewOp() *Op {
+	op := e.free
+	if op == nil {
+		return new(Op)
+	}
+	e.free, op.next = op.next, nil
+	e.freeCount--
+	return op
+}
+
+// Release takes back an operation that is done, and reported if it has an owner.
+func (e *Engine) Release(op *Op) {
+	if e.freeCount == freeOps {
+		return
+	}
+	op.Transfer = Transfer{}
+	op.Ctx, op.Owner, op.Done, op.Err, op.peer, op.withdrawn = nil, nil, false, nil, nil, nil
+	op.next, e.free = e.free, op
+	e.freeCount++
+}
+
+func (e *Engine) enlist(op *Op, stage stage) {
+	if op.stage == idle {
+		if op.previous = e.newest; op.previous != nil {
+			op.previous.next = op
+		} else {
+			e.oldest = op
+		}
+		e.newest = op
+		e.Counters.Pending++
+		e.Counters.PendingPeak = max(e.Counters.PendingPeak, e.Counters.Pending)
+	}
+	op.stage = stage
+}
+
+func (e *Engine) delist(op *Op) {
+	if op.previous != nil {
+		op.previous.next = op.next
+	} else {
+		e.oldest = op.next
+	}
+	if op.next != nil {
+		op.next.previous = op.previous
+	} else {
+		e.newest = op.previous
+	}
+	if op.stage == offered {
+		op.loan.From, op.loan.To = nil, nil
+	}
+	op.stage, op.previous, op.next = idle, nil, nil
+	e.Counters.Pending--
+}
+
+func (e *Engine) finish(op *Op, err error) {
+	if op.stage != idle {
+		e.delist(op)
+	}
+	op.Done, op.Err = true, err
+	switch {
+	case op.Owner == nil:
+	case e.firstDone == nil:
+		e.firstDone, e.lastDone = op, op
+	default:
+		e.lastDone.next, e.lastDone = op, op
+	}
+}
+
+// Report tells owners of their completed operations. An owner may start more.
+func (e *Engine) Report() {
+	if e.firstDone != nil && !e.reporting {
+		e.report()
+	}
+}
+
+func (e *Engine) report() {
+	e.reporting = true
+	defer func() { e.reporting = false }()
+	for op := e.firstDone; op != nil; op = e.firstDone {
+		e.firstDone, op.next = op.next, nil
+		op.Owner.Completed(op)
+	}
+}

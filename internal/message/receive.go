@@ -1,0 +1,186 @@
+package message
+
+import (
+	"fmt"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/kernel"
+	"github.com/troupe/troupe/internal/match"
+	"github.com/troupe/troupe/internal/wire"
+)
+
+// Receive starts a receive, which may be done at once.
+func (e *Engine) Receive(op *Op) {
+	key := match.Key{Source: match.Any, Tag: op.Tag}
+	op.Source, op.Bytes = match.Any, 0
+	if op.Partner != nil {
+		op.Source, op.peer = op.Partner.Rank, op.Partner.Peer
+		key.Source = int64(op.Source)
+	}
+	if messages := &op.Context.messages[op.Channel]; messages.Len() > 0 {
+		if found := messages.Find(key); found != nil {
+			e.receiveQueued(op, found.Value)
+			return
+		}
+	}
+	if op.Partner != nil {
+		if err := op.Partner.Gone(); err != nil {
+			e.finish(op, err)
+			return
+		}
+		e.Watch(op.Context, op.Partner)
+	}
+	op.entry.Key, op.entry.Value = key, op
+	op.queue().Add(&op.entry)
+	e.enlist(op, posted)
+}
+
+func (e *Engine) receiveQueued(op *Op, message *arrival) {
+	if op.Mode == Probe {
+		e.probed(op, message)
+		return
+	}
+	e.unqueue(message)
+	e.deliver(op, message)
+	e.recycle(message)
+}
+
+func (e *Engine) probed(op *Op, message *arrival) {
+	op.Source, op.Tag, op.Bytes = int(message.entry.Key.Source), message.entry.Key.Tag, message.bytes()
+	op.Element.Code = message.element
+	e.finish(op, nil)
+}
+
+// takeReceive removes and returns the oldest live receive for a message, or nil.
+func (e *Engine) takeReceive(queue *match.Receives[*Op], key match.Key) *Op {
+	for queue.Len() > 0 {
+		found := queue.Find(key)
+		if found == nil {
+			break
+		}
+		op := found.Value
+		queue.Remove(found)
+		if op.Ctx == nil || op.Ctx.Err() == nil {
+			return op
+		}
+		e.finish(op, op.Ctx.Err())
+	}
+	return nil
+}
+
+// deliver gives a matched message to its receive.
+func (e *Engine) deliver(op *Op, message *arrival) {
+	op.Source, op.Tag, op.peer = int(message.entry.Key.Source), message.entry.Key.Tag, message.from
+	bytes := message.bytes()
+	if err := op.check(message, bytes); err != nil || op.Mode == Discard {
+		e.consume(message)
+		e.finish(op, err)
+		return
+	}
+	if op.Mode == Allocate {
+		op.Data = make([]byte, bytes)
+	}
+	op.Data, op.Bytes = op.Data[:bytes], bytes
+	if !message.isOffer {
+		copy(op.Data, message.data)
+	} else if !e.fetch(op, message) {
+		remember(&op.peer.landing, op.id, op)
+		e.enlist(op, landing)
+		return
+	}
+	e.consume(message)
+	e.finish(op, nil)
+}
+
+func (op *Op) check(message *arrival, bytes int) error {
+	switch {
+	case op.Signature != nil && *op.Signature != message.signature:
+		return wire.Mismatch(op.Context.Rank, op.Signature, op.Source, &message.signature)
+	case op.Mode == Discard:
+	case message.element != op.Element.Code && (bytes > 0 || op.Element.Code == kernel.CodeValue):
+		return WrongElement(message.element, op.Element.Code)
+	case op.Mode != Allocate && bytes > len(op.Data):
+		size := max(1, op.Element.Size)
+		return fmt.Errorf("%w: it has %d elements, and the buffer holds %d", faults.ErrTruncated, bytes/size, len(op.Data)/size)
+	}
+	return nil
+}
+
+// WrongElement is the error for a message of another type than its receive.
+func WrongElement(sent, wanted uint32) error {
+	return fmt.Errorf("%w: the message holds %s, not %s", faults.ErrMismatch, kernel.CodeName(sent), kernel.CodeName(wanted))
+}
+
+// fetch starts to get an offered message, and reports whether it is all there.
+func (e *Engine) fetch(op *Op, offer *arrival) bool {
+	op.id, op.missing = offer.terms.ID, len(op.Data)
+	if loan := offer.loan; loan != nil {
+		if len(op.Data) < 2*e.settings.CopyChunk {
+			copy(op.Data, loan.From)
+			return true
+		}
+		loan.To, loan.PieceBytes = op.Data, int64(e.settings.CopyChunk)
+		loan.Claimed.Store(0)
+		loan.Copied.Store(0)
+		e.Tell(op.peer, wire.Header{Kind: wire.Share, Tag: op.id}, nil)
+		return copyPieces(loan, false)
+	}
+	// The sender pushes the front while this side pulls the rest.
+	front := len(op.Data) - op.peer.Link.Pullable(len(op.Data))
+	e.accept(op, 0, front)
+	if rest := op.Data[front:]; len(rest) > 0 && op.peer.Link.Pull(rest, offer.terms.Address+uint64(front)) {
+		op.missing = front
+	} else {
+		e.accept(op, front, len(rest))
+	}
+	return op.missing == 0
+}
+
+func (e *Engine) accept(op *Op, offset, bytes int) {
+	if bytes > 0 {
+		e.part = wire.Range{Offset: int64(offset), Bytes: int64(bytes)}
+		e.Tell(op.peer, wire.Header{Kind: wire.Accept, Tag: op.id}, wire.Bytes(&e.part))
+	}
+}
+
+// Landing returns where the payload of a Data frame belongs, or nil if nowhere.
+func (p *Peer) Landing(h *wire.Header) []byte {
+	op := p.landing[h.Tag]
+	if op == nil || h.Context > uint64(len(op.Data)) || uint64(h.Length) > uint64(len(op.Data))-h.Context {
+		return nil
+	}
+	return op.Data[h.Context:][:h.Length]
+}
+
+// landed handles Data and Copied.
+func (e *Engine) landed(from *Peer, f *wire.Frame) error {
+	op := from.landing[f.Tag]
+	to := from.Landing(&f.Header)
+	if to == nil {
+		return fmt.Errorf("%w: data for unknown transfer %d, or beyond its end", wire.ErrBadFrame, f.Tag)
+	}
+	copy(to, f.Payload)
+	if op.missing -= len(to); op.missing <= 0 || f.Kind == wire.Copied {
+		delete(from.landing, op.id)
+		e.Tell(from, wire.Header{Kind: wire.Done, Tag: op.id}, nil)
+		e.finish(op, nil)
+	}
+	return nil
+}
+
+// consume lets the sender of a message have its buffer or its credit back.
+func (e *Engine) consume(message *arrival) {
+	if message.isOffer {
+		e.Tell(message.from, wire.Header{Kind: wire.Done, Tag: message.terms.ID}, nil)
+		return
+	}
+	message.from.owed += len(message.data) + envelopeCost
+	if message.from.owed >= e.settings.Credit/4 {
+		e.returnCredit(message.from)
+	}
+}
+
+func (e *Engine) returnCredit(to *Peer) {
+	e.Tell(to, wire.Header{Kind: wire.Credit, Tag: int64(to.owed)}, nil)
+	to.owed = 0
+}

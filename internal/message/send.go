@@ -1,0 +1,131 @@
+package message
+
+import (
+	"fmt"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/wire"
+)
+
+func (e *Engine) envelope(kind wire.Kind, t *Transfer) (trailer []byte) {
+	h := &e.header
+	h.Kind, h.Channel, h.Starved, h.Element = kind, t.Channel, false, t.Element.Code
+	h.Source, h.Context, h.Tag = int32(t.Context.Rank), t.Context.ID, t.Tag
+	if t.Signature != nil {
+		return wire.Bytes(t.Signature)
+	}
+	return nil
+}
+
+// Small reports whether t goes eagerly when there is credit.
+func (t *Transfer) Small() bool {
+	return len(t.Data) <= t.Partner.Peer.EagerLimit && t.Mode != Synchronous
+}
+
+// SendEager sends t at once if it is small, credit lasts and the partner is
+// there, and reports whether it did.
+func (e *Engine) SendEager(t *Transfer) bool {
+	peer := t.Partner.Peer
+	spent := peer.spent + len(t.Data) + envelopeCost
+	if !t.Small() || spent > e.settings.Credit || t.Partner.Gone() != nil {
+		return false
+	}
+	peer.spent = spent
+	trailer := e.envelope(wire.Eager, t)
+	peer.Link.Send(&e.header, t.Data, trailer)
+	return true
+}
+
+// Offer starts a send that SendEager has declined.
+func (e *Engine) Offer(op *Op) {
+	peer := op.Partner.Peer
+	op.Source, op.Bytes = op.Context.Rank, len(op.Data)
+	if err := op.Partner.Gone(); err != nil {
+		e.finish(op, err)
+		return
+	}
+	e.lastID++
+	op.peer, op.id, op.loan.From = peer, e.lastID, op.Data
+	remember(&peer.offered, op.id, op)
+	e.enlist(op, offered)
+	trailer := e.envelope(wire.Offer, &op.Transfer)
+	if op.Small() {
+		e.header.Starved = true
+		e.Counters.CreditStalls++
+	}
+	e.terms = wire.Terms{ID: op.id, Bytes: int64(len(op.Data)), Address: wire.Address(op.Data)}
+	peer.Link.Offer(&e.header, wire.Bytes(&e.terms), trailer, &op.loan)
+}
+
+func remember[V any](table *map[int64]V, id int64, value V) {
+	if *table == nil {
+		*table = map[int64]V{}
+	}
+	(*table)[id] = value
+}
+
+// Why an offer is refused, in the frame's Element.
+const (
+	refusedClosed = iota
+	refusedRevoked
+	refusedUnwanted
+)
+
+// answered handles the receiver's frames about an offer of ours.
+func (e *Engine) answered(from *Peer, f *wire.Frame) error {
+	op := from.offered[f.Tag]
+	if op == nil {
+		return fmt.Errorf("%w: kind %d for unknown offer %d", wire.ErrBadFrame, f.Kind, f.Tag)
+	}
+	switch f.Kind {
+	case wire.Accept:
+		copy(wire.Bytes(&e.part), f.Payload)
+		offset, bytes := e.part.Offset, e.part.Bytes
+		if offset < 0 || bytes < 0 || bytes > int64(len(op.Data))-offset {
+			return fmt.Errorf("%w: asks for %d bytes at %d of %d", wire.ErrBadFrame, bytes, offset, len(op.Data))
+		}
+		from.Link.SendData(op.id, int(offset), op.Data[offset:offset+bytes])
+	case wire.Share:
+		if copyPieces(&op.loan, true) {
+			e.Tell(from, wire.Header{Kind: wire.Copied, Tag: op.id}, nil)
+		}
+	case wire.Done:
+		delete(from.offered, op.id)
+		e.finish(op, nil)
+	default:
+		delete(from.offered, op.id)
+		e.finish(op, op.refusal(f.Element))
+	}
+	return nil
+}
+
+func (op *Op) refusal(reason uint32) error {
+	switch {
+	case op.withdrawn != nil:
+		return op.withdrawn
+	case reason == refusedClosed:
+		return closedBy(op.Partner.Rank)
+	case reason == refusedRevoked:
+		return faults.ErrRevoked
+	}
+	return fmt.Errorf("%w: rank %d has left the collective", faults.ErrAborted, op.Partner.Rank)
+}
+
+// copyPieces copies unclaimed pieces of a loan, and reports whether it was the
+// one to complete it. The two sides work from opposite ends, so that with
+// buffers that are used again each core meets the lines that it had before.
+func copyPieces(loan *wire.Loan, fromEnd bool) bool {
+	total, size := int64(len(loan.To)), loan.PieceBytes
+	if total == 0 {
+		return false
+	}
+	pieces, copied := (total+size-1)/size, int64(0)
+	for taken := int64(0); loan.Claimed.Add(1) <= pieces; taken++ {
+		start := taken * size
+		if fromEnd {
+			start = (pieces - 1 - taken) * size
+		}
+		copied += int64(copy(loan.To[start:min(total, start+size)], loan.From[start:]))
+	}
+	return copied > 0 && loan.Copied.Add(copied) == total
+}

@@ -1,0 +1,114 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"math/bits"
+	"strings"
+	"unsafe"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/kernel"
+	"github.com/troupe/troupe/internal/sched"
+)
+
+// Signature is what all ranks must agree on in a collective. It ends the
+// payload of each of the collective's messages.
+type Signature struct {
+	Count     int64 // elements in a block
+	Root      int32
+	Element   uint32
+	Kind      sched.Kind
+	Algorithm uint8
+	Form      Form
+	Purpose   Purpose
+	Operator  OperatorName
+}
+
+// SignatureBytes is the encoded size of a Signature.
+const SignatureBytes = int(unsafe.Sizeof(Signature{}))
+
+// Form tells apart the variants of one collective, which never match each other.
+type Form uint8
+
+// The bits of a Form.
+const (
+	Nonblocking Form = 1 << iota
+	Variable         // each block has a length of its own
+)
+
+// Purpose names the call on whose behalf Troupe runs a collective of its own.
+type Purpose uint8
+
+// ForUser marks a collective that the user called.
+const (
+	ForUser Purpose = iota
+	ForDup
+	ForSplit
+	ForCreate
+	ForSwap
+	ForSetting
+	ForPort
+	ForMerge
+	ForShrink
+)
+
+var purposes = [...]string{"", "Dup", "Split", "Create", "SwapNetmod", "SetAll", "Accept or Connect", "Merge", "Shrink"}
+
+// OperatorName is a name padded with zeros. A long one ends in its checksum.
+type OperatorName [28]byte
+
+// Set stores name in a zero OperatorName.
+func (o *OperatorName) Set(name string) {
+	if copy(o[:], name) < len(name) {
+		copy(o[len(o)-9:], fmt.Sprintf("~%08x", crc32.ChecksumIEEE([]byte(name))))
+	}
+}
+
+// Hash stands for the signature where there is room for one word.
+func (s *Signature) Hash() uint64 {
+	word := func(i int) uint64 { return binary.NativeEndian.Uint64(Bytes(s)[8*i:]) }
+	mix := func(a, b uint64) uint64 {
+		high, low := bits.Mul64(a^0x9e3779b97f4a7c15, b^0xc2b2ae3d27d4eb4f)
+		return high ^ low
+	}
+	return mix(mix(word(0), word(1)), mix(word(2), word(3))) + mix(word(4), word(5))
+}
+
+func (s *Signature) String() string {
+	if s.Purpose != ForUser && int(s.Purpose) < len(purposes) {
+		return purposes[s.Purpose]
+	}
+	var text strings.Builder
+	if s.Form&Nonblocking != 0 {
+		text.WriteString("nonblocking ")
+	}
+	text.WriteString(s.Kind.String())
+	switch {
+	case s.Kind == sched.Barrier:
+	case s.Element == kernel.CodeValue:
+		text.WriteString(" of values")
+	case s.Form&Variable != 0:
+		fmt.Fprintf(&text, " of %s in blocks of any length", kernel.CodeName(s.Element))
+	default:
+		fmt.Fprintf(&text, " of %d × %s", s.Count, kernel.CodeName(s.Element))
+	}
+	if s.Kind.Reduces() {
+		fmt.Fprintf(&text, " with operator %q", bytes.TrimRight(s.Operator[:], "\x00"))
+	}
+	if s.Kind.Rooted() {
+		fmt.Fprintf(&text, " at root %d", s.Root)
+	}
+	if algorithm := sched.ByID(s.Algorithm); algorithm != nil {
+		fmt.Fprintf(&text, " (%s)", algorithm.Name)
+	}
+	return text.String()
+}
+
+// Mismatch is the error for two ranks whose signatures differ.
+func Mismatch(rank int, ours *Signature, peer int, theirs *Signature) error {
+	return fmt.Errorf("%w: rank %d called %s, but rank %d called %s",
+		faults.ErrMismatch, rank, ours.String(), peer, theirs.String())
+}
