@@ -2,6 +2,7 @@ package netmod_test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"io"
 	"net"
@@ -24,7 +25,14 @@ import (
 	"github.com/troupe/troupe/plugins/netmod/tcp"
 )
 
+// otherRoles are the programs, other than plugins, that this binary stands in for.
+var otherRoles = map[string]func(){}
+
 func TestMain(m *testing.M) {
+	if play := otherRoles[plugintest.Role()]; play != nil {
+		play()
+		return
+	}
 	n := tcp.New()
 	switch strings.TrimPrefix(plugintest.Role(), "troupe-netmod-") {
 	case "":
@@ -33,10 +41,22 @@ func TestMain(m *testing.M) {
 		n = quic.New()
 	case "pumped":
 		n.HandOver = false
+	case "unix":
+		n = unixSockets()
 	case "incomplete":
 		netmod.Serve(netmod.Netmod{Name: "incomplete"})
 	}
 	netmod.Serve(obedient(n))
+}
+
+func unixSockets() netmod.Netmod {
+	return netmod.Netmod{
+		Name:   "unix",
+		Listen: func(context.Context, netmod.Config) (net.Listener, error) { return net.Listen("unix", "@"+rand.Text()) },
+		Dial: func(_ context.Context, _ netmod.Config, address string) (net.Conn, error) {
+			return net.Dial("unix", address)
+		},
+	}
 }
 
 // obedient takes some addresses as orders.

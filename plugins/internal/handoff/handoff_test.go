@@ -102,6 +102,26 @@ func TestFullDuplexPastEveryBufferThenHalfClose(t *testing.T) {
 	})
 }
 
+// The end of a stream may arrive with its last bytes, at any length, and epoll reports the two once.
+func TestEndThatArrivesWithTheDataIsPassedOn(t *testing.T) {
+	forEachPath(t, func(t *testing.T, _ *Sender, move func(net.Conn) net.Conn) {
+		for _, length := range []int{0, 1, 16<<10 - 1, 16 << 10, 16<<10 + 1, 100_000} {
+			data := make([]byte, length)
+			_, _ = rand.NewChaCha8([32]byte{2}).Read(data)
+			a, peer := link()
+			must(peer.Write(data))
+			must(0, peer.(hostConn).CloseWrite())
+			host := move(a)
+			_ = host.SetReadDeadline(time.Now().Add(30 * time.Second))
+			if got, err := io.ReadAll(host); !bytes.Equal(got, data) || err != nil {
+				t.Errorf("read %d of %d bytes, %v", len(got), length, err)
+			}
+			host.Close()
+			peer.Close()
+		}
+	})
+}
+
 func TestDrainForwardsWhatWasWritten(t *testing.T) {
 	forEachPath(t, func(t *testing.T, sender *Sender, move func(net.Conn) net.Conn) {
 		a, peer := link()

@@ -11,12 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	// spinTime is how long the relay polls after its last work, yielding its core at each try.
-	spinTime = 100 * time.Microsecond
-	// turnLimit bounds one direction's buffers in a row, so that a busy link starves no other.
-	turnLimit = 8
-)
+// spinTime is how long the relay polls after its last work, yielding its core at each try.
+const spinTime = 100 * time.Microsecond
 
 // relay pumps between plain sockets, all on one goroutine with its own epoll.
 // Go's netpoller and scheduler wake several threads for each message, and on
@@ -31,15 +27,6 @@ type relay struct {
 type route struct {
 	outbound, inbound flow
 	done              chan struct{}
-}
-
-type flow struct {
-	from, to int
-	buffer   []byte
-	pending  []byte // read, and not yet written
-	blocked  bool   // epoll is watching for room in to
-	ended    bool   // from has no more
-	broken   bool   // to takes no more; reading goes on, so that two closing ends can't block each other
 }
 
 // take closes both connections and relays their sockets, if they are plain ones.
@@ -106,7 +93,7 @@ func (r *relay) add(host, peer int) bool {
 
 // watch sets what epoll reports of a socket. It also has it report the present state again.
 func (r *relay) watch(operation, fd int, room bool) error {
-	event := unix.EpollEvent{Fd: int32(fd), Events: unix.EPOLLIN | unix.EPOLLET}
+	event := unix.EpollEvent{Fd: int32(fd), Events: unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLET}
 	if room {
 		event.Events |= unix.EPOLLOUT
 	}
@@ -132,13 +119,15 @@ func (r *relay) run(epoll int) {
 	if runtime.GOMAXPROCS(0) == 1 {
 		runtime.GOMAXPROCS(2) // this goroutine keeps a P under traffic, and the host's calls need another
 	}
+	bypass := newBypass()
+	defer bypass.close()
 	events := make([]unix.EpollEvent, 64)
 	for active := true; active; {
 		ready := events[:await(epoll, events)]
 		r.mu.Lock()
 		for _, event := range ready {
 			if link := r.links[event.Fd]; link != nil {
-				r.serve(link, event)
+				r.serve(link, event, bypass)
 			}
 		}
 		active = len(r.links) > 0
@@ -160,14 +149,17 @@ func await(epoll int, events []unix.EpollEvent) int {
 	return max(n, 0)
 }
 
-func (r *relay) serve(link *route, event unix.EpollEvent) {
+func (r *relay) serve(link *route, event unix.EpollEvent, bypass *bypass) {
 	reading, writing := &link.outbound, &link.inbound
 	if reading.from != int(event.Fd) {
 		reading, writing = writing, reading
 	}
-	r.advance(reading, writing)
+	if event.Events&(unix.EPOLLRDHUP|unix.EPOLLHUP|unix.EPOLLERR) != 0 {
+		reading.hungUp = true
+	}
+	r.advance(reading, writing, bypass)
 	if writing.blocked {
-		r.advance(writing, reading)
+		r.advance(writing, reading, bypass)
 	}
 	if (reading.ended || reading.broken) && (writing.ended || writing.broken) {
 		for _, fd := range []int{reading.from, reading.to} {
@@ -179,48 +171,12 @@ func (r *relay) serve(link *route, event unix.EpollEvent) {
 	}
 }
 
-func (r *relay) advance(f, reverse *flow) {
-	if f.move() {
+func (r *relay) advance(f, reverse *flow, bypass *bypass) {
+	if f.move(bypass) {
 		_ = r.watch(unix.EPOLL_CTL_MOD, f.from, reverse.blocked)
 	}
 	if blocked := len(f.pending) > 0; blocked != f.blocked {
 		f.blocked = blocked
 		_ = r.watch(unix.EPOLL_CTL_MOD, f.to, blocked)
 	}
-}
-
-// move copies until a socket would block, and reports whether it stopped early to let others have a turn.
-func (f *flow) move() (more bool) {
-	for turn := 0; !f.ended; turn++ {
-		for len(f.pending) > 0 && !f.broken {
-			switch n, errno := transfer(unix.SYS_SENDTO, f.to, f.pending, unix.MSG_NOSIGNAL); errno {
-			case 0:
-				f.pending = f.pending[n:]
-			case unix.EAGAIN:
-				return false
-			default:
-				f.broken = true
-				_ = unix.Shutdown(f.from, unix.SHUT_RD) // whoever writes on must get an error, not block
-			}
-		}
-		if f.pending = nil; turn == turnLimit {
-			return true
-		}
-		switch n, errno := transfer(unix.SYS_RECVFROM, f.from, f.buffer, 0); {
-		case errno == unix.EAGAIN:
-			return false
-		case errno != 0 || n == 0:
-			f.ended = true
-			_ = unix.Shutdown(f.to, unix.SHUT_WR)
-		default:
-			f.pending = f.buffer[:n]
-		}
-	}
-	return false
-}
-
-func transfer(call uintptr, fd int, data []byte, flags uintptr) (int, syscall.Errno) {
-	n, _, errno := unix.RawSyscall6(call,
-		uintptr(fd), uintptr(unsafe.Pointer(&data[0])), uintptr(len(data)), flags|unix.MSG_DONTWAIT, 0, 0)
-	return int(n), errno
 }
