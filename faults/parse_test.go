@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"os"
 	"strings"
 	"testing"
+	"time"
 	"unicode"
 
 	"github.com/troupe/troupe/faults"
@@ -22,6 +24,22 @@ func sample() (event faults.Event) {
 func TestStoredFormIsStable(t *testing.T) {
 	if got := string(must(json.Marshal(sample()))); got != stored {
 		t.Errorf("got %s", got)
+	}
+}
+
+// The file stands for logs that users have kept: never regenerate it.
+func TestReadsLogOfVersion1(t *testing.T) {
+	log := must(os.ReadFile("testdata/events-v1.jsonl"))
+	var events []faults.Event
+	for event, err := range faults.ReadLog(bytes.NewReader(log)) {
+		events = append(events, must(event, err))
+	}
+	want := faults.Event{
+		Space: "ftb.app.solver", Name: "CHECKPOINT", Severity: faults.SeverityInfo, Client: "solver", Payload: "step 9, \"é\"\n",
+		JobID: "43", Host: "node1", PID: 912, Sequence: 1, Time: time.Date(2026, 1, 2, 3, 5, 0, 0, time.UTC),
+	}
+	if len(events) != 4 || events[3] != want {
+		t.Errorf("read %v", events)
 	}
 }
 

@@ -20,6 +20,8 @@ import (
 func subcommands() []*cobra.Command {
 	return []*cobra.Command{
 		newRunCommand(),
+		newPluginsCommand(),
+		newEventsCommand(),
 	}
 }
 

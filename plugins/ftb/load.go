@@ -99,5 +99,8 @@ func (p *Plugin) Close(ctx context.Context) error {
 	p.cancel()
 	_ = p.subscription.Flush(context.Background()) // the event in hand, which is now cancelled
 	p.supervisor.Close()
+	if dropped := p.Dropped(); dropped > 0 {
+		p.supervisor.Logger.Warn("publisher closed with events undelivered", "dropped", dropped)
+	}
 	return err
 }
