@@ -14,6 +14,7 @@ const progressEvery = 1 << 14
 type replay struct {
 	scripts []script
 	network *network
+	ready   []int32 // ranks whose round has just ended
 }
 
 func (r *replay) run(ctx context.Context, transfers int, progress func(done, total int)) error {
@@ -21,8 +22,9 @@ func (r *replay) run(ctx context.Context, transfers int, progress func(done, tot
 		progress = func(int, int) {}
 	}
 	for rank := range r.scripts {
-		r.postRound(rank)
+		r.ready = append(r.ready, int32(rank))
 	}
+	r.postReady()
 	for done := 0; done < transfers; {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -38,6 +40,7 @@ func (r *replay) run(ctx context.Context, transfers int, progress func(done, tot
 				progress(done, transfers)
 			}
 		}
+		r.postReady()
 	}
 	progress(transfers, transfers)
 	return nil
@@ -45,16 +48,37 @@ func (r *replay) run(ctx context.Context, transfers int, progress func(done, tot
 
 func (r *replay) finishOne(rank int) {
 	if r.scripts[rank].unfinished--; r.scripts[rank].unfinished == 0 {
-		r.postRound(rank)
+		r.ready = append(r.ready, int32(rank))
 	}
+}
+
+// postReady goes by rank, which is also the order of scripts and links in memory.
+// Taken as they end, a hypercube's ranks drift into bit-reversed order, and every access misses the cache.
+func (r *replay) postReady() {
+	slices.Sort(r.ready)
+	for _, rank := range r.ready { // a loop of its own, so that its cache misses overlap
+		r.scripts[rank].fetchRound()
+	}
+	for _, rank := range r.ready {
+		r.postRound(int(rank))
+	}
+	r.ready = r.ready[:0]
+}
+
+// fetchRound puts the next postings in the capacity of s.round, where peers don't see them yet.
+func (s *script) fetchRound() {
+	s.unfinished = 1 + slices.IndexFunc(s.rest, func(p posting) bool { return p.endsRound })
+	if s.round = s.rest[:0]; s.unfinished <= len(s.short) {
+		s.round = append(s.short[:0], s.rest[:s.unfinished]...)[:0]
+	}
+	s.rest = s.rest[s.unfinished:]
 }
 
 // postRound starts those of a rank's next transfers for which the peer is ready.
 // The peers start the others when they get there.
 func (r *replay) postRound(rank int) {
 	s := &r.scripts[rank]
-	s.unfinished = 1 + slices.IndexFunc(s.rest, func(p posting) bool { return p.endsRound })
-	s.round, s.rest = s.rest[:s.unfinished], s.rest[s.unfinished:]
+	s.round = s.round[:s.unfinished]
 	for i := range s.round {
 		mine := &s.round[i]
 		if mine.matched = r.scripts[mine.peer].match(posting{peer: int32(rank), sends: !mine.sends}); !mine.matched {

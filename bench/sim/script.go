@@ -39,7 +39,8 @@ func (p posting) compare(q posting) int {
 type script struct {
 	round      []posting // posted
 	rest       []posting
-	unfinished int // in the round
+	unfinished int        // in the round
+	short      [2]posting // holds a short round, so that a peer finds it without another cache miss
 }
 
 // scriptSize measures the work in some scripts.
