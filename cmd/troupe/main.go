@@ -20,6 +20,7 @@ import (
 func subcommands() []*cobra.Command {
 	return []*cobra.Command{
 		newRunCommand(),
+		newSimCommand(),
 		newPluginsCommand(),
 		newEventsCommand(),
 	}

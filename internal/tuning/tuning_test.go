@@ -3,6 +3,7 @@ package tuning
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -132,4 +133,17 @@ func FuzzWhatIsReadCanBeWritten(f *testing.F) {
 			t.Errorf("%v from %s", err, text)
 		}
 	})
+}
+
+func TestRulesFrom(t *testing.T) {
+	for want, winners := range map[string]map[int]string{
+		"[{x 0 tree}]":                            {0: "tree"},
+		"[{x 256 ring} {x 4096 auto}]":            {1024: "ring"},
+		"[{x 0 tree} {x 1 ring} {x 256 auto}]":    {0: "tree", 8: "ring"},
+		"[{x 0 auto} {x 256 ring} {x 2048 auto}]": {8: auto, 64: auto, 1024: "ring", 4096: auto},
+	} {
+		if got := fmt.Sprint(RulesFrom("x", winners)); got != want {
+			t.Errorf("%v gives %s, want %s", winners, got, want)
+		}
+	}
 }
