@@ -142,14 +142,18 @@ func (p *Process) connect() error {
 // stopped or starved is not held against the plugin.
 func (p *Process) within(ctx context.Context, limit time.Duration, overdue error, work func() error) error {
 	const ticks = 10
-	result := make(chan error, 1)
-	go func() { result <- work() }()
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		err = work()
+	}()
 	ticker := time.NewTicker(limit / ticks)
 	defer ticker.Stop()
 	reason := overdue
 	for waited := 0; waited < ticks; waited++ {
 		select {
-		case err := <-result:
+		case <-done:
 			return err
 		case <-ctx.Done():
 			reason, waited = ctx.Err(), ticks
@@ -159,8 +163,8 @@ func (p *Process) within(ctx context.Context, limit time.Duration, overdue error
 	select {
 	case <-p.child.started:
 		p.child.kill(reason)
-		<-result
-	case <-result:
+		<-done
+	case <-done:
 	}
 	return reason
 }
