@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/troupe/troupe/plugins/netmod/netmodtest"
@@ -33,4 +34,17 @@ func TestConformance(t *testing.T) {
 		settings["prefix"] = filepath.Join(os.TempDir(), "t")
 	}
 	netmodtest.RunExecutable(t, plugin, settings)
+}
+
+func TestTheManualShowsThisProgram(t *testing.T) {
+	read := func(path string) string {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return string(text)
+	}
+	if _, program, _ := strings.Cut(read("main.go"), "package main"); !strings.Contains(read("../../docs/netmods.md"), program) {
+		t.Error("docs/netmods.md and main.go differ")
+	}
 }
