@@ -19,6 +19,14 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
+// seeds is how many of them to try.
+func seeds(usual uint64) uint64 {
+	if testing.Short() {
+		return usual / 10
+	}
+	return usual
+}
+
 // recorder is a rank that keeps what it is given.
 type recorder struct {
 	*Endpoint

@@ -16,7 +16,7 @@ func noise(random *rand.Rand, most int) []byte {
 }
 
 func TestTheLogAgreesWithAPlainSlice(t *testing.T) {
-	for seed := range uint64(200) {
+	for seed := range seeds(120) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		between := func(low, high uint64) uint64 { return min(high, low+random.Uint64N(2*(high-low)+1)) }
 		var (

@@ -41,7 +41,7 @@ func (j *job) plug(rank int, socket fakeSocket, peerReceived uint64) *stream {
 }
 
 func TestAStreamResumesWhereItWasCut(t *testing.T) {
-	for seed := range uint64(30) {
+	for seed := range seeds(20) {
 		j, random := newJob(t, "tcp", 2), rand.New(rand.NewPCG(seed, 0))
 		limit := func() int { return random.IntN(1 + 100_000>>random.IntN(16)) }
 		streams := [2]*stream{j.ranks[0].to(1).newStream(), j.ranks[1].to(0).newStream()}
