@@ -73,6 +73,7 @@ type Endpoint struct {
 	pumped      int // streams whose sockets are served by goroutines
 	relayed     int // streams that another process relays
 	rings       []source
+	asleep      bool // the sources have been told to signal
 	ending      *End
 	closing     map[*Process]int // links with each process that are still open
 	tickPending atomic.Bool
@@ -105,6 +106,20 @@ func (e *Endpoint) Post(run func()) bool { return e.enqueue(post{run: run}) }
 
 // signal has a source polled again. Any goroutine may call it.
 func (e *Endpoint) signal(s source) { e.enqueue(post{source: s}) }
+
+// revisit has a source polled that has more to wait for than when it was put to sleep.
+func (e *Endpoint) revisit(s source) {
+	if e.asleep || !s.state().polled {
+		e.signal(s)
+	}
+}
+
+// Flush sends what was held back while the endpoint was Corked.
+func (e *Endpoint) Flush() {
+	for _, s := range e.streams {
+		s.flush()
+	}
+}
 
 func (e *Endpoint) enqueue(p post) bool {
 	e.mu.Lock()
@@ -148,11 +163,11 @@ func (e *Endpoint) RunPosts() {
 
 func (e *Endpoint) include(s source) {
 	if state := s.state(); !state.polled && !state.closed {
+		if l, ok := s.(*lane); ok && !l.introduce() {
+			return
+		}
 		state.polled = true
 		e.polled = append(e.polled, s)
-		if l, ok := s.(*lane); ok {
-			l.introduce()
-		}
 	}
 }
 
@@ -182,6 +197,7 @@ func (e *Endpoint) Poll() bool {
 
 // Sleep arranges for Handler.Notify to be called when there is work, or reports false if there already is.
 func (e *Endpoint) Sleep() bool {
+	e.asleep = true
 	for _, s := range e.polled {
 		if !s.sleep() {
 			return false
@@ -192,6 +208,7 @@ func (e *Endpoint) Sleep() bool {
 
 // Wake says that the rank polls again, so that peers needn't signal.
 func (e *Endpoint) Wake() {
+	e.asleep = false
 	for _, s := range e.polled {
 		s.wake()
 	}

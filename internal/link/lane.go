@@ -68,8 +68,9 @@ func (l *lane) grow(length int) {
 	if !l.writer.HasRoom(0) {
 		shape.Cells *= 4
 	} else {
-		shape.ArenaBytes = max(2*shape.ArenaBytes, 2<<bits.Len(uint(length)))
+		shape.ArenaBytes *= 2
 	}
+	shape.ArenaBytes = max(shape.ArenaBytes, 2<<bits.Len(uint(length)))
 	next := newStretch(shape)
 	l.tail.next.Store(next)
 	if l.writer.TakeWake() {
@@ -81,12 +82,13 @@ func (l *lane) grow(length int) {
 // sendData serves an offer that was made by another path, before a swap.
 func (l *lane) sendData(id int64, offset int, data []byte) { sendPieces(l, id, offset, data) }
 
-// introduce is called by the receiver before it polls.
-func (l *lane) introduce() {
+// introduce is called by the receiver before it polls, and reports whether the sender is still heard.
+func (l *lane) introduce() bool {
 	if l.peer == nil {
 		l.peer = l.to.Peer(l.from)
 		l.peer.sources = append(l.peer.sources, l)
 	}
+	return !l.peer.severed
 }
 
 func (l *lane) poll() bool {

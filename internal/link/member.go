@@ -3,6 +3,7 @@ package link
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"sync/atomic"
 
 	"github.com/troupe/troupe/faults"
@@ -185,6 +186,9 @@ func (n *Node) Lose(process *Process, end End, event string) {
 // Raise publishes and logs an event, about a member if one is given.
 func (n *Node) Raise(event string, about *Member, cause string) {
 	payload, attributes := "", []any{"cause", cause}
+	if event == faults.Resources || event == faults.Other {
+		payload = strings.ToValidUTF8(cause[:min(len(cause), faults.MaxPayload)], "")
+	}
 	if about != nil {
 		payload, attributes = faults.RankPayload(about.ID.Job, about.ID.Rank), append(attributes, "member", about.ID.String())
 	}

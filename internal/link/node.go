@@ -44,6 +44,7 @@ type Config struct {
 	Plugins  plugins.Options
 	Bus      *faults.Bus
 	Logger   *slog.Logger
+	Carrier  Carrier // nil outside a simulation
 	// Noticed is given the notices of other processes, in the order of each sender's.
 	Noticed func(Notice)
 }
@@ -181,6 +182,13 @@ func (n *Node) Admit(card Card, key []byte) *Process {
 	}
 	if card.Host == n.config.Host {
 		n.measureCrowdingLocked()
+	}
+	if n.self != nil && card.Job != n.config.Job {
+		for _, member := range n.self.Members {
+			if end := member.end.Load(); end != nil {
+				n.announceLocked(process, member, *end)
+			}
+		}
 	}
 	return process
 }

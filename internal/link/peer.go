@@ -102,23 +102,23 @@ func (p *Peer) open() bool {
 		if p.lane == nil {
 			p.lane = newLane(p.endpoint.Self, p.Member.endpoint)
 		}
-		p.use(p.lane, "inproc")
+		p.out = p.lane
+	case kind == simulated:
+		p.out = carried{p}
 	case kind == sharedRing && p.ring == nil:
 		p.ring = newRingOut(p)
-		p.use(p.ring, "shm")
+		p.out = p.ring
 	case kind == sharedRing && !p.ring.refused:
-		p.use(p.ring, "shm")
+		p.out = p.ring
 	default:
-		p.use(p.openStream(), p.endpoint.transportFor(p.Member).name)
+		p.out = p.openStream()
 	}
-	return true
-}
-
-func (p *Peer) use(out path, netmod string) {
+	netmod := p.endpoint.Netmod(p.Member)
 	if p.endpoint.Traffic[netmod] == nil {
 		p.endpoint.Traffic[netmod] = new(Traffic)
 	}
-	p.out, p.traffic = out, p.endpoint.Traffic[netmod]
+	p.traffic = p.endpoint.Traffic[netmod]
+	return true
 }
 
 // reroute moves the link to the endpoint's present route for it.
@@ -260,8 +260,9 @@ func (p *Peer) sever() {
 // soon as its ranks have all that was sent to them.
 func (e *Endpoint) Finish(end End) {
 	e.ending, e.closing = &end, map[*Process]int{}
-	for _, p := range e.peers {
-		if (p.ring != nil || p.stream != nil) && !p.state.Final() {
+	// In a fixed order, so that a simulation repeats itself.
+	for _, p := range slices.SortedFunc(e.Peers(), func(a, b *Peer) int { return a.Member.ID.Rank - b.Member.ID.Rank }) {
+		if (p.ring != nil || p.stream != nil || p.out == carried{p}) && !p.state.Final() {
 			p.awaited = true
 			e.closing[p.Member.Process]++
 			p.on(lifecycle.Finish)

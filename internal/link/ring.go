@@ -119,8 +119,7 @@ func (r *ringOut) sendData(id int64, offset int, data []byte) {
 func (r *ringOut) delay(frame delayed) {
 	r.backlog = append(r.backlog, frame)
 	if r.end.memory != nil {
-		// A rank that nobody attends sleeps on its sources as they were.
-		r.peer.endpoint.signal(r)
+		r.peer.endpoint.revisit(r)
 	}
 }
 

@@ -28,6 +28,7 @@ const (
 	inProcess
 	sharedRing
 	streamed
+	simulated
 )
 
 // Route is the choice of netmod for some links.
@@ -74,6 +75,10 @@ func (n *Node) Prepare(ctx context.Context, id uint64, nameOrPath string, key []
 		return &Route{Name: name, kind: sharedRing}, n.Listen(ctx)
 	case name == "tcp":
 		return &Route{Name: name, kind: streamed}, n.Listen(ctx)
+	}
+	// A later swap may lead back to a built-in netmod.
+	if err := n.Listen(ctx); err != nil {
+		return nil, err
 	}
 	n.mu.Lock()
 	if n.transports[id] == nil {
@@ -126,11 +131,12 @@ func (e *Endpoint) transportFailed(t *transport, cause error) {
 
 func (n *Node) serve(ctx context.Context, t *transport, key []byte) (err error) {
 	t.config = netmod.Config{IP: n.config.IP, Key: key, Logger: n.config.Logger}
-	if t.config.Settings, err = t.netmod.Resolve(n.config.Settings.Plugin("netmod", t.netmod.Name)); err != nil && t.id != 0 {
-		return err
+	var given map[string]string
+	if t.plugin == nil && t.id != 0 { // a plugin got its settings when it was loaded
+		given = n.config.Settings.Plugin("netmod", t.netmod.Name)
 	}
-	if t.netmod.Listen == nil || t.netmod.Dial == nil {
-		return fmt.Errorf("%w: netmod %s lacks Listen or Dial", faults.ErrArgument, t.name)
+	if t.config.Settings, err = t.netmod.Resolve(given); err != nil {
+		return err
 	}
 	if t.listener, err = t.netmod.Listen(ctx, t.config); err != nil {
 		return fmt.Errorf("netmod %s can't listen: %w", t.name, err)
@@ -246,6 +252,8 @@ func (e *Endpoint) routeFor(member *Member) *Route {
 
 func (e *Endpoint) kindFor(member *Member) pathKind {
 	switch kind := e.routeFor(member).kind; {
+	case member != e.Self && e.node.config.Carrier != nil:
+		return simulated
 	case member == e.Self, kind == best && member.endpoint != nil:
 		return inProcess
 	case kind != best:
@@ -264,6 +272,19 @@ func (e *Endpoint) transportFor(member *Member) *transport {
 	return e.node.builtin
 }
 
+// Netmod names what carries this rank's frames to the member.
+func (e *Endpoint) Netmod(member *Member) string {
+	switch kind, p := e.kindFor(member), e.peers[member]; {
+	case kind == inProcess:
+		return "inproc"
+	case kind == simulated:
+		return "sim"
+	case kind == sharedRing && (p == nil || p.ring == nil || !p.ring.refused):
+		return "shm"
+	}
+	return e.transportFor(member).name
+}
+
 // Sharing is what memory a rank shares with a set of members, by their routes.
 type Sharing uint8
 
@@ -279,7 +300,7 @@ func (e *Endpoint) Shares(members []*Member) Sharing {
 	shares := SharesAddresses
 	for _, member := range members {
 		switch e.kindFor(member) {
-		case streamed:
+		case streamed, simulated:
 			return SharesNothing
 		case sharedRing:
 			shares = SharesSegments

@@ -37,6 +37,7 @@ type stream struct {
 
 	received   uint64 // bytes of whole frames
 	reported   uint64 // as last told to the peer
+	stamped    uint64 // the peer's latest acknowledgement, of which a frame has the low half
 	buffer     []byte
 	start, end int // of what is unread in buffer
 	frame      wire.Frame
@@ -60,7 +61,7 @@ func (s *stream) send(h *wire.Header, data, trailer []byte, _ *wire.Loan) {
 	s.log.append(data)
 	s.log.append(trailer)
 	// The first frame of a burst goes at once, so that a lone one is never late.
-	if !s.peer.endpoint.Corked || !s.inBurst || s.log.end-s.log.written >= corkBytes {
+	if !s.peer.endpoint.Corked || !s.inBurst || !s.polled || s.log.end-s.log.written >= corkBytes {
 		s.inBurst = true
 		s.flush()
 	}
@@ -90,9 +91,8 @@ func (s *stream) flush() (worked bool) {
 		s.writeDead = err != nil
 		if n == 0 {
 			if !s.blocked {
-				// A rank that nobody attends is asleep on reading alone.
 				s.blocked = true
-				s.peer.endpoint.signal(s)
+				s.peer.endpoint.revisit(s)
 			}
 			return worked
 		}
@@ -183,11 +183,11 @@ func (s *stream) parse() error {
 func (s *stream) complete() error {
 	s.received += uint64(wire.HeaderBytes) + uint64(s.frame.Length)
 	// A frame that is sent again carries an old acknowledgement.
-	if more := int32(s.frame.Stamp - uint32(s.log.acked)); more > 0 {
-		if s.log.acked+uint64(more) > s.log.written {
+	if s.stamped += uint64(s.frame.Stamp - uint32(s.stamped)); s.stamped > s.log.acked {
+		if s.stamped > s.log.written {
 			return fmt.Errorf("%w: it acknowledges bytes that were never sent", wire.ErrBadFrame)
 		}
-		s.log.acknowledge(s.log.acked + uint64(more))
+		s.log.acknowledge(s.stamped)
 	}
 	if s.frame.Kind != wire.Ack {
 		s.peer.arrive(&s.frame)

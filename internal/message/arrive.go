@@ -49,8 +49,8 @@ func (e *Engine) arrived(from *Peer, f *wire.Frame) error {
 	if message.isOffer {
 		copy(wire.Bytes(&message.terms), message.data)
 		message.data, message.loan = nil, f.Loan
-		if message.terms.Bytes < 0 {
-			return fmt.Errorf("%w: an offer of %d bytes", wire.ErrBadFrame, message.terms.Bytes)
+		if t := &message.terms; t.Bytes < 0 || t.Bytes > MaxBytes || from.waiting[t.ID] != nil || from.landing[t.ID] != nil {
+			return fmt.Errorf("%w: offer %d of %d bytes", wire.ErrBadFrame, t.ID, t.Bytes)
 		}
 		if f.Starved && from.owed > 0 {
 			e.returnCredit(from)

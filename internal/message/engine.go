@@ -1,6 +1,7 @@
 package message
 
 import (
+	"errors"
 	"fmt"
 	"iter"
 
@@ -63,7 +64,7 @@ func (e *Engine) Context(id uint64) *Context {
 // Close forgets c, which has no pending operation, and tells those who watch it.
 func (e *Engine) Close(c *Context) {
 	for _, watcher := range c.watchers {
-		e.Tell(watcher, wire.Header{Kind: wire.Closed, Context: c.ID}, nil)
+		e.Tell(watcher, wire.Header{Kind: wire.Closed, Context: c.ID, Tag: c.Farewell}, nil)
 	}
 	e.dropMessages(c)
 	delete(e.contexts, c.ID)
@@ -122,7 +123,7 @@ func (e *Engine) Lose(peer *Peer, cause error) {
 		case op.peer != peer:
 		case op.stage == posted:
 			e.Cancel(op, cause)
-		case op.withdrawn != nil:
+		case op.withdrawn != nil && errors.Is(cause, faults.ErrClosed): // a peer that failed may have taken it first
 			e.finish(op, op.withdrawn)
 		default:
 			e.finish(op, cause)

@@ -21,6 +21,9 @@ import (
 	"github.com/troupe/troupe/internal/wire"
 )
 
+// MaxBytes is the length of the longest message.
+const MaxBytes = 1 << 40
+
 // Link carries frames to one peer, in order, without ever blocking or calling back.
 type Link interface {
 	// Send copies a frame whose payload is data and then trailer.
@@ -81,6 +84,8 @@ type Context struct {
 	ID   uint64
 	Rank int
 	Host Host
+	// Farewell is the tag of the Closed frames that its watchers get.
+	Farewell int64
 
 	revoked  bool
 	receives [wire.Channels]match.Receives[*Op]
@@ -108,6 +113,7 @@ type Transfer struct {
 	Tag       int64
 	Data      []byte
 	Element   kernel.Element
+	Limit     int             // the most bytes that Allocate makes, if not 0
 	Signature *wire.Signature // on the channels of collectives
 	Channel   wire.Channel
 	Mode      Mode

@@ -99,6 +99,8 @@ func (op *Op) check(message *arrival, bytes int) error {
 	case op.Mode == Discard:
 	case message.element != op.Element.Code && (bytes > 0 || op.Element.Code == kernel.CodeValue):
 		return WrongElement(message.element, op.Element.Code)
+	case op.Limit > 0 && bytes > op.Limit:
+		return fmt.Errorf("%w: the value takes %d bytes, more than variable max_value allows", faults.ErrTruncated, bytes)
 	case op.Mode != Allocate && bytes > len(op.Data):
 		size := max(1, op.Element.Size)
 		return fmt.Errorf("%w: it has %d elements, and the buffer holds %d", faults.ErrTruncated, bytes/size, len(op.Data)/size)

@@ -57,6 +57,13 @@ const (
 
 var purposes = [...]string{"", "Dup", "Split", "Create", "SwapNetmod", "SetAll", "Accept or Connect", "Merge", "Shrink"}
 
+func (p Purpose) String() string {
+	if int(p) >= len(purposes) {
+		return fmt.Sprintf("purpose %d", uint8(p))
+	}
+	return purposes[p]
+}
+
 // OperatorName is a name padded with zeros. A long one ends in its checksum.
 type OperatorName [28]byte
 
@@ -78,8 +85,8 @@ func (s *Signature) Hash() uint64 {
 }
 
 func (s *Signature) String() string {
-	if s.Purpose != ForUser && int(s.Purpose) < len(purposes) {
-		return purposes[s.Purpose]
+	if s.Purpose != ForUser {
+		return s.Purpose.String()
 	}
 	var text strings.Builder
 	if s.Form&Nonblocking != 0 {

@@ -1,0 +1,75 @@
+package comm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/core"
+)
+
+// Revoke makes every member's calls on c end with ErrRevoked, now and later,
+// but for Agree, Shrink and Close. One rank's call is enough.
+func (c *Comm) Revoke() {
+	_ = c.do("Revoke", func() error {
+		c.core().Revoke()
+		return nil
+	})
+}
+
+// Agree gives every surviving member the AND of the flags that were
+// contributed, even while ranks fail. It is collective. A member that can't
+// reach a majority of those that may be alive gets ErrNoQuorum.
+func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
+	return core.Do(c.core(), "Agree", func() (bool, error) { return c.core().Agree(ctx, ok) })
+}
+
+// Shrink gives every surviving member the same new communicator, without the
+// failed and finished ranks, in the old order. It is collective, and needs a
+// majority as [Comm.Agree] does.
+func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
+	return c.derive("Shrink", func(c *core.Comm) (*core.Comm, error) { return c.Shrink(ctx) })
+}
+
+// Failed lists the ranks that this one knows to have failed. Others may know of more, or fewer.
+func (c *Comm) Failed() []int { return c.core().Failed() }
+
+// AckFailed acknowledges the failures known so far. While one is not
+// acknowledged, a receive from [AnySource] returns ErrProcFailed rather than wait.
+func (c *Comm) AckFailed() { c.core().AckFailed() }
+
+// Retry runs step on every member until it has succeeded on all that are left.
+// When ranks have failed it shrinks the communicator, and calls step again with
+// the new one. So a step must be fit to repeat, and keep its result apart until
+// Retry has returned. It is collective.
+//
+// Retry returns the communicator to go on with, also along with an error. If
+// that is not c, then c has been closed. A step that fails although no rank
+// has is not repeated: every member gets an error, its own if it has one.
+func Retry(ctx context.Context, c *Comm, step func(context.Context, *Comm) error) (*Comm, error) {
+	for {
+		failure := step(ctx, c)
+		if failure != nil {
+			c.core().Revoke() // others may be waiting for this rank
+		}
+		succeeded, err := c.Agree(ctx, failure == nil)
+		if succeeded || err != nil {
+			return c, err
+		}
+		survivors, err := c.Shrink(ctx)
+		if err != nil {
+			return c, err
+		}
+		c.core().Close(ctx)
+		nobodyLost := survivors.Size() == c.Size()
+		if c = survivors; !nobodyLost {
+			continue
+		}
+		if failure == nil || errors.Is(failure, faults.ErrRevoked) {
+			cause := fmt.Errorf("%w: the step failed on another rank", faults.ErrAborted)
+			failure = &faults.Error{Op: "Retry", Rank: c.Rank(), Peer: faults.None, Tag: faults.None, Err: cause}
+		}
+		return c, failure
+	}
+}

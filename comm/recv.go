@@ -1,0 +1,94 @@
+package comm
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/codec"
+	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/message"
+)
+
+// AnySource and AnyTag are the wildcards of a receive.
+const AnySource, AnyTag = -1, -1
+
+// Status describes a message. Count is its number of elements, or 1 for a value.
+type Status struct{ Source, Tag, Count int }
+
+// Recv fills the start of buf with the oldest message from a rank with a tag,
+// either of which may be a wildcard. A message that is longer than buf is
+// ErrTruncated, and one of another element type ErrMismatch; both are consumed.
+// After the context's error, nothing has been consumed.
+func Recv[T any](ctx context.Context, c *Comm, buf []T, from, tag int) (Status, error) {
+	var m core.Message
+	err := c.core().End(&m.Note, c.core().Receive(ctx, describe(&m, c, "Recv", buf, from, tag, message.Standard)))
+	return Status(m.Status()), err
+}
+
+// RecvAlloc is a [Recv] that makes a slice as long as the message.
+func RecvAlloc[T any](ctx context.Context, c *Comm, from, tag int) ([]T, Status, error) {
+	var m core.Message
+	describe[T](&m, c, "RecvAlloc", nil, from, tag, message.Allocate)
+	if err := c.core().End(&m.Note, c.core().Receive(ctx, &m)); err != nil {
+		return nil, Status(m.Status()), err
+	}
+	return core.Elements[T](m.Data), Status(m.Status()), nil
+}
+
+// RecvValue receives what [SendValue] has sent. A value that doesn't fit T is ErrMismatch, and is consumed.
+func RecvValue[T any](ctx context.Context, c *Comm, from, tag int) (T, Status, error) {
+	m := core.Message{Element: core.Value, Mode: message.Allocate, Invalid: codec.Check[T]()}
+	c.core().Begin(&m.Note, "RecvValue", from, tag)
+	var v T
+	err := c.core().Receive(ctx, &m)
+	if err == nil {
+		v, err = codec.Unmarshal[T](m.Data)
+	}
+	return v, Status(m.Status()), c.core().End(&m.Note, err)
+}
+
+// Sendrecv sends src while it receives into dst, so that ranks which all call it can't block each other.
+func Sendrecv[T any](ctx context.Context, c *Comm, dst []T, from, recvTag int, src []T, to, sendTag int) (Status, error) {
+	var in, out core.Message
+	describe(&in, c, "Sendrecv", dst, from, recvTag, message.Standard)
+	describe(&out, c, "Sendrecv", src, to, sendTag, message.Standard)
+	if in.Invalid == nil && core.Overlap(in.Data, out.Data) {
+		in.Invalid = fmt.Errorf("%w: dst and src overlap", faults.ErrArgument)
+	}
+	err := c.core().End(&in.Note, c.core().Exchange(ctx, &out, &in))
+	return Status(in.Status()), err
+}
+
+// Irecv starts a [Recv]. It never blocks, and takes its place among the
+// receives now. Leave buf alone until the request has ended.
+func Irecv[T any](ctx context.Context, c *Comm, buf []T, from, tag int) *Request {
+	var m core.Message
+	return (*Request)(c.core().StartReceive(ctx, describe(&m, c, "Irecv", buf, from, tag, message.Standard)))
+}
+
+// Discard starts a receive that throws one message away, whatever it holds. Use
+// it for a reply whose deadline has passed. Nobody needs to wait for the request:
+// it ends with the message, with ctx, or when the sender has ended.
+func Discard(ctx context.Context, c *Comm, from, tag int) *Request {
+	var m core.Message
+	return (*Request)(c.core().StartReceive(ctx, describe[byte](&m, c, "Discard", nil, from, tag, message.Discard)))
+}
+
+// Envelope describes a message that has not been received.
+type Envelope struct{ Source, Tag, Bytes int }
+
+// Probe waits for a message that [Recv] would match, and leaves it where it is.
+// Another goroutine may receive it first: [RecvAlloc] has no such race.
+func Probe(ctx context.Context, c *Comm, from, tag int) (Envelope, error) {
+	var m core.Message
+	err := c.core().End(&m.Note, c.core().Receive(ctx, describe[byte](&m, c, "Probe", nil, from, tag, message.Probe)))
+	return Envelope{m.Peer, m.Tag, m.Bytes}, err
+}
+
+// Iprobe is a [Probe] that doesn't wait, and reports whether there is such a message.
+func Iprobe(c *Comm, from, tag int) (Envelope, bool, error) {
+	var m core.Message
+	found, err := c.core().Peek(describe[byte](&m, c, "Iprobe", nil, from, tag, message.Probe))
+	return Envelope{m.Peer, m.Tag, m.Bytes}, found, c.core().End(&m.Note, err)
+}

@@ -1,0 +1,66 @@
+package comm
+
+import (
+	"context"
+
+	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/kernel"
+	"github.com/troupe/troupe/internal/message"
+)
+
+func describe[T any](m *core.Message, c *Comm, op string, data []T, peer, tag int, mode message.Mode) *core.Message {
+	c.core().Begin(&m.Note, op, peer, tag)
+	m.Data, m.Mode = core.Bytes(data), mode
+	m.Element, m.Invalid = kernel.ElementOf[T]()
+	return m
+}
+
+func describeValue[T any](m *core.Message, c *Comm, op string, v T, to, tag int) *core.Message {
+	c.core().Begin(&m.Note, op, to, tag)
+	m.Element = core.Value
+	m.Data, m.Invalid = core.Encode(c.core(), v)
+	return m
+}
+
+// Send sends data to a rank, with a tag of 0 or more, and returns when data may
+// be used again. A short message doesn't wait for its receiver. Messages from
+// one rank to another match in the order sent.
+//
+// T must hold no pointers: numbers, and arrays and structs of them, travel as
+// raw memory. For anything else use [SendValue].
+func Send[T any](ctx context.Context, c *Comm, data []T, to, tag int) error {
+	var m core.Message
+	return c.core().End(&m.Note, c.core().Send(ctx, describe(&m, c, "Send", data, to, tag, message.Standard)))
+}
+
+// Ssend is a [Send] that returns only once a receive has matched the message.
+func Ssend[T any](ctx context.Context, c *Comm, data []T, to, tag int) error {
+	var m core.Message
+	return c.core().End(&m.Note, c.core().Send(ctx, describe(&m, c, "Ssend", data, to, tag, message.Synchronous)))
+}
+
+// SendValue sends any value that MessagePack can encode, for [RecvValue]. It is
+// encoded even within a process, so unexported fields never travel.
+func SendValue[T any](ctx context.Context, c *Comm, v T, to, tag int) error {
+	var m core.Message
+	return c.core().End(&m.Note, c.core().Send(ctx, describeValue(&m, c, "SendValue", v, to, tag)))
+}
+
+// Isend starts a [Send]. It never blocks, and the message takes its place in
+// the order now. Leave data alone until the request has ended.
+func Isend[T any](ctx context.Context, c *Comm, data []T, to, tag int) *Request {
+	var m core.Message
+	return (*Request)(c.core().StartSend(ctx, describe(&m, c, "Isend", data, to, tag, message.Standard)))
+}
+
+// Issend starts an [Ssend].
+func Issend[T any](ctx context.Context, c *Comm, data []T, to, tag int) *Request {
+	var m core.Message
+	return (*Request)(c.core().StartSend(ctx, describe(&m, c, "Issend", data, to, tag, message.Synchronous)))
+}
+
+// IsendValue starts a [SendValue]. v is encoded before it returns.
+func IsendValue[T any](ctx context.Context, c *Comm, v T, to, tag int) *Request {
+	var m core.Message
+	return (*Request)(c.core().StartSend(ctx, describeValue(&m, c, "IsendValue", v, to, tag)))
+}

@@ -1,0 +1,250 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/wire"
+)
+
+// recentAborts are remembered by each process, so that ranks which fail together tell the members once.
+const recentAborts = 16
+
+// classes are those that a notice can carry, by index. Any other error is the first to the members.
+var classes = [...]error{faults.ErrAborted, faults.ErrMismatch, faults.ErrProcFailed, faults.ErrClosed}
+
+// aborts is what a communicator knows of collectives that it isn't running.
+type aborts struct {
+	// known has those that were aborted before this rank called them, and keys for which messages wait.
+	known      map[callID]foresight
+	expiries   []expiry // of the keys in known, soonest first
+	expiryTime *time.Timer
+	lastNotice *link.Notice // of the latest collective that this rank left with an error
+}
+
+type foresight struct {
+	err     error
+	expires time.Time
+}
+
+type expiry struct {
+	id callID
+	at time.Time
+}
+
+type abortRecord struct {
+	notice link.Notice
+	at     time.Time
+}
+
+// relayed is the error of a collective that another rank has aborted.
+type relayed struct{ notice link.Notice }
+
+func (e *relayed) Error() string { return e.notice.Text }
+func (e *relayed) Unwrap() error { return classes[uint(e.notice.Class)%uint(len(classes))] }
+
+// abort tells the members that this rank leaves a collective, and returns the rank's own error.
+func (c *Comm) abort(id callID, op string, cause error) error {
+	if c.closed || c.revoked || errors.Is(cause, faults.ErrRevoked) {
+		if errors.Is(cause, faults.ErrRevoked) {
+			c.applyRevoke()
+		}
+		return cause // the members hear of that instead
+	}
+	if told, ok := errors.AsType[*relayed](cause); ok {
+		c.lastNotice = &told.notice
+		return cause
+	}
+	class := slices.IndexFunc(classes[:], func(class error) bool { return errors.Is(cause, class) })
+	notice := link.Notice{
+		Context: c.family.id.context, Group: c.family.id.group, Channel: id.channel, Tag: id.tag,
+		Class: max(class, 0), Text: summary(cause),
+	}
+	if class < 0 {
+		notice.Text = fmt.Sprintf("%v: rank %d left %s: %s", faults.ErrAborted, c.context.Rank, op, notice.Text)
+	} else if errors.Is(cause, faults.ErrProcFailed) {
+		notice.Text = faults.ErrProcFailed.Error() + ": " + notice.Text
+	}
+	first, isFirst := c.self.world.spread(notice)
+	if c.lastNotice = &first; isFirst {
+		c.self.world.node.Tell(c.processes, notice)
+	} else if errors.Is(cause, faults.ErrAborted) || errors.Is(cause, faults.ErrClosed) || errors.Is(cause, faults.ErrProcFailed) {
+		return &relayed{first} // the awaited rank left for that reason
+	}
+	return cause
+}
+
+// repeatNotices tells again what this rank knows, before it goes, since the first teller may not have lasted.
+func (c *Comm) repeatNotices() (told bool) {
+	node := c.self.world.node
+	if c.revoked {
+		node.Tell(c.processes, c.revokeNotice())
+	} else if c.lastNotice != nil {
+		node.Tell(c.processes, *c.lastNotice)
+	}
+	return len(c.processes) > 1 && (c.revoked || c.lastNotice != nil)
+}
+
+// noticed takes another process's notice.
+func (w *World) noticed(notice link.Notice) { w.spread(notice) }
+
+// spread gives a notice to this process's members, unless they have had one on
+// the same matter. It returns the first of them.
+func (w *World) spread(notice link.Notice) (first link.Notice, isFirst bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	f := w.families[familyID{notice.Context, notice.Group}]
+	if f == nil || f.revoked {
+		return notice, false
+	}
+	f.revoked = notice.Revoke
+	for _, record := range f.recent {
+		if earlier := record.notice; !notice.Revoke && earlier.Channel == notice.Channel && earlier.Tag == notice.Tag &&
+			(notice.Channel == wire.Ordered || time.Since(record.at) < w.settings.KeyExpiry/2) {
+			return earlier, false
+		}
+	}
+	f.recent = append(f.recent[max(0, len(f.recent)-recentAborts+1):], abortRecord{notice, time.Now()})
+	for _, c := range f.sortedHandles() {
+		c.self.Endpoint.Post(func() { c.noticed(notice) })
+	}
+	return notice, true
+}
+
+func (c *Comm) noticed(notice link.Notice) {
+	id, cause := callID{notice.Channel, notice.Tag}, &relayed{notice}
+	switch x := c.find(id); {
+	case notice.Revoke:
+		c.applyRevoke()
+	case x != nil:
+		x.fail(cause)
+	case !c.closed && (id.channel == wire.Keyed || id.tag > c.sequence):
+		c.foresee(id, cause)
+	}
+}
+
+// foresee notes a collective that this rank has yet to call, and the error that awaits it, if any.
+func (c *Comm) foresee(id callID, cause error) {
+	known, seen := c.known[id]
+	if known.err != nil || seen && cause == nil {
+		return
+	}
+	if c.known == nil {
+		c.known = map[callID]foresight{}
+	}
+	if known.err = cause; id.channel == wire.Keyed {
+		known.expires = time.Now().Add(c.self.Settings.KeyExpiry)
+		if c.expiries = append(c.expiries, expiry{id, known.expires}); len(c.expiries) == 1 {
+			c.awaitExpiry()
+		}
+	}
+	if c.known[id] = known; cause != nil {
+		for range c.self.Engine.DropStrays(&c.context, id.channel, id.tag) {
+		}
+	}
+}
+
+// claim returns the error that awaits a collective which this rank is starting, if any.
+func (c *Comm) claim(id callID) error {
+	known := c.known[id]
+	if known.err == nil || id.channel == wire.Ordered {
+		delete(c.known, id)
+	}
+	// An expiry that has lost its purpose needn't wait for its time.
+	if len(c.expiries) > 2*len(c.known)+recentAborts {
+		c.expiries = slices.DeleteFunc(c.expiries, func(e expiry) bool { return c.known[e.id].expires != e.at })
+	}
+	return known.err
+}
+
+func (c *Comm) awaitExpiry() {
+	if c.self.world.config.Simulation != nil {
+		return
+	}
+	if c.expiryTime == nil {
+		c.expiryTime = time.AfterFunc(time.Hour, func() { c.self.Endpoint.Post(c.expireKeys) })
+	}
+	c.expiryTime.Reset(time.Until(c.expiries[0].at))
+}
+
+func (c *Comm) expireKeys() {
+	for now := time.Now(); len(c.expiries) > 0 && !c.expiries[0].at.After(now); {
+		due := c.expiries[0]
+		c.expiries = c.expiries[1:]
+		if known := c.known[due.id]; known.expires == due.at {
+			if delete(c.known, due.id); known.err == nil {
+				err := fmt.Errorf("%w: rank %d didn't call the collective within key_expiry, which is %v",
+					faults.ErrAborted, c.context.Rank, c.self.Settings.KeyExpiry)
+				c.foresee(due.id, c.abort(due.id, "", err))
+			}
+		}
+	}
+	if len(c.expiries) > 0 {
+		c.awaitExpiry()
+	} else if c.expiries = nil; len(c.known) == 0 {
+		c.known = nil
+	}
+}
+
+func (c *Comm) forgetKeys() {
+	if c.known, c.expiries = nil, nil; c.expiryTime != nil {
+		c.expiryTime.Stop()
+	}
+}
+
+// expects reports whether to keep a collective's message that no receive awaits.
+func (c *Comm) expects(id callID, source int, theirs *wire.Signature) bool {
+	if x := c.find(id); x != nil {
+		if *theirs != x.signature {
+			x.fail(wire.Mismatch(c.context.Rank, &x.signature, source, theirs))
+		}
+		return x.err == nil
+	}
+	if id.channel == wire.Keyed {
+		c.foresee(id, nil)
+	} else if id.tag <= c.sequence {
+		if past := &c.history[id.tag&7]; past.sequence == id.tag && past.signature != *theirs {
+			_ = c.abort(id, "", wire.Mismatch(c.context.Rank, &past.signature, source, theirs))
+		}
+		return false
+	}
+	return len(c.known) == 0 || c.known[id].err == nil
+}
+
+func (c *Comm) revokeNotice() link.Notice {
+	return link.Notice{Context: c.family.id.context, Group: c.family.id.group, Revoke: true}
+}
+
+// Revoke makes every member's calls on c fail, but for Agree and Shrink.
+func (c *Comm) Revoke() {
+	c.self.Enter()
+	defer c.self.Leave()
+	if !c.closed {
+		c.applyRevoke()
+		c.self.Engine.Report()
+	}
+}
+
+// applyRevoke revokes c on this rank. Each process passes the news on, in case the first teller dies.
+func (c *Comm) applyRevoke() {
+	r, w := c.self, c.self.world
+	if c.context.Revoked() || c.closed {
+		return
+	}
+	c.revoked, c.unusable = true, faults.ErrRevoked
+	w.spread(c.revokeNotice())
+	if c.formed && !c.family.revokeTold.Swap(true) {
+		w.node.Tell(c.processes, c.revokeNotice())
+	}
+	r.Engine.Revoke(&c.context)
+	if c.blocking != nil {
+		c.blocking.stop(faults.ErrRevoked)
+	}
+	for _, x := range c.running {
+		x.stop(faults.ErrRevoked)
+	}
+}

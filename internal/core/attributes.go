@@ -1,0 +1,94 @@
+package core
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/sched"
+)
+
+// held returns what read gives while the mailbox is held.
+func held[T any](c *Comm, read func() T) T {
+	c.self.Enter()
+	defer c.self.Leave()
+	return read()
+}
+
+// Name returns the name that c has on this rank.
+func (c *Comm) Name() string { return held(c, func() string { return c.name }) }
+
+// SetName renames c on this rank.
+func (c *Comm) SetName(name string) {
+	c.self.Enter()
+	defer c.self.Leave()
+	c.name = name
+}
+
+// Info returns a copy of c's info.
+func (c *Comm) Info() map[string]string {
+	return held(c, func() map[string]string { return maps.Clone(c.info) })
+}
+
+// SetInfo sets a key of c's info, or removes it if the value is empty.
+func (c *Comm) SetInfo(key, value string) {
+	c.self.Enter()
+	defer c.self.Leave()
+	if c.info == nil {
+		c.info = map[string]string{}
+	}
+	if c.info[key] = value; value == "" {
+		delete(c.info, key)
+	}
+}
+
+// SetErrorHandler sets what is called with each error before it is returned.
+func (c *Comm) SetErrorHandler(handler func(*Comm, error)) {
+	c.self.Enter()
+	defer c.self.Leave()
+	c.handler = handler
+}
+
+// Members returns this rank's group. The caller must not change it.
+func (c *Comm) Members() []*link.Member { return c.members[c.local.first:][:c.local.count] }
+
+// Peers returns the group that this rank sends to. The caller must not change it.
+func (c *Comm) Peers() []*link.Member { return c.members[c.remote.first:][:c.remote.count] }
+
+// Placement says which members share a host.
+func (c *Comm) Placement() *sched.Placement { return c.placement }
+
+// Bus returns the bus of this process's ranks.
+func (c *Comm) Bus() *faults.Bus { return c.self.world.bus }
+
+// Logger returns the world's logger.
+func (c *Comm) Logger() *slog.Logger { return c.self.world.logger }
+
+// PID returns the rank's actor.
+func (c *Comm) PID() *actor.PID { return c.self.PID }
+
+// MaxValue returns the limit on an encoded value.
+func (c *Comm) MaxValue() int { return held(c, func() int { return c.self.Settings.MaxValue }) }
+
+// LastAlgorithm returns what the user's latest collective without a key used, or nil.
+func (c *Comm) LastAlgorithm() *sched.Algorithm {
+	return held(c, func() *sched.Algorithm { return c.lastAlgorithm })
+}
+
+// Netmod names what carries this rank's messages in c. Several are joined by "+".
+func (c *Comm) Netmod() string {
+	c.self.Enter()
+	defer c.self.Leave()
+	names := map[string]bool{}
+	for _, member := range c.members {
+		if member != c.self.member || len(c.members) == 1 {
+			names[c.self.Endpoint.Netmod(member)] = true
+		}
+	}
+	return strings.Join(slices.Sorted(maps.Keys(names)), "+")
+}

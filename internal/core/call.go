@@ -1,0 +1,141 @@
+package core
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"github.com/troupe/troupe/internal/message"
+	"github.com/troupe/troupe/internal/rank"
+)
+
+const maxSpareCalls = 64
+
+// call is a transfer, a collective or an agreement in progress.
+type call struct {
+	note   Note
+	comm   *Comm
+	ctx    context.Context
+	signal rank.Signal
+	err    error
+
+	op         *message.Op
+	collective *collective // neither this nor op for an agreement
+
+	request *Request // nil if it blocks
+	waiters int
+	done    chan struct{}
+	handled bool // the error handler has had its error
+
+	watch          *watch // nil until the rank first rests while it is pending
+	watching       watch  // its memory
+	previous, next *call
+}
+
+// watch is what a call needs once it has lasted a while.
+type watch struct {
+	since     time.Time
+	inquireAt time.Duration // its age when it next asks those it awaits
+	logged    bool
+	stopGuard func() bool
+}
+
+func (c *Comm) newCall(ctx context.Context, note *Note) *call {
+	r := c.self
+	var k *call
+	if last := len(r.spareCalls) - 1; last >= 0 {
+		k, r.spareCalls = r.spareCalls[last], r.spareCalls[:last]
+	} else {
+		k = new(call)
+	}
+	k.note, k.comm, k.ctx = *note, c, ctx
+	if k.previous = r.newest; k.previous != nil {
+		k.previous.next = k
+	} else {
+		r.oldest = k
+	}
+	r.newest = k
+	c.calls++
+	return k
+}
+
+// finish ends a call. A blocking one is then its caller's to recycle.
+func (k *call) finish(err error) {
+	r := k.comm.self
+	if k.previous != nil {
+		k.previous.next = k.next
+	} else {
+		r.oldest = k.next
+	}
+	if k.next != nil {
+		k.next.previous = k.previous
+	} else {
+		r.newest = k.previous
+	}
+	k.previous, k.next, k.err = nil, nil, err
+	k.comm.calls--
+	if k.watch != nil {
+		r.dropWatch(k)
+	}
+	r.Raise(&k.signal)
+	if k.request != nil {
+		k.finishRequest()
+	}
+}
+
+func (k *call) recycle() {
+	r := k.comm.self
+	if k.op != nil {
+		r.Engine.Release(k.op)
+	}
+	if len(r.spareCalls) < maxSpareCalls {
+		k.comm, k.ctx, k.signal.Raised, k.err = nil, nil, false, nil
+		k.op, k.collective, k.request, k.done = nil, nil, nil, nil
+		r.spareCalls = append(r.spareCalls, k)
+	}
+}
+
+// cancel ends the call with a cause, now or as soon as its buffers are free. Engine.Report must follow.
+func (k *call) cancel(cause error) {
+	k.ctx = context.Background()
+	switch {
+	case k.signal.Raised:
+	case k.op != nil:
+		k.comm.self.Engine.Cancel(k.op, cause)
+	case k.collective != nil:
+		k.collective.fail(cause)
+	default:
+		k.finish(cause)
+	}
+}
+
+// await returns when the call has finished.
+func (k *call) await() {
+	for r := k.comm.self; !k.signal.Raised; r.Engine.Report() {
+		if err := r.Await(k.ctx, &k.signal, nil); err != nil {
+			k.cancel(err)
+		}
+	}
+}
+
+// pendingCalls yields the calls, oldest first. The loop may finish the one it is given.
+func (r *Rank) pendingCalls() iter.Seq[*call] {
+	return func(yield func(*call) bool) {
+		for k := r.oldest; k != nil; {
+			next := k.next
+			if !yield(k) {
+				return
+			}
+			k = next
+		}
+	}
+}
+
+func (r *Rank) cancelCalls(cause error, chosen func(*call) bool) {
+	for k := range r.pendingCalls() {
+		if chosen(k) {
+			k.cancel(cause)
+		}
+	}
+	r.Engine.Report()
+}

@@ -1,0 +1,272 @@
+package core
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/board"
+	"github.com/troupe/troupe/internal/kernel"
+	"github.com/troupe/troupe/internal/sched"
+	"github.com/troupe/troupe/internal/tuning"
+	"github.com/troupe/troupe/internal/wire"
+)
+
+const (
+	maxSpareCollectives = 8
+	keptScratchBytes    = 4 << 20
+	// assumedBlockBytes stands for the length of blocks that only their senders know.
+	assumedBlockBytes = 1 << 10
+)
+
+var (
+	errOverlap = fmt.Errorf("%w: another goroutine of this rank is in a blocking collective; give each a coll.Key",
+		faults.ErrArgument)
+	errInter = fmt.Errorf("%w: an intercommunicator has no collectives; Merge it first", faults.ErrArgument)
+)
+
+// Collective describes one rank's part in a collective, with buffers as package sched has them.
+type Collective struct {
+	Note
+	Kind     sched.Kind
+	Root     int
+	Count    int
+	Element  kernel.Element
+	Src, Dst []byte
+	InPlace  bool
+	Blocks   *Blocks // in place of Src and Dst, where each block has a length of its own
+
+	Operator    string
+	Commutative bool
+	Apply       kernel.Func
+
+	Algorithm string
+	Key       int64 // not negative
+	Keyed     bool
+	Invalid   error // what is wrong with the arguments
+
+	purpose wire.Purpose
+}
+
+// callID tells a communicator's collectives apart.
+type callID struct {
+	channel wire.Channel
+	tag     int64
+}
+
+// collectives is a communicator's record of its collectives.
+type collectives struct {
+	sequence      int64 // of the latest one without a key
+	blocking      *collective
+	running       map[callID]*collective // the others
+	history       [8]pastCall            // by sequence number, modulo the length
+	userCalls     uint64
+	lastAlgorithm *sched.Algorithm
+	aborts
+}
+
+type pastCall struct {
+	sequence  int64
+	signature wire.Signature
+}
+
+// collective is one in progress.
+type collective struct {
+	Collective
+	call      *call
+	comm      *Comm
+	id        callID
+	signature wire.Signature
+	err       error
+	direct    board.Call
+	onBoard   bool
+	awaited   int // the rank that it waits for on the board
+	executor
+}
+
+func (c *Comm) find(id callID) *collective {
+	if c.blocking != nil && c.blocking.id == id {
+		return c.blocking
+	}
+	if len(c.running) == 0 {
+		return nil
+	}
+	return c.running[id]
+}
+
+// Run runs a blocking collective.
+func (c *Comm) Run(ctx context.Context, d *Collective) error {
+	if c == nil {
+		return errNilComm
+	}
+	c.self.Enter()
+	defer c.self.Leave()
+	return c.run(ctx, d)
+}
+
+func (c *Comm) run(ctx context.Context, d *Collective) error {
+	k := c.newCall(ctx, &d.Note)
+	if x := k.prepare(d, 0); x != nil && x.onBoard {
+		x.runOnBoard()
+	} else if x != nil {
+		x.start()
+	}
+	k.await()
+	err := k.err
+	d.algorithm = k.note.algorithm
+	k.recycle()
+	return err
+}
+
+// Start starts a nonblocking collective. It ends the user's call itself.
+func (c *Comm) Start(ctx context.Context, d *Collective) *Request {
+	if c == nil {
+		return failedRequest(&d.Note)
+	}
+	c.self.Enter()
+	defer c.self.Leave()
+	k := c.newCall(ctx, &d.Note)
+	q := k.detach()
+	if x := k.prepare(d, wire.Nonblocking); x != nil {
+		x.start()
+		c.self.Hasten()
+	}
+	return q
+}
+
+// prepare gives the call its place among the collectives. It returns nil if the call has already failed.
+func (k *call) prepare(d *Collective, form wire.Form) *collective {
+	c := k.comm
+	id := callID{wire.Keyed, d.Key}
+	if !d.Keyed {
+		c.sequence++
+		id = callID{wire.Ordered, c.sequence}
+	} else if c.running[id] != nil {
+		k.finish(fmt.Errorf("%w: a collective with this key is still running", faults.ErrArgument))
+		return nil
+	}
+	x := c.self.newCollective()
+	x.Collective, x.call, x.comm, x.id, k.collective = *d, k, c, id, x
+	exclusive := !d.Keyed && form&wire.Nonblocking == 0
+	err := c.admits(k.ctx)
+	if exclusive && c.blocking == nil {
+		c.blocking = x
+	} else {
+		if c.running == nil {
+			c.running = map[callID]*collective{}
+		}
+		if c.running[id] = x; exclusive {
+			err = errOverlap
+		}
+	}
+	switch {
+	case d.Invalid != nil:
+		err = d.Invalid
+	case c.isInter() && d.purpose == wire.ForUser:
+		err = errInter
+	case err == nil:
+		err = x.choose(form)
+	}
+	if err == nil && len(c.known) > 0 {
+		err = c.claim(id)
+	}
+	if err != nil {
+		x.fail(err)
+		x.finish()
+		return nil
+	}
+	x.onBoard = exclusive && x.fitsBoard()
+	return x
+}
+
+func (r *Rank) newCollective() *collective {
+	last := len(r.spareCollectives) - 1
+	if last < 0 {
+		return new(collective)
+	}
+	x := r.spareCollectives[last]
+	r.spareCollectives = r.spareCollectives[:last]
+	return x
+}
+
+// choose finds the algorithm, and with it the signature.
+func (x *collective) choose(form wire.Form) (err error) {
+	c, r, shape := x.comm, x.comm.self, &x.shape
+	*shape = sched.Call{
+		Kind: x.Kind, Rank: c.context.Rank, Size: len(c.members), Root: x.Root, Count: x.Count,
+		ElementBytes: max(x.Element.Size, 1), SegmentBytes: r.Settings.Segment,
+		Commutative: x.Commutative, InPlace: x.InPlace, Placement: c.placement,
+	}
+	if x.Blocks != nil {
+		form |= wire.Variable
+		shape.Count, shape.ElementBytes = 1, assumedBlockBytes
+	}
+	var algorithm *sched.Algorithm
+	if x.Algorithm == "" || tuning.IsAuto(x.Algorithm) {
+		algorithm = c.chooseAlgorithm(shape)
+	} else if algorithm, err = sched.Lookup(x.Kind, x.Algorithm); err != nil {
+		return err
+	}
+	if err := algorithm.Check(shape); err != nil {
+		return err
+	}
+	x.algorithm, x.call.note.algorithm = algorithm, algorithm
+	x.signature = wire.Signature{
+		Count: int64(shape.Count), Root: int32(x.Root), Element: x.Element.Code,
+		Kind: x.Kind, Algorithm: algorithm.ID, Form: form, Purpose: x.purpose,
+	}
+	x.signature.Operator.Set(x.Operator)
+	if !x.Keyed {
+		past := &c.history[x.id.tag&7]
+		past.sequence, past.signature = x.id.tag, x.signature
+	}
+	if x.purpose == wire.ForUser {
+		c.userCalls++
+		r.callsByAlgorithm[algorithm.ID]++
+		if !x.Keyed {
+			c.lastAlgorithm = algorithm
+		}
+	}
+	return nil
+}
+
+func (c *Comm) chooseAlgorithm(shape *sched.Call) *sched.Algorithm {
+	if table := c.self.world.tuning; table != nil {
+		tuned := table.Choose(shape.Kind, shape.Size, c.placement.Hosts(), shape.Count*shape.ElementBytes)
+		if tuned != nil && tuned.Check(shape) == nil && (c.direct || !tuned.Direct()) {
+			return tuned
+		}
+	}
+	if c.direct {
+		rows := sched.Of(shape.Kind)
+		return rows[len(rows)-1]
+	}
+	return sched.Select(shape, &sched.Tuning{LatencyBytes: max(c.self.Settings.LatencyBytes, 1), Crowded: c.crowded})
+}
+
+// finish ends a collective that has no transfer left.
+func (x *collective) finish() {
+	c, r, k := x.comm, x.comm.self, x.call
+	if c.context.Holds(x.id.channel) {
+		for stray := range r.Engine.DropStrays(&c.context, x.id.channel, x.id.tag) {
+			if x.err == nil && *stray.Signature != x.signature {
+				x.err = c.abort(x.id, x.Op, wire.Mismatch(c.context.Rank, &x.signature, stray.Source, stray.Signature))
+			}
+		}
+	}
+	if c.blocking == x {
+		c.blocking = nil
+	} else if delete(c.running, x.id); len(c.running) == 0 && x.Keyed {
+		c.running = nil // a map never shrinks
+	}
+	err := x.err
+	if len(r.spareCollectives) < maxSpareCollectives {
+		x.Src, x.Dst, x.Blocks, x.direct.Src, x.direct.Dst = nil, nil, nil, nil, nil
+		x.call, x.comm, x.err, x.onBoard, x.blocks = nil, nil, nil, false, nil
+		if len(x.scratch) > keptScratchBytes {
+			x.scratch = nil
+		}
+		r.spareCollectives = append(r.spareCollectives, x)
+	}
+	k.finish(err)
+}

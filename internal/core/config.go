@@ -1,0 +1,99 @@
+// Package core is the communicator: what comm, coll and actor have in common.
+// It may import any internal package below it, plugins and faults.
+//
+// A [World] is a job's presence in one process, with a [Rank] for each of its
+// ranks. A [Comm] is one rank's handle on a communicator. All of a rank's state
+// is guarded by its mailbox: exported methods take it, and the others expect
+// it to be held unless they say otherwise.
+package core
+
+import (
+	"encoding/hex"
+	"log/slog"
+	"os"
+	"slices"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/rank"
+	"github.com/troupe/troupe/internal/vars"
+	"github.com/troupe/troupe/plugins"
+	"github.com/troupe/troupe/plugins/netmod"
+)
+
+// Option changes a Config.
+type Option func(*Config)
+
+// Config is how a world is to be started.
+type Config struct {
+	Launched   bool
+	Environ    []string // nil for the process's own
+	Vars       []vars.Assignment
+	Publishers []string
+	Linked     []netmod.Netmod
+	Logger     *slog.Logger
+	Observers  []func(Call)
+
+	// System hosts the ranks, which Spawn starts, given their index in this process. Both or neither are set.
+	System *actor.ActorSystem
+	Spawn  func(index int) rank.Spawner
+	// Received takes what other actors send to a rank. The rank's mailbox is held: see Comm.SendHeld.
+	Received func(world *Comm, ctx actor.Context)
+
+	Simulation *Simulation
+}
+
+// Simulation puts a world's ranks, all in this process, on a simulated network.
+type Simulation struct {
+	Carrier   link.Carrier
+	Scheduler func(rank int) rank.Scheduler
+	HostOf    func(rank int) int
+}
+
+// NewConfig applies options, which may be of any type defined as Option.
+func NewConfig[O ~func(*Config)](options []O) Config {
+	var config Config
+	for _, apply := range options {
+		if apply != nil {
+			apply(&config)
+		}
+	}
+	if config.Environ == nil {
+		config.Environ = os.Environ()
+	}
+	return config
+}
+
+func (config *Config) settings() (vars.Settings, error) {
+	settings, err := vars.Load(config.Environ, config.Vars)
+	for _, publisher := range config.Publishers {
+		if !slices.Contains(settings.Publishers, publisher) {
+			settings.Publishers = append(slices.Clip(settings.Publishers), publisher)
+		}
+	}
+	return settings, err
+}
+
+func (config *Config) logger(settings *vars.Settings) *slog.Logger {
+	var level slog.Level
+	switch {
+	case config.Logger != nil:
+		return config.Logger
+	case level.UnmarshalText([]byte(settings.LogLevel)) != nil: // it is "off"
+		return slog.New(slog.DiscardHandler)
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
+}
+
+func (w *World) pluginOptions(kind string) plugins.Options {
+	sums := map[string]string{}
+	for name, sum := range w.settings.PluginSHA256 {
+		sums[name] = hex.EncodeToString(sum[:])
+	}
+	return plugins.Options{
+		Path: w.settings.PluginPath, SHA256: sums, System: w.system, Logger: w.logger,
+		Settings:  func(plugin string) map[string]string { return w.settings.Plugin(kind, plugin) },
+		OnRestart: func() { w.pluginRestarts.Add(1) },
+	}
+}

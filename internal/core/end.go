@@ -1,0 +1,188 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/rank"
+)
+
+// grace is how long a rank goes on delivering its last messages and events once its context has ended.
+const grace = time.Second
+
+var errRankDone = fmt.Errorf("%w: this rank has finished", faults.ErrClosed)
+
+// Body is what a rank does.
+type Body func(ctx context.Context, c *Comm) error
+
+// Run runs a body on each communicator, and returns the ranks' errors, joined.
+func Run(ctx context.Context, comms []*Comm, body Body) error {
+	failures := make([]error, len(comms))
+	var ranks sync.WaitGroup
+	for i, c := range comms {
+		ranks.Add(1)
+		go c.Drive(ctx, body, func(err error) {
+			failures[i] = err
+			ranks.Done()
+		})
+	}
+	ranks.Wait()
+	return errors.Join(failures...)
+}
+
+// Drive runs a body on this goroutine, ends the rank however the body ends,
+// and then calls done with nil or the rank's *faults.Error.
+func (c *Comm) Drive(ctx context.Context, body Body, done func(error)) {
+	r := c.self
+	r.Enter()
+	r.driven = true
+	r.Leave()
+	failure := fmt.Errorf("%w: the body called runtime.Goexit", faults.ErrProcFailed)
+	defer func() {
+		switch reason := recover().(type) {
+		case nil:
+		case error:
+			failure = fmt.Errorf("%w: panic: %w\n%s", faults.ErrProcFailed, reason, debug.Stack())
+		default:
+			failure = fmt.Errorf("%w: panic: %v\n%s", faults.ErrProcFailed, reason, debug.Stack())
+		}
+		r.end(ctx, failure)
+		if r.cause != nil && !errors.Is(failure, r.cause) {
+			failure = r.cause // it had failed before the body returned
+		}
+		done(r.runError(failure))
+	}()
+	failure = body(ctx, c)
+}
+
+func (r *Rank) runError(failure error) error {
+	if own, ok := failure.(*faults.Error); failure == nil || ok && own != nil && own.Rank == r.member.ID.Rank { //nolint:errorlint // only an outermost one will do
+		return failure
+	}
+	return &faults.Error{Op: "Run", Rank: r.member.ID.Rank, Peer: faults.None, Tag: faults.None, Err: failure}
+}
+
+// Abort revokes c and fails the rank.
+func (c *Comm) Abort(cause error) {
+	failure := fmt.Errorf("%w: Abort was called", faults.ErrAborted)
+	if cause != nil {
+		failure = fmt.Errorf("%w: %w", failure, cause)
+	}
+	c.Revoke()
+	hurried, cancel := context.WithCancel(context.Background())
+	cancel()
+	c.self.endWith(hurried, failure, faults.ProcsAborted)
+}
+
+// Kill fails the rank as a crash would. The mailbox must not be held.
+func (c *Comm) Kill(ctx context.Context, cause error) { c.self.end(ctx, cause) }
+
+// Ended is closed once the rank has finished or failed.
+func (c *Comm) Ended() <-chan struct{} { return c.self.ended }
+
+// end finishes the rank, or fails it if there is a cause. It takes the mailbox,
+// and returns when the rank has ended, also on a later call.
+func (r *Rank) end(ctx context.Context, cause error) { r.endWith(ctx, cause, faults.ProcsDead) }
+
+func (r *Rank) endWith(ctx context.Context, cause error, event string) {
+	w := r.world
+	r.Enter()
+	if r.ending != nil {
+		r.Leave()
+		<-r.ended
+		return
+	}
+	defer close(r.ended)
+	ctx, cancel := withGrace(ctx)
+	defer cancel()
+	end := link.End{Fate: link.Finished}
+	if r.ending = errRankDone; cause != nil {
+		end = link.End{Fate: link.Dead, Cause: summary(cause)}
+		if r.ending = cause; event != faults.ProcsAborted {
+			r.ending = fmt.Errorf("%w: this rank has failed: %w", faults.ErrProcFailed, cause)
+		}
+		r.cause = r.ending
+		w.node.Raise(event, r.member, end.Cause)
+	}
+	r.closeLinks(ctx, end)
+	r.Leave()
+
+	_ = w.node.Flush(ctx) // a process that doesn't hear in time finds this one gone
+	r.Enter()
+	r.Close()
+	if r.patrolTimer != nil {
+		r.patrolTimer.Stop()
+	}
+	r.Leave()
+	r.Endpoint.ReleaseRoutes()
+	if event == faults.ProcsAborted {
+		_ = w.bus.Flush(ctx) // the deadline is the point
+	}
+	if stopped := r.Dismiss(cause); w.config.System == nil && w.config.Simulation == nil {
+		<-stopped
+	}
+	if w.living.Add(-1) == 0 {
+		w.close(ctx)
+	}
+}
+
+// closeLinks ends the rank's calls, and then tells the other ranks once they have all its messages.
+func (r *Rank) closeLinks(ctx context.Context, end link.End) {
+	comms := r.openComms()
+	for _, c := range comms {
+		c.stop(r.ending)
+	}
+	var never rank.Signal
+	if idle := when(func() bool { return r.oldest == nil }); r.Await(ctx, &never, idle) != nil {
+		r.abandonPeers()
+		_ = r.Await(context.Background(), &never, idle)
+	}
+	for _, c := range comms {
+		c.repeatNotices()
+		c.release()
+	}
+	r.Endpoint.Finish(end)
+	if r.Await(ctx, &never, when(r.Endpoint.Finished)) != nil {
+		r.abandonPeers()
+	}
+}
+
+// abandonPeers gives up on other processes. A rank of this one may be reading a buffer, and always answers.
+func (r *Rank) abandonPeers() {
+	for peer := range r.Endpoint.Peers() {
+		if peer.Member.Endpoint() == nil || r.oldest == nil {
+			peer.Abandon(r.ending, &r.Engine)
+		}
+	}
+	r.Engine.Report()
+}
+
+// when is a condition that only work in the mailbox can meet.
+type when func() bool
+
+func (w when) Met() bool { return w() }
+func (when) Sleep()      {}
+
+func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	timer := time.AfterFunc(time.Hour, cancel)
+	stop := context.AfterFunc(ctx, func() { timer.Reset(grace) })
+	return longer, func() {
+		stop()
+		timer.Stop()
+		cancel()
+	}
+}
+
+// summary is the start of an error's text, for other ranks.
+func summary(err error) string {
+	text, _, _ := strings.Cut(strings.TrimPrefix(fmt.Sprint(err), faults.ErrProcFailed.Error()+": "), "\n")
+	return strings.ToValidUTF8(text[:min(len(text), link.MaxTextBytes)], "")
+}

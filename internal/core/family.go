@@ -1,0 +1,109 @@
+package core
+
+import (
+	"maps"
+	"math/bits"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/troupe/troupe/internal/board"
+	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/sched"
+	"github.com/troupe/troupe/internal/sys"
+)
+
+// crowdedRanks in one process take turns on the CPUs of any machine. The
+// number of CPUs plays no part, since a result's bits must not depend on it.
+const crowdedRanks = 64
+
+// familyID names a communicator. The children of one Split share a context, and differ in group.
+type familyID struct{ context, group uint64 }
+
+// mix derives an id that no other communicator has, but for a chance in 2⁶⁴.
+func mix(parent, salt uint64) uint64 {
+	for range 2 {
+		high, low := bits.Mul64(parent^0x9e3779b97f4a7c15, 0xd6e8feb86659fd93)
+		parent = bits.RotateLeft64(high^low, 29) + salt
+	}
+	return parent
+}
+
+// family is what this process's handles on one communicator share.
+type family struct {
+	id         familyID
+	forming    sync.Once
+	revokeTold atomic.Bool // the other processes have had the news from this one
+
+	// Under World.mu.
+	handles map[*Comm]struct{}
+	revoked bool
+	recent  []abortRecord
+	board   *board.Board
+	boardID uint64
+
+	shared roster
+}
+
+// roster is who is in a communicator. It never changes.
+type roster struct {
+	members   []*link.Member
+	rankOf    map[*link.Member]int
+	processes []*link.Process
+	placement *sched.Placement
+	crowded   bool
+	direct    bool // direct algorithms are the automatic choice
+}
+
+func (w *World) join(id familyID, c *Comm) *family {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	f := w.families[id]
+	if f == nil {
+		f = &family{id: id, handles: map[*Comm]struct{}{}}
+		w.families[id] = f
+	}
+	f.handles[c] = struct{}{}
+	c.revoked = f.revoked
+	return f
+}
+
+func (w *World) leave(f *family, c *Comm) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if delete(f.handles, c); len(f.handles) == 0 && w.families[f.id] == f {
+		delete(w.families, f.id)
+	}
+}
+
+// sortedHandles has a fixed order, so that a simulation repeats itself.
+func (f *family) sortedHandles() []*Comm {
+	return slices.SortedFunc(maps.Keys(f.handles), func(a, b *Comm) int { return a.self.member.ID.Rank - b.self.member.ID.Rank })
+}
+
+func (w *World) newRoster(members []*link.Member) roster {
+	r := roster{members: members, rankOf: make(map[*link.Member]int, len(members))}
+	hostOfRank, hosts, ranksIn := make([]int, len(members)), map[string]int{}, map[*link.Process]int{}
+	for rank, member := range members {
+		process := member.Process
+		if ranksIn[process]++; ranksIn[process] == 1 {
+			r.processes = append(r.processes, process)
+		}
+		if _, known := hosts[process.Host]; !known {
+			hosts[process.Host] = len(hosts)
+		}
+		r.rankOf[member], hostOfRank[rank] = rank, hosts[process.Host]
+		r.crowded = r.crowded || ranksIn[process] > crowdedRanks
+		if w.config.Simulation != nil {
+			hostOfRank[rank], r.crowded = w.config.Simulation.HostOf(member.ID.Rank), false
+		}
+	}
+	r.placement = sched.NewPlacement(hostOfRank)
+	r.direct = len(hosts) == 1 && len(members) <= w.settings.DirectMaxRanks && w.config.Simulation == nil &&
+		(sys.Supported || len(r.processes) == 1) && !slices.ContainsFunc(r.processes, forcesNetwork)
+	return r
+}
+
+func forcesNetwork(p *link.Process) bool {
+	return p.Netmod != "" && p.Netmod != "inproc" && p.Netmod != "shm"
+}

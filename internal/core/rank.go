@@ -1,0 +1,86 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/rank"
+)
+
+// Rank is one member of a world, in this process.
+type Rank struct {
+	rank.Mailbox
+
+	world    *World
+	member   *link.Member
+	first    *Comm // its world communicator, which may be closed
+	observed bool
+	driven   bool // a body's return ends it, and not the closing of its last communicator
+
+	comms  map[uint64]*Comm
+	failed []*link.Member // in the order in which their links were lost
+	ending error          // what its calls return once it has begun to end
+	cause  error          // of its failure
+	ended  chan struct{}
+
+	oldest, newest   *call
+	spareCalls       []*call
+	spareCollectives []*collective
+	requests         []Request // yet to be handed out
+
+	patrolTimer *time.Timer
+	patrolAt    time.Time // zero unless the timer is set
+
+	callsByAlgorithm [128]uint64
+}
+
+func newRank(w *World, member *link.Member) *Rank {
+	r := &Rank{world: w, member: member, observed: len(w.config.Observers) > 0, comms: map[uint64]*Comm{}, ended: make(chan struct{})}
+	var scheduler rank.Scheduler
+	if w.config.Simulation != nil {
+		scheduler = w.config.Simulation.Scheduler(member.ID.Rank)
+	}
+	r.Init((*rankHost)(r), member.Endpoint(), w.settings, scheduler)
+	return r
+}
+
+// openComms lists the rank's communicators in a fixed order.
+func (r *Rank) openComms() []*Comm {
+	return slices.SortedFunc(maps.Values(r.comms), func(a, b *Comm) int { return cmp.Compare(a.context.ID, b.context.ID) })
+}
+
+// rankHost is a Rank as its mailbox sees it.
+type rankHost Rank
+
+func (h *rankHost) Lost(peer *link.Peer) {
+	r, member := (*Rank)(h), peer.Member
+	if peer.Lost() != nil {
+		return
+	}
+	r.Engine.Lose(&peer.Peer, member.Err())
+	if member.Fate().Failed() {
+		r.failed = append(r.failed, member)
+	}
+	for _, c := range r.openComms() {
+		if index, among := c.rankOf[member]; among && c.formed {
+			c.reviewWildcards()
+			c.agreements.lose(index, loss{confirmed: member.Fate() != link.Suspected})
+		}
+	}
+}
+
+func (h *rankHost) Broken(cause error) { go (*Rank)(h).end(context.Background(), cause) }
+
+func (h *rankHost) Resting() { (*Rank)(h).guardCalls() }
+
+func (h *rankHost) Received(ctx actor.Context) {
+	if received := h.world.config.Received; received != nil {
+		received(h.first, ctx)
+	}
+}

@@ -1,0 +1,203 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+
+	"github.com/troupe/troupe/internal/rank"
+)
+
+// requestBatch requests are allocated at a time.
+const requestBatch = 32
+
+// Status describes a message.
+type Status struct{ Source, Tag, Count int }
+
+// Request is the user's handle on a nonblocking call.
+type Request struct {
+	self   *Rank // nil if it was started on a nil communicator
+	call   *call // nil once it has succeeded
+	status Status
+}
+
+func (r *Rank) newRequest() *Request {
+	if len(r.requests) == 0 {
+		r.requests = make([]Request, requestBatch)
+	}
+	q := &r.requests[0]
+	r.requests, q.self = r.requests[1:], r
+	return q
+}
+
+// detach makes a call nonblocking, before it is started.
+func (k *call) detach() *Request {
+	k.request = k.comm.self.newRequest()
+	k.request.call = k
+	return k.request
+}
+
+func failedRequest(note *Note) *Request {
+	return &Request{call: &call{signal: rank.Signal{Raised: true}, err: (*Comm)(nil).End(note, errNilComm), handled: true}}
+}
+
+func (k *call) finishRequest() {
+	c := k.comm
+	if k.err != nil || k.note.start != nil {
+		k.err = c.conclude(&k.note, c.name, k.err, true)
+	}
+	if k.done != nil {
+		close(k.done)
+	}
+	if k.op != nil {
+		c.self.Engine.Release(k.op)
+		k.op = nil
+	}
+	if k.err == nil {
+		if k.request.call = nil; k.waiters == 0 {
+			k.recycle()
+		}
+	}
+}
+
+func (q *Request) finished() bool { return q.call == nil || q.call.signal.Raised }
+
+// await waits with the mailbox held, and returns the call if it has failed.
+func (q *Request) await() (failed *call) {
+	k := q.call
+	if k == nil {
+		return nil
+	}
+	k.waiters++
+	k.await()
+	if k.waiters--; k.err != nil {
+		return k
+	}
+	if k.waiters == 0 {
+		k.recycle()
+	}
+	return nil
+}
+
+// handle returns a failed call's error, which the error handler gets the first time. It takes the mailbox.
+func (k *call) handle() error {
+	c := k.comm
+	c.self.Enter()
+	handler, first := c.handler, !k.handled
+	k.handled = true
+	c.self.Leave()
+	if first && handler != nil {
+		handler(c, k.err)
+	}
+	return k.err
+}
+
+// Wait returns when the call has ended. A nil request has.
+func (q *Request) Wait() (Status, error) {
+	if q == nil {
+		return Status{}, nil
+	}
+	err := WaitAll([]*Request{q}, func(q *Request) *Request { return q })
+	return q.status, err
+}
+
+// WaitAll waits for every request, and joins their errors.
+func WaitAll[R any](requests []R, convert func(R) *Request) error {
+	var holding *Rank
+	var failed []*call
+	for _, request := range requests {
+		q := convert(request)
+		if q == nil {
+			continue
+		}
+		if q.self == nil {
+			failed = append(failed, q.call)
+			continue
+		}
+		if q.self != holding {
+			if holding != nil {
+				holding.Leave()
+			}
+			holding = q.self
+			holding.Enter()
+			holding.Endpoint.Flush()
+		}
+		if k := q.await(); k != nil {
+			failed = append(failed, k)
+		}
+	}
+	if holding != nil {
+		holding.Leave()
+	}
+	return joinFailures(failed)
+}
+
+func joinFailures(failed []*call) error {
+	var errs []error
+	for _, k := range failed {
+		if k.comm == nil {
+			errs = append(errs, k.err)
+		} else {
+			errs = append(errs, k.handle())
+		}
+	}
+	if len(errs) == 1 {
+		return errs[0]
+	}
+	return errors.Join(errs...)
+}
+
+// WaitAny returns the index of a request that has ended, or -1 if all are nil.
+func WaitAny(requests []*Request) int {
+	first := slices.IndexFunc(requests, func(q *Request) bool { return q != nil })
+	if first < 0 {
+		return -1
+	}
+	r := requests[first].self
+	if r == nil || slices.ContainsFunc(requests, func(q *Request) bool { return q != nil && q.self != r }) {
+		return selectAny(requests)
+	}
+	r.Enter()
+	defer r.Leave()
+	r.Endpoint.Flush()
+	r.guardCalls()
+	var never rank.Signal
+	_ = r.Await(context.Background(), &never, when(func() bool {
+		first = slices.IndexFunc(requests, func(q *Request) bool { return q != nil && q.finished() })
+		return first >= 0
+	}))
+	return first
+}
+
+// selectAny waits for the requests of several ranks.
+func selectAny(requests []*Request) int {
+	cases := make([]reflect.SelectCase, len(requests))
+	for i, q := range requests {
+		if cases[i].Dir = reflect.SelectRecv; q != nil {
+			cases[i].Chan = reflect.ValueOf(q.Done())
+		}
+	}
+	chosen, _, _ := reflect.Select(cases)
+	return chosen
+}
+
+// Done returns a channel that is closed when the call has ended.
+func (q *Request) Done() <-chan struct{} {
+	if q != nil && q.self != nil {
+		r := q.self
+		r.Enter()
+		defer r.Leave()
+		r.Endpoint.Flush()
+		if k := q.call; !q.finished() {
+			if k.done == nil {
+				k.done = make(chan struct{})
+			}
+			r.HandOff() // the caller is about to block where it can't poll
+			return k.done
+		}
+	}
+	done := make(chan struct{})
+	close(done)
+	return done
+}

@@ -1,0 +1,111 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/codec"
+	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/sched"
+	"github.com/troupe/troupe/internal/wire"
+)
+
+// readiness is what each member says before a swap.
+type readiness struct {
+	Netmod  string
+	Problem string
+}
+
+// SwapNetmod moves the links between c's members to another netmod, on all of them or on none.
+func (c *Comm) SwapNetmod(ctx context.Context, nameOrPath string) error {
+	r, node := c.self, c.self.world.node
+	if c.isInter() {
+		return errInter
+	}
+	r.Enter()
+	id, closed := mix(mix(c.family.id.context, c.family.id.group), uint64(c.sequence))|1<<63, c.closed
+	r.Leave()
+	if closed {
+		return held(c, func() error { return c.unusable })
+	}
+	route, problem := node.Prepare(ctx, id, nameOrPath, c.members[0].Process.Key())
+	if problem == nil {
+		problem = node.CheckRoute(route, c.members)
+	}
+	r.Enter()
+	began := route != nil && r.ending == nil
+	if began {
+		r.Endpoint.BeginSwap(route)
+	}
+	err := c.swap(ctx, route, problem)
+	var unused []*link.Route
+	if began && r.ending == nil {
+		unused = r.Endpoint.EndSwap()
+	} else if route != nil && !began {
+		unused = append(unused, route)
+	}
+	r.Leave()
+	for _, old := range unused {
+		node.Release(old)
+	}
+	if err == nil {
+		c.findSeat(ctx, wire.ForSwap)
+	}
+	return err
+}
+
+func (c *Comm) swap(ctx context.Context, route *link.Route, problem error) error {
+	if err := c.checkReadiness(ctx, route, problem); err != nil {
+		// Others may have found all well, and wait for this rank's vote. There is no need to wait for theirs.
+		ended, cancel := context.WithCancel(ctx)
+		cancel()
+		_, _ = c.agree(ended, "SwapNetmod", false)
+		return err
+	}
+	// Every member has entered the swap, so this wait ends by itself.
+	decision, err := c.agree(context.WithoutCancel(ctx), "SwapNetmod", true)
+	if err != nil {
+		return err
+	}
+	if !decision.OK || c.closed {
+		return fmt.Errorf("%w: a member left before the swap, so none has swapped", faults.ErrAborted)
+	}
+	if c.blocking != nil {
+		return errOverlap
+	}
+	c.stand()
+	c.self.Endpoint.Reroute(route, c.members)
+	// The old netmod stays loaded until every member has left it.
+	if err := c.run(context.WithoutCancel(ctx), internal(sched.Barrier, wire.ForSwap)); err != nil {
+		return fmt.Errorf("after the swap: %w", err)
+	}
+	return nil
+}
+
+func (c *Comm) checkReadiness(ctx context.Context, route *link.Route, problem error) error {
+	var own readiness
+	if problem != nil {
+		own.Problem = summary(problem)
+	} else {
+		own.Netmod = route.Name
+	}
+	encoded, _ := codec.Marshal(own) // it holds only text
+	d := c.allgather(encoded, wire.ForSwap)
+	if err := c.run(ctx, d); err != nil || problem != nil {
+		return errors.Join(problem, err)
+	}
+	for rank, block := range d.Blocks.Dst {
+		theirs, err := codec.Unmarshal[readiness](block)
+		switch {
+		case err != nil:
+			return err
+		case theirs.Problem != "":
+			return fmt.Errorf("%w: rank %d can't swap: %s", faults.ErrAborted, rank, theirs.Problem)
+		case theirs.Netmod != own.Netmod:
+			return fmt.Errorf("%w: rank %d swaps to %q, but rank %d to %q", faults.ErrMismatch, c.Rank(), own.Netmod, rank, theirs.Netmod)
+		}
+	}
+	return nil
+}

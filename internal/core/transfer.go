@@ -1,0 +1,315 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"unsafe"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/codec"
+	"github.com/troupe/troupe/internal/kernel"
+	"github.com/troupe/troupe/internal/match"
+	"github.com/troupe/troupe/internal/message"
+)
+
+// Message describes a user's send or receive. A receive leaves the message's source, tag and data in it.
+type Message struct {
+	Note
+	Data    []byte
+	Element kernel.Element
+	Mode    message.Mode
+	Invalid error // what is wrong with the arguments
+}
+
+// Value is the element of a message that holds one encoded value.
+var Value = kernel.Element{Code: kernel.CodeValue}
+
+// Bytes returns the memory of a slice.
+func Bytes[T any](data []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(data))), len(data)*int(unsafe.Sizeof(data[0])))
+}
+
+// Elements is the reverse of Bytes, for a T without pointers.
+func Elements[T any](data []byte) []T {
+	var zero T
+	if len(data) == 0 || unsafe.Sizeof(zero) == 0 {
+		return nil
+	}
+	return unsafe.Slice((*T)(unsafe.Pointer(&data[0])), len(data)/int(unsafe.Sizeof(zero)))
+}
+
+// Overlap reports whether two buffers share any memory.
+func Overlap(a, b []byte) bool {
+	startA, startB := uintptr(unsafe.Pointer(unsafe.SliceData(a))), uintptr(unsafe.Pointer(unsafe.SliceData(b)))
+	return len(a) > 0 && len(b) > 0 && startA < startB+uintptr(len(b)) && startB < startA+uintptr(len(a))
+}
+
+// Encode encodes a value for a message on c, which may be nil.
+func Encode[T any](c *Comm, v T) ([]byte, error) {
+	data, err := codec.Marshal(v)
+	if err == nil && c != nil && len(data) > c.MaxValue() {
+		return nil, fmt.Errorf("%w: the value takes %d bytes, more than variable max_value allows", faults.ErrArgument, len(data))
+	}
+	return data, err
+}
+
+// Status describes the message that m has sent or received.
+func (m *Message) Status() Status { return status(m.Peer, m.Tag, m.Bytes, m.Element) }
+
+func status(source, tag, bytes int, element kernel.Element) Status {
+	switch {
+	case element.Size > 0:
+		return Status{source, tag, int(uint(bytes) / uint(element.Size))}
+	case element == Value && bytes > 0:
+		return Status{source, tag, 1}
+	}
+	return Status{source, tag, 0}
+}
+
+// check says why a transfer can't start. least is match.Any where wildcards are allowed.
+func (c *Comm) check(ctx context.Context, m *Message, least int) error {
+	switch {
+	case m.Invalid != nil:
+		return m.Invalid
+	case m.Peer < least || m.Peer >= c.remote.count:
+		return fmt.Errorf("%w: there is no rank %d among %d", faults.ErrArgument, m.Peer, c.remote.count)
+	case m.Tag < least:
+		return fmt.Errorf("%w: tag %d is negative", faults.ErrArgument, m.Tag)
+	}
+	return c.admits(ctx)
+}
+
+func (c *Comm) describe(t *message.Transfer, m *Message) {
+	t.Context, t.Tag, t.Data, t.Element, t.Mode = &c.context, int64(m.Tag), m.Data, m.Element, m.Mode
+	if m.Peer != match.Any {
+		t.Partner = c.partner(c.remote.first + m.Peer)
+	}
+}
+
+// sendEager reports whether the message has gone without a call being needed.
+func (c *Comm) sendEager(m *Message) bool {
+	r := c.self
+	var t message.Transfer
+	c.describe(&t, m)
+	m.Bytes = len(m.Data)
+	if !r.Engine.SendEager(&t) {
+		if !t.Small() {
+			return false
+		}
+		if r.CatchUp(); c.unusable != nil || !r.Engine.SendEager(&t) { // credit may be waiting
+			return false
+		}
+	}
+	if r.Settings.CountMessages > 0 {
+		c.count(m.Peer, m.Tag, m.Bytes, true)
+	}
+	return true
+}
+
+func (k *call) newOp(m *Message) *message.Op {
+	k.op = k.comm.self.Engine.NewOp()
+	k.op.Owner, k.op.Ctx = k, k.ctx
+	k.comm.describe(&k.op.Transfer, m)
+	return k.op
+}
+
+// What a call's Op.Note says.
+const (
+	receiving = iota
+	sending
+)
+
+func (k *call) send(m *Message) {
+	engine := &k.comm.self.Engine
+	k.newOp(m).Note = sending
+	engine.Offer(k.op)
+	engine.Report()
+}
+
+func (k *call) receive(m *Message) {
+	c, op := k.comm, k.newOp(m)
+	if op.Note = receiving; m.Element == Value {
+		op.Limit = c.self.Settings.MaxValue
+	}
+	c.self.Engine.Receive(op)
+	if op.Partner == nil && op.Unmatched() {
+		if err := c.refusesWildcard(); err != nil {
+			c.self.Engine.Cancel(op, err)
+		}
+	}
+	c.self.Engine.Report()
+}
+
+// Completed implements message.Owner.
+func (k *call) Completed(op *message.Op) {
+	c, source := k.comm, k.comm.Rank()
+	if op.Note == receiving {
+		if op.Source != match.Any {
+			k.note.Peer = op.Source - c.remote.first
+		}
+		k.note.Tag, source = int(op.Tag), k.note.Peer
+	}
+	if k.note.Bytes = op.Bytes; op.Err != nil {
+		k.note.Bytes = 0
+	} else if c.self.Settings.CountMessages > 0 && op.Mode != message.Probe {
+		c.count(k.note.Peer, k.note.Tag, op.Bytes, op.Note == sending)
+	}
+	if k.request != nil {
+		k.request.status = status(source, k.note.Tag, k.note.Bytes, op.Element)
+	}
+	k.finish(op.Err)
+}
+
+// complete waits for a blocking transfer, and gives its outcome to m.
+func (k *call) complete(m *Message) error {
+	k.await()
+	m.Peer, m.Tag, m.Bytes, m.Data = k.note.Peer, k.note.Tag, k.note.Bytes, k.op.Data
+	err := k.err
+	k.recycle()
+	return err
+}
+
+// Send returns when m's data may be used again.
+func (c *Comm) Send(ctx context.Context, m *Message) (err error) {
+	if c == nil {
+		return errNilComm
+	}
+	c.self.Enter()
+	defer c.self.Leave()
+	if err = c.check(ctx, m, 0); err != nil || c.sendEager(m) {
+		return err
+	}
+	if c.unusable != nil {
+		return c.unusable
+	}
+	k := c.newCall(ctx, &m.Note)
+	k.send(m)
+	return k.complete(m)
+}
+
+// Receive returns when a message has come.
+func (c *Comm) Receive(ctx context.Context, m *Message) error {
+	if c == nil {
+		return errNilComm
+	}
+	c.self.Enter()
+	defer c.self.Leave()
+	if err := c.check(ctx, m, match.Any); err != nil {
+		return err
+	}
+	k := c.newCall(ctx, &m.Note)
+	k.receive(m)
+	return k.complete(m)
+}
+
+// Exchange sends one message while it receives another.
+func (c *Comm) Exchange(ctx context.Context, out, in *Message) error {
+	if c == nil {
+		return errNilComm
+	}
+	r := c.self
+	r.Enter()
+	defer r.Leave()
+	if err := c.check(ctx, out, 0); err != nil {
+		in.Peer, in.Tag = out.Peer, out.Tag
+		return err
+	}
+	if err := c.check(ctx, in, match.Any); err != nil {
+		return err
+	}
+	receipt := c.newCall(ctx, &in.Note)
+	receipt.receive(in)
+	var sent error
+	if !c.sendEager(out) {
+		if sent = c.unusable; sent == nil {
+			k := c.newCall(ctx, &out.Note)
+			k.send(out)
+			sent = k.complete(out)
+		}
+	}
+	if sent == nil {
+		return receipt.complete(in)
+	}
+	receipt.cancel(sent)
+	r.Engine.Report()
+	_ = receipt.complete(in) // the first failure is the one to tell
+	in.Peer, in.Tag = out.Peer, out.Tag
+	return sent
+}
+
+// Peek reports whether a message that m describes is waiting. m's mode is Probe.
+func (c *Comm) Peek(m *Message) (bool, error) {
+	if c == nil {
+		return false, errNilComm
+	}
+	c.self.Enter()
+	defer c.self.Leave()
+	c.self.CatchUp()
+	if err := c.check(context.Background(), m, match.Any); err != nil {
+		return false, err
+	}
+	k := c.newCall(context.Background(), &m.Note)
+	k.receive(m)
+	waiting := k.signal.Raised
+	k.cancel(nil)
+	c.self.Engine.Report()
+	err := k.complete(m)
+	return waiting && err == nil, err
+}
+
+// StartSend is the nonblocking Send. It ends the user's call itself.
+func (c *Comm) StartSend(ctx context.Context, m *Message) *Request {
+	if c == nil {
+		return failedRequest(&m.Note)
+	}
+	c.self.Enter()
+	defer c.self.Leave()
+	return c.SendHeld(ctx, m)
+}
+
+// SendHeld is StartSend for a caller that holds the mailbox.
+func (c *Comm) SendHeld(ctx context.Context, m *Message) *Request {
+	r := c.self
+	err := c.check(ctx, m, 0)
+	if err == nil {
+		r.Endpoint.Corked = r.Attended()
+		sent := c.sendEager(m)
+		if r.Endpoint.Corked = false; sent {
+			q := r.newRequest()
+			q.status = status(c.Rank(), m.Tag, m.Bytes, m.Element)
+			if r.Hasten(); m.start != nil {
+				_ = c.conclude(&m.Note, c.name, nil, true)
+			}
+			return q
+		}
+		err = c.unusable
+	}
+	k := c.newCall(ctx, &m.Note)
+	q := k.detach()
+	if err != nil {
+		k.finish(err)
+		return q
+	}
+	k.send(m)
+	r.Hasten()
+	return q
+}
+
+// StartReceive is the nonblocking Receive. It ends the user's call itself.
+func (c *Comm) StartReceive(ctx context.Context, m *Message) *Request {
+	if c == nil {
+		return failedRequest(&m.Note)
+	}
+	c.self.Enter()
+	defer c.self.Leave()
+	err := c.check(ctx, m, match.Any)
+	k := c.newCall(ctx, &m.Note)
+	q := k.detach()
+	if err != nil {
+		k.finish(err)
+		return q
+	}
+	k.receive(m)
+	c.self.Hasten()
+	return q
+}

@@ -1,0 +1,243 @@
+package core
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/auth"
+	"github.com/troupe/troupe/internal/boot"
+	"github.com/troupe/troupe/internal/codec"
+	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/rank"
+	"github.com/troupe/troupe/internal/tuning"
+	"github.com/troupe/troupe/internal/vars"
+	"github.com/troupe/troupe/internal/wire"
+	"github.com/troupe/troupe/plugins/ftb"
+)
+
+const (
+	maxLocalRanks = 1 << 20
+	worldContext  = 1
+)
+
+// World is what the ranks of one job share within a process.
+type World struct {
+	config     Config
+	settings   vars.Settings // as they were at the start
+	logger     *slog.Logger
+	tuning     *tuning.Table
+	tls        *tls.Config
+	job        *boot.Job
+	node       *link.Node
+	bus        *faults.Bus
+	system     *actor.ActorSystem
+	publishers []*ftb.Plugin
+
+	living         atomic.Int32
+	pluginRestarts atomic.Uint64
+
+	mu       sync.Mutex
+	families map[familyID]*family
+}
+
+// Start makes n ranks in this process, and returns their world communicators.
+func Start(ctx context.Context, op string, n int, config Config) ([]*Comm, error) {
+	w := &World{config: config, families: map[familyID]*family{}}
+	members, err := w.open(ctx, n)
+	if err != nil {
+		w.close(ctx)
+		return nil, &faults.Error{Op: op, Rank: faults.None, Peer: faults.None, Tag: faults.None, Err: err}
+	}
+	comms, err := w.startRanks(ctx, members)
+	if err != nil {
+		var ending sync.WaitGroup
+		for _, c := range comms {
+			ending.Go(func() { c.self.end(ctx, err) })
+		}
+		ending.Wait()
+		return nil, &faults.Error{Op: op, Rank: faults.None, Peer: faults.None, Tag: faults.None, Err: err}
+	}
+	return comms, nil
+}
+
+func (w *World) configure() (err error) {
+	if w.settings, err = w.config.settings(); err != nil {
+		return err
+	}
+	w.logger = w.config.logger(&w.settings)
+	if path := w.settings.TuningFile; path != "" {
+		if w.tuning, err = tuning.Load(path); err != nil {
+			return err
+		}
+	}
+	if dir := w.settings.TLSDir; dir != "" {
+		w.tls, err = auth.LoadTLS(dir)
+	}
+	return err
+}
+
+// mustAgree lists what has to be equal in all the processes of a communicator.
+func (w *World) mustAgree(settings *vars.Settings) []vars.Assignment {
+	digest := "unset"
+	if w.tuning != nil {
+		digest = "a file with digest " + w.tuning.Digest()
+	}
+	return append(settings.MustAgree(), vars.Assignment{Name: "tuning_file", Value: digest})
+}
+
+// open finds the job and its members, and loads the plugins.
+func (w *World) open(ctx context.Context, n int) (members []*link.Member, err error) {
+	if n < 1 || n > maxLocalRanks {
+		return nil, fmt.Errorf("%w: a process holds from 1 to %d ranks, not %d", faults.ErrArgument, maxLocalRanks, n)
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if err := w.configure(); err != nil {
+		return nil, err
+	}
+	start := boot.Config{
+		Environ: w.config.Environ, IP: w.settings.IP, Timeout: w.settings.StartTimeout,
+		TLS: w.tls, MustAgree: w.mustAgree(&w.settings), Logger: w.logger,
+	}
+	if !w.config.Launched {
+		w.job = boot.Alone(start)
+	} else if w.job, err = boot.Start(ctx, start); err != nil {
+		return nil, err
+	}
+	if w.system = w.config.System; w.system == nil {
+		w.system = actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
+			return slog.New(slog.DiscardHandler) // it would log the payloads of dead letters
+		}))
+	}
+	w.bus = faults.NewBus(w.job.ID)
+	for _, name := range w.settings.Publishers {
+		publisher, err := ftb.Load(ctx, name, w.bus, w.pluginOptions("publisher"))
+		if err != nil {
+			return nil, err
+		}
+		w.publishers = append(w.publishers, publisher)
+	}
+	return w.openNode(ctx, n)
+}
+
+func (w *World) openNode(ctx context.Context, n int) (members []*link.Member, err error) {
+	config := link.Config{
+		Job: w.job.ID, Index: w.job.Index, Ranks: n, Host: w.job.Host, IP: w.job.IP, Secret: w.job.Secret,
+		TLS: w.tls, Settings: w.settings, Linked: w.config.Linked, Plugins: w.pluginOptions("netmod"),
+		Bus: w.bus, Logger: w.logger, Noticed: w.noticed,
+	}
+	if w.config.Simulation != nil {
+		config.Carrier = w.config.Simulation.Carrier
+	}
+	if w.node, err = link.Open(ctx, config); err != nil {
+		return nil, err
+	}
+	cards := []link.Card{w.node.Card()}
+	if w.job.Size > 1 {
+		if cards, err = w.exchangeCards(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return w.node.Start(cards)
+}
+
+func (w *World) exchangeCards(ctx context.Context) ([]link.Card, error) {
+	if err := w.node.Listen(ctx); err != nil {
+		return nil, err
+	}
+	own, err := codec.Marshal(w.node.Card())
+	if err != nil {
+		return nil, err
+	}
+	encoded, err := w.job.Exchange(ctx, own)
+	if err != nil {
+		return nil, err
+	}
+	cards := make([]link.Card, len(encoded))
+	for i := range cards {
+		if cards[i], err = codec.Unmarshal[link.Card](encoded[i]); err != nil {
+			return nil, err
+		}
+	}
+	return cards, nil
+}
+
+// startRanks returns every rank, to be ended if there is an error.
+func (w *World) startRanks(ctx context.Context, members []*link.Member) (comms []*Comm, err error) {
+	for _, member := range w.node.Self().Members {
+		r := newRank(w, member)
+		r.first = r.newComm(familyID{context: worldContext}, nil)
+		r.first.name = "world"
+		r.first.form(func() []*link.Member { return members })
+		comms = append(comms, r.first)
+	}
+	w.living.Store(int32(len(comms)))
+	guardian := actor.WithGuardian(actor.NewOneForOneStrategy(0, 0, func(any) actor.Directive { return actor.StopDirective }))
+	for index, c := range comms {
+		spawn := rank.Spawner(func(producer actor.Producer, mailbox actor.PropsOption) (*actor.PID, error) {
+			return w.system.Root.Spawn(actor.PropsFromProducer(producer, mailbox, guardian)), nil
+		})
+		if w.config.Spawn != nil && err == nil {
+			if err = c.self.Spawn(w.system, w.config.Spawn(index)); err == nil {
+				continue
+			}
+		}
+		_ = c.self.Spawn(w.system, spawn) // even a rank that is only to be ended needs its dispatcher
+	}
+	w.node.Serve()
+	w.job.Watch(func(index int) {
+		w.node.Lose(w.node.Process(w.job.ID, index), link.End{Fate: link.Dead, Cause: "the launcher saw its process fail"}, faults.ProcsDead)
+	})
+	if err == nil && w.tuning != nil {
+		err = w.tuning.Check(len(members), comms[0].placement.Hosts())
+	}
+	if err == nil {
+		seatAll(ctx, comms)
+	}
+	return comms, err
+}
+
+func seatAll(ctx context.Context, comms []*Comm) {
+	if c := comms[0]; c.direct && c.self.Endpoint.Shares(c.members) == link.SharesAddresses {
+		for _, c := range comms {
+			c.self.Enter()
+			c.sit(c.localBoard(0))
+			c.self.Leave()
+		}
+	} else if c.direct {
+		var seating sync.WaitGroup
+		for _, c := range comms {
+			seating.Go(func() { c.findSeat(ctx, wire.ForDup) })
+		}
+		seating.Wait()
+	}
+}
+
+// close releases whatever open has got so far.
+func (w *World) close(ctx context.Context) {
+	if w.job != nil {
+		_ = w.job.Close() // the launcher has no more to hear from this process
+	}
+	if w.node != nil {
+		w.node.Close()
+	}
+	for _, publisher := range w.publishers {
+		if err := publisher.Close(ctx); err != nil {
+			w.logger.Warn("events were not published", "cause", err)
+		}
+	}
+	if w.bus != nil {
+		w.bus.Close()
+	}
+	if w.system != nil && w.config.System == nil {
+		w.system.Shutdown()
+	}
+}

@@ -1,0 +1,202 @@
+package rank
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/wire"
+)
+
+// Envelope is the message by which a frame reaches a rank's Receive. It is
+// valid only during that call.
+type Envelope struct {
+	from  *link.Peer
+	frame *wire.Frame // nil once handled
+}
+
+// Spawner starts an actor from a producer, with props that include the option.
+type Spawner func(producer actor.Producer, mailbox actor.PropsOption) (*actor.PID, error)
+
+type letter struct {
+	system  bool
+	message any
+}
+
+// actorState is the side of the mailbox that Proto.Actor sees.
+type actorState struct {
+	PID *actor.PID
+
+	system     *actor.ActorSystem
+	invoker    actor.MessageInvoker
+	dispatcher actor.Dispatcher
+	envelope   Envelope
+	suspended  bool
+	dismissed  bool
+	held       []letter // the user messages that came while it was suspended
+	stopped    chan struct{}
+
+	lettersMu sync.Mutex
+	letters   []letter
+}
+
+// Spawn starts the actor. The mailbox must not be held.
+func (m *Mailbox) Spawn(system *actor.ActorSystem, spawn Spawner) error {
+	m.system, m.stopped = system, make(chan struct{})
+	pid, err := spawn(func() actor.Actor { return (*rankActor)(m) }, actor.WithMailbox(func() actor.Mailbox { return m }))
+	if err != nil {
+		return err
+	}
+	m.Enter()
+	defer m.Leave()
+	m.PID = pid
+	return nil
+}
+
+// Dismiss stops the actor of a closed mailbox, which must not be held. A
+// failure goes to its supervisor first. The channel is closed once it has stopped.
+func (m *Mailbox) Dismiss(failure error) <-chan struct{} {
+	m.Enter()
+	defer m.Leave()
+	switch {
+	case m.dismissed:
+	case failure != nil:
+		m.invoker.EscalateFailure(failure, nil)
+	default:
+		m.system.Root.Stop(m.PID)
+	}
+	m.dismissed = true
+	return m.stopped
+}
+
+// RegisterHandlers implements actor.Mailbox.
+func (m *Mailbox) RegisterHandlers(invoker actor.MessageInvoker, dispatcher actor.Dispatcher) {
+	m.invoker, m.dispatcher = invoker, dispatcher
+}
+
+// Start implements actor.Mailbox.
+func (m *Mailbox) Start() {}
+
+// PostUserMessage implements actor.Mailbox.
+func (m *Mailbox) PostUserMessage(message any) { m.post(letter{message: message}) }
+
+// PostSystemMessage implements actor.Mailbox.
+func (m *Mailbox) PostSystemMessage(message any) { m.post(letter{system: true, message: message}) }
+
+// UserMessageCount implements actor.Mailbox.
+func (m *Mailbox) UserMessageCount() int {
+	m.lettersMu.Lock()
+	defer m.lettersMu.Unlock()
+	return len(m.letters)
+}
+
+func (m *Mailbox) post(l letter) {
+	m.lettersMu.Lock()
+	m.letters = append(m.letters, l)
+	first := len(m.letters) == 1
+	m.lettersMu.Unlock()
+	if first && !m.Endpoint.Post(m.readLetters) {
+		m.dispatcher.Schedule(m.dispatch)
+	}
+}
+
+func (m *Mailbox) readLetters() {
+	m.lettersMu.Lock()
+	letters := m.letters
+	m.letters = nil
+	m.lettersMu.Unlock()
+	for _, l := range letters {
+		m.read(l)
+	}
+}
+
+func (m *Mailbox) read(l letter) {
+	defer m.supervise(l.message)
+	switch l.message.(type) {
+	case *actor.SuspendMailbox:
+		m.suspended = true
+	case *actor.ResumeMailbox:
+		held := m.held
+		m.suspended, m.held = false, nil
+		for _, earlier := range held {
+			m.read(earlier)
+		}
+		if m.dismissed { // a rank that has failed can't be resumed
+			m.system.Root.Stop(m.PID)
+		}
+	default:
+		switch {
+		case l.system:
+			m.invoker.InvokeSystemMessage(l.message)
+		case m.suspended:
+			m.held = append(m.held, l)
+		default:
+			m.invoker.InvokeUserMessage(l.message)
+		}
+	}
+}
+
+func (m *Mailbox) supervise(message any) {
+	if reason := recover(); reason != nil {
+		m.invoker.EscalateFailure(reason, message)
+	}
+}
+
+// Deliver implements link.Handler.
+func (m *Mailbox) Deliver(from *link.Peer, f *wire.Frame) {
+	m.envelope.from, m.envelope.frame = from, f
+	if !m.suspended {
+		m.invoke()
+	}
+	// Neither middleware nor a stopped actor may lose a frame: peers count on an answer.
+	if m.envelope.frame != nil {
+		m.open()
+	}
+}
+
+func (m *Mailbox) invoke() {
+	defer m.supervise(nil)
+	m.invoker.InvokeUserMessage(&m.envelope)
+}
+
+func (m *Mailbox) open() {
+	from, frame := m.envelope.from, m.envelope.frame
+	m.envelope.frame = nil
+	if err := m.Engine.Handle(&from.Peer, frame); err != nil {
+		from.Violated(err)
+	}
+}
+
+type rankActor Mailbox
+
+// Receive implements actor.Actor.
+func (a *rankActor) Receive(ctx actor.Context) {
+	m := (*Mailbox)(a)
+	switch message := ctx.Message().(type) {
+	case *Envelope:
+		if message == &m.envelope && message.frame != nil {
+			m.open()
+		}
+	case *actor.Started:
+	case *actor.Stopping:
+		m.interrupt(errors.New("its actor was stopped"))
+	case *actor.Restarting:
+		// A new incarnation would have lost the messages of the old.
+		m.interrupt(fmt.Errorf("its supervisor %v restarted it", ctx.Parent()))
+		ctx.Stop(ctx.Self())
+	case *actor.Stopped:
+		close(m.stopped)
+	default:
+		m.host.Received(ctx)
+	}
+}
+
+func (m *Mailbox) interrupt(cause error) {
+	if !m.dismissed {
+		m.dismissed = true
+		m.host.Broken(cause)
+	}
+}

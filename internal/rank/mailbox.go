@@ -1,0 +1,278 @@
+// Package rank is a rank as a Proto.Actor actor, and the mailbox that feeds it.
+// It imports link and the pure packages.
+//
+// A goroutine that waits for a message runs the mailbox itself, so nobody has
+// to be woken. The mailbox is in one of three states:
+//
+//	attended    a waiter polls, or has just left; a timer notices if it stays away
+//	parked      the waiters sleep, and new work wakes one of them
+//	unattended  nobody waits, and new work schedules the dispatcher
+package rank
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/message"
+	"github.com/troupe/troupe/internal/vars"
+)
+
+const (
+	attended = iota
+	parked
+	unattended
+)
+
+// maxBackOff is how many times longer the hand-off may take when nothing is left pending.
+const maxBackOff = 8
+
+// Host is the rank above the mailbox. Only Broken is called without the mailbox held.
+type Host interface {
+	// Lost says that a peer has ended, after its last frame.
+	Lost(peer *link.Peer)
+	// Broken says that the rank can't go on. It must not block.
+	Broken(cause error)
+	// Resting says that no goroutine is about to poll.
+	Resting()
+	// Received takes a message that another actor has sent.
+	Received(ctx actor.Context)
+}
+
+// Scheduler takes the place of the clock and of Go's scheduler, for one simulated rank.
+type Scheduler interface {
+	// Ready says that the mailbox has work: resume the waiter, or call Mailbox.Dispatch.
+	Ready()
+	// Suspend blocks the rank's goroutine until after the next Ready.
+	Suspend()
+}
+
+// Mailbox holds a rank's state. Unless a method says otherwise, it and the
+// exported fields may be used only between Enter and Leave.
+type Mailbox struct {
+	Engine   message.Engine
+	Endpoint *link.Endpoint
+	Settings vars.Settings
+	// Waited is the time spent in waits that outlasted their first polls.
+	Waited time.Duration
+	Parks  uint64
+
+	host       Host
+	scheduler  Scheduler
+	localRanks int
+	threads    int
+	began      time.Time
+	closed     bool
+
+	mu       sync.Mutex
+	entering atomic.Int32 // goroutines that wait for mu
+	spinning bool
+	sleepers int
+	watching []*sleeper // the sleepers that have a Condition
+	spare    *sleeper
+
+	timer    *time.Timer
+	timing   bool
+	backOff  time.Duration // a multiple of the hand-off delay
+	returned bool          // a waiter has been here since the last tick
+	urgent   bool          // nonblocking work has been started since the last tick
+	delay    atomic.Int64
+
+	actorState
+
+	_         [64]byte // what follows is used by other cores
+	state     atomic.Uint32
+	scheduled atomic.Bool
+	bell      chan struct{}
+	dispatch  func()
+}
+
+// Init readies the mailbox of one among this process's ranks. Call Spawn next.
+func (m *Mailbox) Init(host Host, endpoint *link.Endpoint, settings vars.Settings, scheduler Scheduler) {
+	m.host, m.Endpoint, m.Settings, m.scheduler = host, endpoint, settings, scheduler
+	m.localRanks, m.threads, m.began = endpoint.Self.Process.Ranks, runtime.GOMAXPROCS(0), time.Now()
+	m.bell, m.dispatch, m.backOff = make(chan struct{}, 1), m.Dispatch, 1
+	m.state.Store(unattended)
+	m.Engine.Init(&m.Settings)
+	endpoint.Attach(m, &m.Settings)
+}
+
+// Enter takes the mailbox.
+func (m *Mailbox) Enter() {
+	if !m.mu.TryLock() {
+		m.enterSlowly()
+	}
+}
+
+func (m *Mailbox) enterSlowly() {
+	m.entering.Add(1)
+	m.mu.Lock()
+	m.entering.Add(-1)
+}
+
+// Leave gives the mailbox up.
+func (m *Mailbox) Leave() {
+	m.mu.Unlock()
+	if m.Endpoint.HasPost() {
+		m.Notify()
+	}
+}
+
+// makeWay lets other goroutines in, and reports whether there were any.
+func (m *Mailbox) makeWay() bool {
+	if m.entering.Load() == 0 {
+		return false
+	}
+	m.mu.Unlock()
+	runtime.Gosched()
+	m.Enter()
+	return true
+}
+
+// Notify implements link.Handler.
+func (m *Mailbox) Notify() {
+	switch state := m.state.Load(); {
+	case m.scheduler != nil:
+		m.scheduler.Ready()
+	case state == parked:
+		ring(m.bell)
+	case state == unattended:
+		m.schedule()
+	case m.mu.TryLock(): // otherwise the holder sees the post when it leaves
+		m.mu.Unlock()
+		m.schedule()
+	}
+}
+
+func ring(bell chan struct{}) {
+	select {
+	case bell <- struct{}{}:
+	default:
+	}
+}
+
+func (m *Mailbox) schedule() {
+	if !m.scheduled.Swap(true) {
+		m.dispatcher.Schedule(m.dispatch)
+	}
+}
+
+// Dispatch takes the mailbox and runs it until it has no work.
+func (m *Mailbox) Dispatch() {
+	m.Enter()
+	defer m.Leave()
+	m.scheduled.Store(false)
+	m.drain()
+}
+
+func (m *Mailbox) drain() {
+	for m.readLetters(); !m.closed && !m.spinning; m.makeWay() {
+		if !m.Poll() && (m.state.Load() == attended || m.Endpoint.Sleep()) {
+			return
+		}
+	}
+}
+
+// Poll looks for work once, and reports whether there was any.
+func (m *Mailbox) Poll() bool {
+	if !m.Endpoint.Poll() {
+		return false
+	}
+	m.Engine.Report()
+	if len(m.watching) > 0 {
+		m.wakeWatchers()
+	}
+	return true
+}
+
+// CatchUp handles what has come so far, for a caller that is not going to wait.
+func (m *Mailbox) CatchUp() {
+	const most = 1024 // polls, so that a flood can't hold the caller
+	for polls := 0; polls < most && m.Poll(); polls++ {
+	}
+	if m.state.Load() != attended && !m.Endpoint.Sleep() {
+		m.Notify()
+	}
+}
+
+// Attended reports whether the mailbox will be polled soon, even if nothing arrives.
+func (m *Mailbox) Attended() bool { return m.state.Load() == attended && m.scheduler == nil }
+
+// Hasten says that work is left pending, so that the hand-off must be prompt.
+func (m *Mailbox) Hasten() {
+	m.urgent = true
+	if m.state.Load() != attended {
+		m.host.Resting()
+	} else if m.backOff > 1 {
+		m.backOff = 1
+		m.startTimer()
+	}
+}
+
+// HandOff leaves the mailbox to the dispatcher now.
+func (m *Mailbox) HandOff() {
+	if m.state.Load() == attended && !m.spinning && !m.closed {
+		m.rest(unattended)
+	}
+	m.host.Resting()
+}
+
+func (m *Mailbox) rest(state uint32) {
+	m.state.Store(state)
+	if !m.Endpoint.Sleep() {
+		m.Notify()
+	}
+}
+
+func (m *Mailbox) startTimer() {
+	delay := m.backOff * m.Settings.HandOff
+	m.delay.Store(int64(delay))
+	m.timing = true
+	if m.timer == nil {
+		m.timer = time.AfterFunc(time.Hour, m.tick)
+	}
+	m.timer.Reset(delay)
+}
+
+func (m *Mailbox) tick() {
+	if !m.mu.TryLock() {
+		// Waiting for the mailbox would disturb the goroutine that polls it.
+		m.timer.Reset(max(time.Duration(m.delay.Load()), time.Millisecond))
+		return
+	}
+	defer m.Leave()
+	m.timing = false
+	switch {
+	case m.closed || m.state.Load() != attended:
+	case m.returned:
+		if !m.urgent {
+			m.backOff = min(2*m.backOff, maxBackOff)
+		}
+		m.returned, m.urgent = false, false
+		m.startTimer()
+		m.host.Resting()
+		m.drain()
+	default:
+		m.backOff = 1
+		m.HandOff()
+	}
+}
+
+// Close closes the endpoint. The actor can still be stopped.
+func (m *Mailbox) Close() {
+	m.closed = true
+	m.Endpoint.Close()
+	if m.timer != nil {
+		m.timer.Stop()
+	}
+}
+
+// Lost implements link.Handler.
+func (m *Mailbox) Lost(peer *link.Peer) { m.host.Lost(peer) }
+
+// Broken implements link.Handler.
+func (m *Mailbox) Broken(cause error) { m.host.Broken(cause) }

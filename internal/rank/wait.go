@@ -1,0 +1,234 @@
+package rank
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/sys"
+)
+
+const (
+	// A round of polls lasts at least this long, which bounds a spin where the clock is a fake one.
+	shortestRound = 100 * time.Nanosecond
+	// A round that gave the CPU away counts as this long, since the rest was another process's time.
+	yieldedRound = time.Microsecond
+	// After this long a waiter suspects that what it awaits needs its CPU.
+	patience = 5 * time.Microsecond
+)
+
+// Signal is something that goroutines can wait for. The zero value is not raised.
+type Signal struct {
+	Raised   bool
+	sleepers *sleeper
+}
+
+// Condition is something to wait for that has no Signal.
+type Condition interface {
+	Met() bool
+	// Sleep makes sure that the mailbox has work, or a Signal is raised, once the condition is met.
+	Sleep()
+}
+
+type sleeper struct {
+	wake chan struct{}
+	next *sleeper
+}
+
+// Raise ends the waits for s.
+func (m *Mailbox) Raise(s *Signal) {
+	s.Raised = true
+	for asleep := s.sleepers; asleep != nil; asleep = asleep.next {
+		ring(asleep.wake)
+	}
+	m.Nudge()
+}
+
+// Nudge has the waiters look at their conditions again.
+func (m *Mailbox) Nudge() {
+	if len(m.watching) > 0 {
+		m.wakeWatchers()
+	}
+	if m.scheduler != nil {
+		m.scheduler.Ready()
+	}
+}
+
+func (m *Mailbox) wakeWatchers() {
+	for _, asleep := range m.watching {
+		ring(asleep.wake)
+	}
+}
+
+func over(s *Signal, condition Condition) bool {
+	return s.Raised || condition != nil && condition.Met()
+}
+
+// Await runs the mailbox until s is raised or the condition, if any, is met.
+// If ctx ends first, it returns ctx's error. Others may enter meanwhile.
+func (m *Mailbox) Await(ctx context.Context, s *Signal, condition Condition) error {
+	if m.scheduler != nil {
+		return m.awaitSimulated(ctx, s, condition)
+	}
+	var err error
+	for !over(s, condition) {
+		if !m.spinning && m.spin(ctx, s, condition) {
+			break
+		}
+		if err = ctx.Err(); err != nil {
+			break
+		}
+		m.park(ctx, s, condition)
+	}
+	if !m.spinning && (!m.timing || m.sleepers > 0 || m.state.Load() != attended) {
+		m.passOn()
+	}
+	return err
+}
+
+// passOn leaves the mailbox in good hands when a waiter goes.
+func (m *Mailbox) passOn() {
+	switch {
+	case m.closed:
+	case m.sleepers > 0:
+		m.rest(parked)
+	case m.Settings.HandOff == 0:
+		m.rest(unattended)
+	default:
+		m.attend()
+		if !m.timing {
+			m.startTimer()
+		}
+	}
+}
+
+func (m *Mailbox) attend() {
+	if m.state.Load() != attended {
+		m.state.Store(attended)
+		m.Endpoint.Wake()
+	}
+}
+
+// spin polls for a while, and reports whether the wait is over.
+func (m *Mailbox) spin(ctx context.Context, s *Signal, condition Condition) (done bool) {
+	m.attend()
+	m.spinning, m.returned = true, true
+	polling, budget := m.Endpoint.Polling(), m.Settings.Spin
+	outnumbered := m.localRanks > m.threads
+	polls := 1
+	switch {
+	case polling == link.PollNever:
+		budget = 0
+	case outnumbered || budget == 0 || polling == link.PollCrowded:
+	case polling == link.PollSockets:
+		polls = 8
+	default:
+		polls = 256
+	}
+	var first, last, spent time.Duration
+	for rounds := 0; ; rounds++ {
+		worked := false
+		for range polls {
+			worked = m.Poll() || worked
+			if done = over(s, condition); done {
+				break
+			}
+		}
+		if done || ctx.Err() != nil {
+			break
+		}
+		now := time.Since(m.began)
+		switch {
+		case rounds == 0:
+			first = now
+		case worked:
+			spent = 0
+		case polling == link.PollCrowded && !outnumbered:
+			spent += yieldedRound
+		default:
+			spent += max(now-last, shortestRound)
+		}
+		if last = now; !worked && spent >= budget {
+			break
+		}
+		if !m.makeWay() && !worked {
+			m.yield(polling, outnumbered, spent)
+		}
+	}
+	m.spinning = false
+	m.Waited += last - first
+	return done
+}
+
+func (m *Mailbox) yield(polling link.Polling, outnumbered bool, spent time.Duration) {
+	// With a processor idle, Gosched wakes a thread, which takes a CPU from another rank.
+	if outnumbered || m.localRanks == m.threads && spent >= patience {
+		runtime.Gosched()
+	}
+	if polling == link.PollCrowded || spent >= patience && !outnumbered {
+		sys.Yield()
+	}
+}
+
+// park sleeps until there may be something to do.
+func (m *Mailbox) park(ctx context.Context, s *Signal, condition Condition) {
+	if condition != nil {
+		if condition.Sleep(); condition.Met() {
+			return
+		}
+	}
+	m.host.Resting()
+	if !m.spinning {
+		if m.state.Store(parked); !m.Endpoint.Sleep() {
+			return
+		}
+	}
+	asleep := m.spare
+	if asleep == nil {
+		asleep = &sleeper{wake: make(chan struct{}, 1)}
+	}
+	m.spare, asleep.next, s.sleepers = asleep.next, s.sleepers, asleep
+	if condition != nil {
+		m.watching = append(m.watching, asleep)
+	}
+	m.sleepers++
+	m.Parks++
+	since := time.Since(m.began)
+	m.mu.Unlock()
+	select {
+	case <-asleep.wake:
+	case <-m.bell:
+	case <-ctx.Done():
+	}
+	m.Enter()
+	m.Waited += time.Since(m.began) - since
+	m.sleepers--
+	if condition != nil {
+		m.watching = slices.DeleteFunc(m.watching, func(other *sleeper) bool { return other == asleep })
+	}
+	at := &s.sleepers
+	for *at != asleep {
+		at = &(*at).next
+	}
+	*at, asleep.next, m.spare = asleep.next, m.spare, asleep
+	select {
+	case <-asleep.wake:
+	default:
+	}
+}
+
+func (m *Mailbox) awaitSimulated(ctx context.Context, s *Signal, condition Condition) error {
+	for !over(s, condition) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if !m.Poll() && m.Endpoint.Sleep() {
+			m.mu.Unlock()
+			m.scheduler.Suspend()
+			m.Enter()
+		}
+	}
+	return nil
+}
