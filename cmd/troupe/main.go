@@ -20,7 +20,9 @@ import (
 func subcommands() []*cobra.Command {
 	return []*cobra.Command{
 		newRunCommand(),
+		newBenchCommand(),
 		newSimCommand(),
+		newTuneCommand(),
 		newPluginsCommand(),
 		newEventsCommand(),
 	}

@@ -110,9 +110,21 @@ func (t *Table) Check(ranks, hosts int) error {
 	if t == nil || t.suits(ranks, hosts) {
 		return nil
 	}
-	return fmt.Errorf("%w: the tuning file was made for ranks=%d hosts=%d, but this job has ranks=%d hosts=%d; "+
+	return &ShapeError{Ranks: ranks, Hosts: hosts, table: t}
+}
+
+// ShapeError is the job that Check refused.
+type ShapeError struct {
+	Ranks, Hosts int
+	table        *Table
+}
+
+func (e *ShapeError) Unwrap() error { return faults.ErrArgument }
+
+func (e *ShapeError) Error() string {
+	return fmt.Sprintf("%v: the tuning file was made for ranks=%d hosts=%d, but this job has ranks=%d hosts=%d; "+
 		"each must differ by less than a factor of two, so run troupe tune on a job like this one",
-		faults.ErrArgument, t.ranks, t.hosts, ranks, hosts)
+		faults.ErrArgument, e.table.ranks, e.table.hosts, e.Ranks, e.Hosts)
 }
 
 // Choose returns the algorithm for a call, which may be the direct one or one

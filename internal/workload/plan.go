@@ -18,7 +18,7 @@ const Auto, All = "auto", "all"
 const maxBytes = 1 << 40
 
 // DefaultSizes apply where a Plan has none.
-func DefaultSizes() []int { return []int{8, 128, 1 << 10, 8 << 10, 64 << 10, 1 << 20, 4 << 20} }
+func DefaultSizes() []int { return []int{8, 256, 4 << 10, 64 << 10, 1 << 20, 4 << 20} }
 
 // Case is one thing to time.
 type Case struct {
