@@ -130,7 +130,7 @@ func (c *Comm) noticed(notice link.Notice) {
 // foresee notes a collective that this rank has yet to call, and the error that awaits it, if any.
 func (c *Comm) foresee(id callID, cause error) {
 	known, seen := c.known[id]
-	if known.err != nil || seen && cause == nil {
+	if c.closed || known.err != nil || seen && cause == nil {
 		return
 	}
 	if c.known == nil {

@@ -167,8 +167,10 @@ func (k *call) prepare(d *Collective, form wire.Form) *collective {
 	case err == nil:
 		err = x.choose(form)
 	}
-	if err == nil && len(c.known) > 0 {
-		err = c.claim(id)
+	if len(c.known) > 0 {
+		if foreseen := c.claim(id); err == nil {
+			err = foreseen
+		}
 	}
 	if err != nil {
 		x.fail(err)
@@ -260,6 +262,9 @@ func (x *collective) finish() {
 		c.running = nil // a map never shrinks
 	}
 	err := x.err
+	if err != nil && x.Keyed && c.unusable == nil {
+		c.foresee(x.id, fmt.Errorf("%w: a collective with this key has already failed: %s", faults.ErrAborted, summary(err)))
+	}
 	if len(r.spareCollectives) < maxSpareCollectives {
 		x.Src, x.Dst, x.Blocks, x.direct.Src, x.direct.Dst = nil, nil, nil, nil, nil
 		x.call, x.comm, x.err, x.onBoard, x.blocks = nil, nil, nil, false, nil

@@ -15,6 +15,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/link"
 	"github.com/troupe/troupe/internal/rank"
 	"github.com/troupe/troupe/internal/vars"
@@ -40,6 +41,8 @@ type Config struct {
 	Spawn  func(index int) rank.Spawner
 	// Received takes what other actors send to a rank. The rank's mailbox is held: see Comm.SendHeld.
 	Received func(world *Comm, ctx actor.Context)
+	// Raised takes every event of the world's bus, from the first.
+	Raised func(faults.Event)
 
 	Simulation *Simulation
 }

@@ -53,8 +53,9 @@ func (c *Comm) Drive(ctx context.Context, body Body, done func(error)) {
 		default:
 			failure = fmt.Errorf("%w: panic: %v\n%s", faults.ErrProcFailed, reason, debug.Stack())
 		}
+		early := held(c, func() bool { return r.ending != nil })
 		r.end(ctx, failure)
-		if r.cause != nil && !errors.Is(failure, r.cause) {
+		if (early || failure == nil) && r.cause != nil && !errors.Is(failure, r.cause) {
 			failure = r.cause // it had failed before the body returned
 		}
 		done(r.runError(failure))

@@ -118,6 +118,11 @@ func (w *World) open(ctx context.Context, n int) (members []*link.Member, err er
 		}))
 	}
 	w.bus = faults.NewBus(w.job.ID)
+	if w.config.Raised != nil {
+		if _, err := w.bus.Subscribe("", w.config.Raised); err != nil {
+			return nil, err
+		}
+	}
 	for _, name := range w.settings.Publishers {
 		publisher, err := ftb.Load(ctx, name, w.bus, w.pluginOptions("publisher"))
 		if err != nil {

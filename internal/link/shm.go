@@ -64,7 +64,7 @@ func (n *Node) listenForMemory() string {
 	name := "@troupe-" + rand.Text()
 	listener, err := net.Listen("unix", name)
 	if err != nil {
-		n.shortage(err)
+		_ = n.shortage(err)
 		return ""
 	}
 	n.shm.server = auth.Guard{Key: n.key}.Serve(listener, n.serveDeal)
