@@ -1,0 +1,73 @@
+package actor
+
+import (
+	"context"
+	"fmt"
+
+	protoactor "github.com/asynkron/protoactor-go/actor"
+
+	"github.com/troupe/troupe/comm"
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/codec"
+	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/message"
+)
+
+// Outcome is the message that tells an actor how a call has ended. The outcomes
+// of calls that are in progress together come in any order.
+type Outcome[T any] struct {
+	Value  T
+	Status comm.Status
+	Err    error
+}
+
+// Pipe sends the calling actor an Outcome[T] when a request has ended. The value
+// comes back in it, to say which call that was: pass the buffer, or a type made
+// for the purpose. Pipe doesn't wait.
+func Pipe[T any](self protoactor.Context, request *comm.Request, value T) {
+	later(self, func() Outcome[T] {
+		<-request.Done()
+		status, err := request.Wait()
+		return Outcome[T]{Value: value, Status: status, Err: err}
+	})
+}
+
+// RecvValue starts a comm.RecvValue, which takes its place among the receives
+// now, and sends the calling actor an Outcome[T]. It doesn't wait.
+func RecvValue[T any](ctx context.Context, self protoactor.Context, c *comm.Comm, from, tag int) {
+	engine := (*core.Comm)(c)
+	m := &core.Message{Element: core.Value, Mode: message.Allocate, Invalid: codec.Check[T]()}
+	engine.Begin(&m.Note, "RecvValue", from, tag)
+	finish := engine.PostReceive(ctx, m)
+	later(self, func() (outcome Outcome[T]) {
+		err := finish()
+		if err == nil {
+			outcome.Value, err = codec.Unmarshal[T](m.Data)
+		}
+		outcome.Status, outcome.Err = comm.Status(m.Status()), engine.End(&m.Note, err)
+		return outcome
+	})
+}
+
+// Go makes a call that has no nonblocking form, such as Shrink or
+// coll.AllreduceValue, on another goroutine, and sends the calling actor an
+// Outcome[T]. A collective takes its turn only there, so give it a coll.Key or
+// await its outcome before starting another. A panic becomes the outcome's error.
+func Go[T any](self protoactor.Context, call func() (T, error)) {
+	later(self, func() (outcome Outcome[T]) {
+		defer func() {
+			if reason := recover(); reason != nil {
+				cause := fmt.Errorf("%w: panic: %v", faults.ErrAborted, reason)
+				outcome.Err = &faults.Error{Op: "Go", Rank: faults.None, Peer: faults.None, Tag: faults.None, Err: cause}
+			}
+		}()
+		outcome.Value, outcome.Err = call()
+		return outcome
+	})
+}
+
+// later sends through the Root, since an actor's context is good only within its Receive.
+func later[T any](self protoactor.Context, await func() Outcome[T]) {
+	root, pid := self.ActorSystem().Root, self.Self()
+	go func() { root.Send(pid, await()) }()
+}
