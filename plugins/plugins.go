@@ -42,14 +42,15 @@ type Setting struct {
 	Description string
 }
 
-// Info describes an executable that [List] found.
+// Info describes an executable that [List] found, or a plugin that is loaded.
 type Info struct {
 	Kind     string // "netmod" or "publisher"
 	Name     string // what loads it
 	Version  string
 	Path     string
 	Settings []Setting
-	Err      error // why it can't be loaded, or nil
+	Values   map[string]string // of the settings, for a plugin that is loaded
+	Err      error             // why it can't be loaded, or nil
 }
 
 // List starts each plugin that could be loaded by name, asks it to describe

@@ -3,6 +3,9 @@ package board
 import (
 	"sync/atomic"
 
+	"golang.org/x/sys/cpu"
+
+	"github.com/troupe/troupe/internal/sys"
 	"github.com/troupe/troupe/internal/wire"
 )
 
@@ -16,6 +19,7 @@ type Waiter interface {
 
 // Seat is one rank's use of a board, for one collective at a time.
 type Seat struct {
+	_ cpu.CacheLinePad
 	*Board
 	// Spins is how often a word is read before the Waiter is asked.
 	Spins int
@@ -45,11 +49,18 @@ type Seat struct {
 	pinned  []int
 	tile    []byte
 	scratch []byte
+	_       cpu.CacheLinePad
 }
 
 // Seat returns a rank's seat.
 func (b *Board) Seat(rank int, waiter Waiter) *Seat {
-	return &Seat{Board: b, rank: rank, own: &b.desks[rank], waiter: waiter, views: make([][]byte, len(b.desks))}
+	return &Seat{Board: b, rank: rank, own: &b.desks[rank], waiter: waiter, views: ownLines[[]byte](len(b.desks)), pinned: ownLines[int](len(b.desks))[:0]}
+}
+
+// ownLines returns a slice that shares no cache line with another rank's.
+func ownLines[T int | []byte](n int) []T {
+	const margin = lineBytes / 8
+	return make([]T, margin+n+margin)[margin:][:n]
 }
 
 // Met reports whether what the seat waits for has happened.
@@ -65,10 +76,14 @@ func (s *Seat) Sleep() {
 }
 
 func (s *Seat) await(peer int, word *atomic.Uint64, wanted mark) error {
-	for spins := s.Spins; spins >= 0; spins-- {
+	for spins := 0; ; spins++ {
 		if !before(word.Load(), wanted) {
 			return nil
 		}
+		if spins == s.Spins {
+			break
+		}
+		sys.Pause()
 	}
 	s.word, s.wanted, s.peer = word, wanted, peer
 	err := s.waiter.Await(peer)

@@ -5,6 +5,8 @@ import (
 	"iter"
 	"time"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/troupe/troupe/internal/message"
 	"github.com/troupe/troupe/internal/rank"
 )
@@ -13,13 +15,14 @@ const maxSpareCalls = 64
 
 // call is a transfer, a collective or an agreement in progress.
 type call struct {
+	_      cpu.CacheLinePad
 	note   Note
 	comm   *Comm
 	ctx    context.Context
 	signal rank.Signal
 	err    error
 
-	op         *message.Op
+	op         *message.Op // transfer, if the call is one
 	collective *collective // neither this nor op for an agreement
 
 	request *Request // nil if it blocks
@@ -30,6 +33,8 @@ type call struct {
 	watch          *watch // nil until the rank first rests while it is pending
 	watching       watch  // its memory
 	previous, next *call
+	transfer       message.Op
+	_              cpu.CacheLinePad
 }
 
 // watch is what a call needs once it has lasted a while.
@@ -42,13 +47,15 @@ type watch struct {
 
 func (c *Comm) newCall(ctx context.Context, note *Note) *call {
 	r := c.self
-	var k *call
-	if last := len(r.spareCalls) - 1; last >= 0 {
-		k, r.spareCalls = r.spareCalls[last], r.spareCalls[:last]
+	k := r.spareCall
+	if k != nil {
+		r.spareCall, k.next = k.next, nil
+		r.spareCalls--
 	} else {
 		k = new(call)
 	}
-	k.note, k.comm, k.ctx = *note, c, ctx
+	k.note = *note
+	k.comm, k.ctx = c, ctx
 	if k.previous = r.newest; k.previous != nil {
 		k.previous.next = k
 	} else {
@@ -86,12 +93,13 @@ func (k *call) finish(err error) {
 func (k *call) recycle() {
 	r := k.comm.self
 	if k.op != nil {
-		r.Engine.Release(k.op)
+		k.op.Reset()
 	}
-	if len(r.spareCalls) < maxSpareCalls {
+	if r.spareCalls < maxSpareCalls {
 		k.comm, k.ctx, k.signal.Raised, k.err = nil, nil, false, nil
 		k.op, k.collective, k.request, k.done = nil, nil, nil, nil
-		r.spareCalls = append(r.spareCalls, k)
+		k.next, r.spareCall = r.spareCall, k
+		r.spareCalls++
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/board"
 	"github.com/troupe/troupe/internal/kernel"
@@ -72,6 +74,7 @@ type pastCall struct {
 
 // collective is one in progress.
 type collective struct {
+	_ cpu.CacheLinePad
 	Collective
 	call      *call
 	comm      *Comm
@@ -82,6 +85,8 @@ type collective struct {
 	onBoard   bool
 	awaited   int // the rank that it waits for on the board
 	executor
+	nextSpare *collective
+	_         cpu.CacheLinePad
 }
 
 func (c *Comm) find(id callID) *collective {
@@ -146,7 +151,8 @@ func (k *call) prepare(d *Collective, form wire.Form) *collective {
 		return nil
 	}
 	x := c.self.newCollective()
-	x.Collective, x.call, x.comm, x.id, k.collective = *d, k, c, id, x
+	x.Collective = *d
+	x.call, x.comm, x.id, k.collective = k, c, id, x
 	exclusive := !d.Keyed && form&wire.Nonblocking == 0
 	err := c.admits(k.ctx)
 	if exclusive && c.blocking == nil {
@@ -182,12 +188,12 @@ func (k *call) prepare(d *Collective, form wire.Form) *collective {
 }
 
 func (r *Rank) newCollective() *collective {
-	last := len(r.spareCollectives) - 1
-	if last < 0 {
+	x := r.spareCollective
+	if x == nil {
 		return new(collective)
 	}
-	x := r.spareCollectives[last]
-	r.spareCollectives = r.spareCollectives[:last]
+	r.spareCollective = x.nextSpare
+	r.spareCollectives--
 	return x
 }
 
@@ -217,10 +223,13 @@ func (x *collective) choose(form wire.Form) (err error) {
 		Count: int64(shape.Count), Root: int32(x.Root), Element: x.Element.Code,
 		Kind: x.Kind, Algorithm: algorithm.ID, Form: form, Purpose: x.purpose,
 	}
-	x.signature.Operator.Set(x.Operator)
+	if x.Operator != "" {
+		x.signature.Operator.Set(x.Operator)
+	}
 	if !x.Keyed {
 		past := &c.history[x.id.tag&7]
-		past.sequence, past.signature = x.id.tag, x.signature
+		past.sequence = x.id.tag
+		past.signature = x.signature
 	}
 	if x.purpose == wire.ForUser {
 		c.userCalls++
@@ -265,13 +274,14 @@ func (x *collective) finish() {
 	if err != nil && x.Keyed && c.unusable == nil {
 		c.foresee(x.id, fmt.Errorf("%w: a collective with this key has already failed: %s", faults.ErrAborted, summary(err)))
 	}
-	if len(r.spareCollectives) < maxSpareCollectives {
+	if r.spareCollectives < maxSpareCollectives {
 		x.Src, x.Dst, x.Blocks, x.direct.Src, x.direct.Dst = nil, nil, nil, nil, nil
 		x.call, x.comm, x.err, x.onBoard, x.blocks = nil, nil, nil, false, nil
 		if len(x.scratch) > keptScratchBytes {
 			x.scratch = nil
 		}
-		r.spareCollectives = append(r.spareCollectives, x)
+		x.nextSpare, r.spareCollective = r.spareCollective, x
+		r.spareCollectives++
 	}
 	k.finish(err)
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/board"
 	"github.com/troupe/troupe/internal/link"
@@ -23,6 +25,7 @@ type span struct{ first, count int }
 
 // Comm is one rank's handle on a communicator.
 type Comm struct {
+	_       cpu.CacheLinePad
 	self    *Rank
 	context message.Context
 	family  *family
@@ -49,6 +52,7 @@ type Comm struct {
 	name    string
 	info    map[string]string
 	handler func(*Comm, error)
+	_       cpu.CacheLinePad
 }
 
 // newComm opens a context whose members are yet to be known. It inherits from the parent, if any.

@@ -4,7 +4,8 @@
 // A [World] is a job's presence in one process, with a [Rank] for each of its
 // ranks. A [Comm] is one rank's handle on a communicator. All of a rank's state
 // is guarded by its mailbox: exported methods take it, and the others expect
-// it to be held unless they say otherwise.
+// it to be held unless they say otherwise. What a rank writes on every call is
+// padded, since the heap may put it beside another rank's.
 package core
 
 import (

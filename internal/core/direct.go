@@ -15,7 +15,7 @@ import (
 )
 
 // boardSpins is how often a rank with a CPU of its own reads a word of the board before it polls its mailbox too.
-const boardSpins = 512
+const boardSpins = 64
 
 // findSeat gives the members a board if they all can have one. It is collective,
 // and takes the mailbox. Without a board, direct algorithms run over messages.

@@ -9,12 +9,15 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/troupe/troupe/internal/link"
 	"github.com/troupe/troupe/internal/rank"
 )
 
 // Rank is one member of a world, in this process.
 type Rank struct {
+	_ cpu.CacheLinePad
 	rank.Mailbox
 
 	world    *World
@@ -30,14 +33,17 @@ type Rank struct {
 	ended  chan struct{}
 
 	oldest, newest   *call
-	spareCalls       []*call
-	spareCollectives []*collective
+	spareCall        *call
+	spareCalls       int
+	spareCollective  *collective
+	spareCollectives int
 	requests         []Request // yet to be handed out
 
 	patrolTimer *time.Timer
 	patrolAt    time.Time // zero unless the timer is set
 
 	callsByAlgorithm [128]uint64
+	_                cpu.CacheLinePad
 }
 
 func newRank(w *World, member *link.Member) *Rank {

@@ -50,14 +50,10 @@ func (k *call) finishRequest() {
 	if k.done != nil {
 		close(k.done)
 	}
-	if k.op != nil {
-		c.self.Engine.Release(k.op)
-		k.op = nil
-	}
-	if k.err == nil {
-		if k.request.call = nil; k.waiters == 0 {
-			k.recycle()
-		}
+	if k.err != nil {
+		k.transfer.Data = nil // the request keeps the call
+	} else if k.request.call = nil; k.waiters == 0 {
+		k.recycle()
 	}
 }
 
@@ -66,9 +62,6 @@ func (q *Request) finished() bool { return q.call == nil || q.call.signal.Raised
 // await waits with the mailbox held, and returns the call if it has failed.
 func (q *Request) await() (failed *call) {
 	k := q.call
-	if k == nil {
-		return nil
-	}
 	k.waiters++
 	k.await()
 	if k.waiters--; k.err != nil {
@@ -106,7 +99,8 @@ func (q *Request) Wait() (Status, error) {
 func WaitAll[R any](requests []R, convert func(R) *Request) error {
 	var holding *Rank
 	var failed []*call
-	for _, request := range requests {
+	// The last is the likeliest to end last, and one wait then serves for all.
+	for _, request := range slices.Backward(requests) {
 		q := convert(request)
 		if q == nil {
 			continue
@@ -123,6 +117,9 @@ func WaitAll[R any](requests []R, convert func(R) *Request) error {
 			holding.Enter()
 			holding.Endpoint.Flush()
 		}
+		if q.call == nil {
+			continue
+		}
 		if k := q.await(); k != nil {
 			failed = append(failed, k)
 		}
@@ -134,8 +131,11 @@ func WaitAll[R any](requests []R, convert func(R) *Request) error {
 }
 
 func joinFailures(failed []*call) error {
+	if len(failed) == 0 {
+		return nil
+	}
 	var errs []error
-	for _, k := range failed {
+	for _, k := range slices.Backward(failed) {
 		if k.comm == nil {
 			errs = append(errs, k.err)
 		} else {

@@ -107,7 +107,7 @@ func (c *Comm) sendEager(m *Message) bool {
 }
 
 func (k *call) newOp(m *Message) *message.Op {
-	k.op = k.comm.self.Engine.NewOp()
+	k.op = &k.transfer
 	k.op.Owner, k.op.Ctx = k, k.ctx
 	k.comm.describe(&k.op.Transfer, m)
 	return k.op

@@ -113,9 +113,7 @@ func (w *World) open(ctx context.Context, n int) (members []*link.Member, err er
 		return nil, err
 	}
 	if w.system = w.config.System; w.system == nil {
-		w.system = actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
-			return slog.New(slog.DiscardHandler) // it would log the payloads of dead letters
-		}))
+		w.system = newPrivateSystem()
 	}
 	w.bus = faults.NewBus(w.job.ID)
 	if w.config.Raised != nil {
@@ -131,6 +129,16 @@ func (w *World) open(ctx context.Context, n int) (members []*link.Member, err er
 		w.publishers = append(w.publishers, publisher)
 	}
 	return w.openNode(ctx, n)
+}
+
+func newPrivateSystem() *actor.ActorSystem {
+	system := actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
+		return slog.New(slog.DiscardHandler) // it would log the payloads of dead letters
+	}))
+	// Its registry is 32,768 empty maps, which the host's collector would scan on every cycle. One bucket will do.
+	registry := system.ProcessRegistry.LocalPIDs
+	registry.LocalPIDs = append(registry.LocalPIDs[:0:0], registry.GetBucket("eventstream"))
+	return system
 }
 
 func (w *World) openNode(ctx context.Context, n int) (members []*link.Member, err error) {

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/troupe/troupe/internal/vars"
 	"github.com/troupe/troupe/internal/wire"
 )
@@ -47,10 +49,14 @@ type post struct {
 }
 
 // Traffic counts the messages that a rank has sent over one netmod.
-type Traffic struct{ Messages, Bytes uint64 }
+type Traffic struct {
+	Messages, Bytes uint64
+	_               [48]byte // a cache line to itself
+}
 
 // Endpoint is one rank's end of all its links.
 type Endpoint struct {
+	_    cpu.CacheLinePad
 	Self *Member
 	// Corked lets streams hold small frames back until the next Poll or Sleep.
 	Corked  bool
@@ -79,12 +85,13 @@ type Endpoint struct {
 	tickPending atomic.Bool
 	hasStreams  atomic.Bool
 
-	_       [64]byte // what follows is written by other cores
+	_       cpu.CacheLinePad // what follows is written by other cores
 	hasPost atomic.Bool
 	mu      sync.Mutex
 	posts   []post
 	bell    *os.File
 	closed  bool
+	_       cpu.CacheLinePad
 }
 
 func newEndpoint(n *Node, self *Member) *Endpoint {
@@ -154,7 +161,11 @@ func (e *Endpoint) RunPosts() {
 	}
 	clear(posts)
 	e.taken = posts
-	// The sources that were included longest ago make way.
+	e.evict()
+}
+
+// evict has the sources that were included longest ago make way, while they are idle.
+func (e *Endpoint) evict() {
 	for len(e.polled) > maxPolled && e.polled[0].sleep() {
 		e.polled[0].state().polled = false
 		e.polled = slices.Delete(e.polled, 0, 1)
@@ -191,6 +202,9 @@ func (e *Endpoint) Poll() bool {
 		if s.poll() {
 			worked = true
 		}
+	}
+	if !worked && len(e.polled) > maxPolled {
+		e.evict()
 	}
 	return worked
 }

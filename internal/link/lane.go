@@ -4,6 +4,8 @@ import (
 	"math/bits"
 	"sync/atomic"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/troupe/troupe/internal/ring"
 	"github.com/troupe/troupe/internal/wire"
 )
@@ -14,19 +16,21 @@ var firstStretch = ring.Shape{Cells: 8, ArenaBytes: 256}
 // lane is the path between two ranks of one process. It never fills: the sender
 // moves on to a larger ring instead, and credit bounds how large that gets.
 type lane struct {
+	_ cpu.CacheLinePad
 	// The sender's.
 	writer ring.Writer
 	tail   *stretch
 	to     *Endpoint
 	from   *Member
 
-	_ [64]byte
+	_ cpu.CacheLinePad
 
 	// The receiver's.
 	sourceState
 	reader ring.Reader
 	head   *stretch
 	peer   *Peer
+	_      cpu.CacheLinePad
 }
 
 // stretch is one ring of a lane.

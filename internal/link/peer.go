@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/lifecycle"
 	"github.com/troupe/troupe/internal/message"
@@ -25,6 +27,7 @@ type path interface {
 // with a Switch and counts a new epoch, and the receiver holds back any frame
 // of a later epoch until the Switch has come.
 type Peer struct {
+	_ cpu.CacheLinePad
 	message.Peer
 	Member *Member
 
@@ -44,6 +47,7 @@ type Peer struct {
 	ringIn  *ringIn
 	stream  *stream
 	sources []source
+	_       cpu.CacheLinePad
 }
 
 // Peer returns the link with a member. It is opened when it is first used.

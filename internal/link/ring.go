@@ -15,7 +15,7 @@ const (
 	ringCells = 256
 	// ringPiece is how much of a large message goes in one frame: the receiver
 	// copies one piece out while the sender copies the next one in.
-	ringPiece = 16 << 10
+	ringPiece = 32 << 10
 )
 
 func ringShape(arenaBytes int) ring.Shape {
@@ -214,6 +214,11 @@ func (r *ringIn) close() { r.end.close() }
 // Pullable implements message.Link.
 func (p *Peer) Pullable(bytes int) int {
 	if p.ringIn == nil || p.ringIn.pid == 0 || bytes < p.endpoint.settings.ShmPullMin || p.endpoint.kindFor(p.Member) != sharedRing {
+		return 0
+	}
+	// A sender that polls fills the ring while this side empties it, which beats the kernel's one copy.
+	polls := p.ring != nil && p.ring.end.memory != nil && !p.ring.writer.ReaderAsleep() && !p.endpoint.node.crowded.Load()
+	if polls && p.endpoint.settings.ShmPull == "auto" {
 		return 0
 	}
 	return bytes

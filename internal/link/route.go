@@ -14,6 +14,7 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/auth"
 	"github.com/troupe/troupe/internal/sys"
+	"github.com/troupe/troupe/plugins"
 	"github.com/troupe/troupe/plugins/netmod"
 	"github.com/troupe/troupe/plugins/netmod/tcp"
 )
@@ -318,6 +319,24 @@ func (e *Endpoint) routesInUse() []*Route {
 		}
 	}
 	return routes
+}
+
+// Plugins describes the netmods in use that are not built in.
+func (e *Endpoint) Plugins() (infos []plugins.Info) {
+	for _, route := range e.routesInUse() {
+		switch t := route.transport; {
+		case t == nil:
+		case t.plugin != nil:
+			infos = append(infos, t.plugin.Info())
+		default:
+			info := plugins.Info{Kind: "netmod", Name: t.name, Version: t.netmod.Version, Values: t.config.Settings}
+			for _, setting := range t.netmod.Settings {
+				info.Settings = append(info.Settings, plugins.Setting(setting))
+			}
+			infos = append(infos, info)
+		}
+	}
+	return infos
 }
 
 func (e *Endpoint) mayUse(t *transport) bool {

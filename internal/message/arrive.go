@@ -76,9 +76,9 @@ func (e *Engine) arrived(from *Peer, f *wire.Frame) error {
 
 // queue keeps a copy of a message for a later receive.
 func (e *Engine) queue(c *Context, channel wire.Channel, message *arrival) {
-	var kept *arrival
-	if last := len(e.freeArrivals) - 1; last >= 0 {
-		kept, e.freeArrivals = e.freeArrivals[last], e.freeArrivals[:last]
+	kept := e.freeArrival
+	if kept != nil {
+		e.freeArrival = kept.nextFree
 		e.freeDataBytes -= cap(kept.data) + envelopeCost
 	} else {
 		kept = new(arrival)
@@ -114,7 +114,7 @@ func (e *Engine) unqueue(message *arrival) {
 func (e *Engine) recycle(message *arrival) {
 	if kept := e.freeDataBytes + cap(message.data) + envelopeCost; kept <= freeArrivalBytes {
 		message.context, message.from, message.loan = nil, nil, nil
-		e.freeArrivals, e.freeDataBytes = append(e.freeArrivals, message), kept
+		message.nextFree, e.freeArrival, e.freeDataBytes = e.freeArrival, message, kept
 	}
 }
 

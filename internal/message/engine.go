@@ -35,7 +35,7 @@ type Engine struct {
 
 	free          *Op
 	freeCount     int
-	freeArrivals  []*arrival
+	freeArrival   *arrival
 	freeDataBytes int
 
 	// What is passed to a Link escapes, so it is built here and not on the stack.
@@ -184,15 +184,20 @@ func (e *Engine) NewOp() *Op {
 	return op
 }
 
-// Release takes back an operation that is done, and reported if it has an owner.
+// Release takes back an operation that may be Reset.
 func (e *Engine) Release(op *Op) {
 	if e.freeCount == freeOps {
 		return
 	}
-	op.Transfer = Transfer{}
-	op.Ctx, op.Owner, op.Done, op.Err, op.peer, op.withdrawn = nil, nil, false, nil, nil, nil
+	op.Reset()
 	op.next, e.free = e.free, op
 	e.freeCount++
+}
+
+// Reset makes an operation blank that is done, and reported if it has an owner.
+func (op *Op) Reset() {
+	op.Transfer = Transfer{}
+	op.Ctx, op.Owner, op.Done, op.Err, op.peer, op.withdrawn = nil, nil, false, nil, nil, nil
 }
 
 func (e *Engine) enlist(op *Op, stage stage) {

@@ -16,6 +16,8 @@ package message
 import (
 	"context"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/match"
 	"github.com/troupe/troupe/internal/wire"
@@ -124,6 +126,7 @@ type Owner interface{ Completed(op *Op) }
 
 // Op is a send or receive in progress. After a receive, Tag and Data are the message's.
 type Op struct {
+	_ cpu.CacheLinePad
 	Transfer
 	// Ctx, once it has ended, keeps a receive from matching. Waiting on it is the caller's job.
 	Ctx   context.Context
@@ -143,6 +146,7 @@ type Op struct {
 	entry          match.Entry[*Op]
 	loan           wire.Loan
 	previous, next *Op // among the pending, and then among the completed or the free
+	_              cpu.CacheLinePad
 }
 
 type stage uint8
@@ -162,6 +166,7 @@ func (op *Op) Unmatched() bool { return op.stage == posted }
 
 // arrival is a message that no receive has matched yet.
 type arrival struct {
+	_         cpu.CacheLinePad
 	entry     match.Entry[*arrival]
 	context   *Context
 	from      *Peer
@@ -172,6 +177,8 @@ type arrival struct {
 	terms     wire.Terms
 	loan      *wire.Loan
 	isOffer   bool
+	nextFree  *arrival
+	_         cpu.CacheLinePad
 }
 
 func (a *arrival) bytes() int {

@@ -26,6 +26,10 @@ type letter struct {
 	message any
 }
 
+// spacer is as large as Proto.Actor's context, which is written for every
+// message. One after each keeps two ranks' contexts out of one cache line.
+type spacer [12]*byte
+
 // actorState is the side of the mailbox that Proto.Actor sees.
 type actorState struct {
 	PID *actor.PID
@@ -38,6 +42,7 @@ type actorState struct {
 	dismissed  bool
 	held       []letter // the user messages that came while it was suspended
 	stopped    chan struct{}
+	spacer     *spacer
 
 	lettersMu sync.Mutex
 	letters   []letter
@@ -52,7 +57,7 @@ func (m *Mailbox) Spawn(system *actor.ActorSystem, spawn Spawner) error {
 	}
 	m.Enter()
 	defer m.Leave()
-	m.PID = pid
+	m.PID, m.spacer = pid, new(spacer)
 	return nil
 }
 

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
+	"golang.org/x/sys/cpu"
 
 	"github.com/troupe/troupe/internal/link"
 	"github.com/troupe/troupe/internal/message"
@@ -84,7 +85,7 @@ type Mailbox struct {
 
 	actorState
 
-	_         [64]byte // what follows is used by other cores
+	_         cpu.CacheLinePad // what follows is used by other cores
 	state     atomic.Uint32
 	scheduled atomic.Bool
 	bell      chan struct{}

@@ -125,15 +125,18 @@ func (m *Mailbox) spin(ctx context.Context, s *Signal, condition Condition) (don
 	case polling == link.PollSockets:
 		polls = 8
 	default:
-		polls = 256
+		polls = 64
 	}
 	var first, last, spent time.Duration
 	for rounds := 0; ; rounds++ {
 		worked := false
 		for range polls {
-			worked = m.Poll() || worked
+			polled := m.Poll()
 			if done = over(s, condition); done {
 				break
+			}
+			if worked = worked || polled; !polled {
+				sys.Pause()
 			}
 		}
 		if done || ctx.Err() != nil {

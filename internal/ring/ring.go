@@ -129,6 +129,9 @@ func (w *Writer) Push(h *wire.Header, data, trailer []byte) (wake bool) {
 // TakeWake reports, once, that the reader has gone to sleep.
 func (w *Writer) TakeWake() bool { return takeFlag(&w.control.readerAsleep) }
 
+// ReaderAsleep reports whether the reader has stopped polling.
+func (w *Writer) ReaderAsleep() bool { return w.control.readerAsleep.Load() != 0 }
+
 // Sleep asks to be woken when the reader makes room. Check HasRoom after it.
 func (w *Writer) Sleep() { w.control.writerAsleep.Store(1) }
 

@@ -23,7 +23,7 @@ type Settings struct {
 
 	ShmRing    int
 	ShmLimit   int
-	ShmPull    string // "auto" or "off"
+	ShmPull    string // "auto", "on" or "off"
 	ShmPullMin int
 
 	DirectMaxRanks int

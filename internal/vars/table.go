@@ -88,9 +88,9 @@ var table = []*Var{
 		Name: "shm_pull", Default: "auto", Category: "shared-memory",
 		Scope: ReadOnly, Binding: BindNone, Verbosity: TunerDetail,
 		Description: "Whether a receiver reads a large message straight from the sending process, where the kernel allows " +
-			"it. That saves a copy; off uses only the ring, and so avoids a system call that some sandboxes " +
-			"forbid.",
-		field: enum(func(s *Settings) *string { return &s.ShmPull }, "auto", "off"),
+			"it. That saves a copy, but through the ring two CPUs share the work, so auto reads only from a sender " +
+			"that sleeps or lacks a CPU. off avoids a system call that some sandboxes forbid.",
+		field: enum(func(s *Settings) *string { return &s.ShmPull }, "auto", "on", "off"),
 	},
 	{
 		Name: "shm_pull_min", Default: "32KiB", Category: "shared-memory",

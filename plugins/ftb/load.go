@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/plugins"
+	"github.com/troupe/troupe/plugins/internal/describe"
 	"github.com/troupe/troupe/plugins/internal/loader"
 )
 
@@ -81,6 +82,9 @@ func (p *Plugin) publish(event faults.Event) {
 		p.supervisor.Logger.Warn("event dropped", "event", event.Name, "sequence", event.Sequence, "error", err)
 	}
 }
+
+// Info describes the plugin, with the values of its settings.
+func (p *Plugin) Info() plugins.Info { return describe.Loaded(p.supervisor) }
 
 // Flush waits until each event published so far is delivered or dropped.
 func (p *Plugin) Flush(ctx context.Context) error { return p.subscription.Flush(ctx) }

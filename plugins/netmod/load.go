@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/troupe/troupe/plugins"
+	"github.com/troupe/troupe/plugins/internal/describe"
 	"github.com/troupe/troupe/plugins/internal/handoff"
 	"github.com/troupe/troupe/plugins/internal/loader"
 )
@@ -50,6 +51,9 @@ func (p *Plugin) Netmod() Netmod {
 		HandOver: handoff.PassesDescriptors, Listen: p.listen, Dial: p.dial,
 	}
 }
+
+// Info describes the plugin, with the values of its settings.
+func (p *Plugin) Info() plugins.Info { return describe.Loaded(p.supervisor) }
 
 // Close forwards what has been written to pumped connections, for at most a
 // second, and returns when the process is gone. It may be repeated.

@@ -84,6 +84,9 @@ func load(ctx context.Context, kind Kind, nameOrPath string, options Options, pr
 	return s, nil
 }
 
+// Executable returns the file that the plugin runs from.
+func (s *Supervisor) Executable() Executable { return s.executable }
+
 // givenSettings asks by the declared name, then by the installed one. So a
 // second link to one executable is a second plugin, with settings of its own.
 func (s *Supervisor) givenSettings() []map[string]string {
