@@ -43,6 +43,7 @@ type Rank struct {
 	patrolAt    time.Time // zero unless the timer is set
 
 	callsByAlgorithm [128]uint64
+	watermarks       watermarks
 	_                cpu.CacheLinePad
 }
 
