@@ -1,0 +1,193 @@
+package matrix
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/troupe/troupe/comm"
+	"github.com/troupe/troupe/internal/sched"
+)
+
+type scenario struct {
+	name string
+	body func(*rank, *sampler)
+}
+
+var pointToPoint = []scenario{
+	{"every send", everySend},
+	{"every receive", everyReceive},
+	{"every element", everyElement},
+	{"values", values},
+	{"order across sizes", orderAcrossSizes},
+	{"receives match in order", receivesMatchInOrder},
+	{"wildcards see only their own", wildcardsSeeOnlyTheirOwn},
+	{"only synchronous sends wait", onlySynchronousSendsWait},
+	{"starved of credit", starvedOfCredit},
+	{"many goroutines", manyGoroutines},
+	{"refused messages are consumed", refusedMessagesAreConsumed},
+	{"bad arguments send nothing", badArgumentsSendNothing},
+	{"cancelled calls leave no trace", cancelledCallsLeaveNoTrace},
+	{"cancellation races the match", cancellationRacesTheMatch},
+	{"last words arrive", lastWordsArrive},
+}
+
+var collectives = []scenario{
+	{"short collectives", shortCollectives},
+	{"overlapping collectives", overlappingCollectives},
+	{"barriers hold", barriersHold},
+	{"uneven blocks", unevenBlocks},
+	{"value collectives", valueCollectives},
+	{"same bits everywhere", sameBitsEverywhere},
+	{"direct matches its twin", directMatchesItsTwin},
+	{"extremes follow Go", extremesFollowGo},
+}
+
+func set(namesAndValues ...string) (opts []comm.Option) {
+	for pair := range slices.Chunk(namesAndValues, 2) {
+		opts = append(opts, comm.WithVar(pair[0], pair[1]))
+	}
+	return opts
+}
+
+// tiny makes short buffers take the paths of long ones.
+var tiny = set(
+	"segment", "200", "direct_chunk", "64", "copy_chunk", "3000", "credit", "16KiB", "shm_ring", "64KiB", "shm_pull_min", "1",
+	"eager_limit", "4KiB", "shm_eager_limit", "4KiB", "stream_eager_limit", "4KiB",
+)
+
+// transport is one row of the matrix.
+type transport struct {
+	name    string
+	netmod  string // what Comm.Netmod must say
+	vars    []string
+	plugin  string
+	tls     bool
+	real    bool     // each process is one of the system's
+	take    int      // variants of each collective
+	tiny    []layout // to run with tiny limits
+	regular layout   // to run with the usual ones
+}
+
+var transports = []transport{
+	{name: "inproc", netmod: "inproc", take: 4, tiny: []layout{{1, 5}, {1, 1}, {1, 2}, {1, 8}}, regular: layout{1, 3}},
+	{name: "inproc without polling", netmod: "inproc", vars: []string{"spin", "0", "pedantic", "true"}, take: 1, tiny: []layout{{1, 4}}},
+	{name: "shm", netmod: "shm", real: true, take: 2, tiny: []layout{{3, 1}}, regular: layout{2, 1}},
+	{name: "shm without pulls", netmod: "shm", vars: []string{"shm_pull", "off"}, real: true, take: 1, tiny: []layout{{4, 1}}, regular: layout{2, 1}},
+	{name: "mixed", netmod: "inproc+shm", real: true, take: 1, tiny: []layout{{2, 3}}},
+	{name: "tcp", netmod: "tcp", vars: []string{"netmod", "tcp"}, take: 1, tiny: []layout{{5, 1}}, regular: layout{2, 1}},
+	{name: "tls", netmod: "tcp", vars: []string{"netmod", "tcp"}, tls: true, take: 1, tiny: []layout{{3, 1}}},
+	{name: "tcp plugin", netmod: "tcp", plugin: tcpPlugin, take: 1, tiny: []layout{{3, 1}}},
+	{name: "quic plugin", netmod: "quic", plugin: quicPlugin, take: 1, tiny: []layout{{2, 1}}},
+	{name: "plugin of another module", netmod: "unix", plugin: foreignPlugin, take: 1, tiny: []layout{{1, 3}}},
+}
+
+func TestMatrix(t *testing.T) {
+	all := slices.Concat(pointToPoint, collectives)
+	for _, over := range transports {
+		t.Run(over.name, func(t *testing.T) {
+			for _, l := range unlessShort(over.tiny, over.tiny[:1]) {
+				t.Run(l.String()+" tiny", func(t *testing.T) { over.run(t, l, tiny, all) })
+			}
+			if l := over.regular; l.processes > 0 {
+				longer := scenario{"long collectives", func(r *rank, s *sampler) {
+					s.take = 1
+					longCollectives(r, s, unlessShort(300<<10, 40<<10))
+				}}
+				t.Run(l.String(), func(t *testing.T) { over.run(t, l, nil, append(slices.Clip(unlessShort(all, pointToPoint)), longer)) })
+			}
+		})
+	}
+}
+
+func (over transport) run(t *testing.T, l layout, limits []comm.Option, scenarios []scenario) {
+	opts := slices.Concat(limits, set(over.vars...))
+	if over.plugin != "" {
+		opts = append(opts, comm.WithNetmod(executable(t, over.plugin)))
+	}
+	if over.tls {
+		opts = append(opts, comm.WithVar("tls_dir", certificates(t)))
+	}
+	body := func(w world) {
+		w.play(t, unlessShort(over.take, 1), scenarios...)
+		for _, c := range w {
+			if got := c.Netmod(); got != over.netmod {
+				t.Errorf("rank %d ran over %s, want %s", c.Rank(), got, over.netmod)
+			}
+		}
+	}
+	if over.real {
+		needSharedMemory(t)
+		inRealProcesses(t, l, opts, body)
+	} else {
+		body(open(t, l, opts...))
+	}
+}
+
+// play runs scenarios as subtests. It stops at a failure, after which the ranks may be out of step.
+func (w world) play(t *testing.T, take int, scenarios ...scenario) {
+	for i, s := range scenarios {
+		stream := int(noise(len(t.Name()), w[0].Size(), i))
+		if !t.Run(s.name, func(t *testing.T) { w.run(t, func(r *rank) { s.body(r, newSampler(stream, take)) }) }) {
+			t.FailNow()
+		}
+	}
+}
+
+// certificates returns a directory for tls_dir, with a certificate that is its own authority.
+func certificates(t *testing.T) string {
+	public, private, err := ed25519.GenerateKey(nil)
+	check(t, err)
+	template := &x509.Certificate{NotAfter: time.Now().Add(24 * time.Hour), IsCA: true, BasicConstraintsValid: true}
+	template.Subject.CommonName = "matrix"
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	check(t, err)
+	key, err := x509.MarshalPKCS8PrivateKey(private)
+	check(t, err)
+	dir := t.TempDir()
+	for name, block := range map[string]*pem.Block{
+		"ca.crt": {Type: "CERTIFICATE", Bytes: certificate}, "tls.crt": {Type: "CERTIFICATE", Bytes: certificate}, "tls.key": {Type: "PRIVATE KEY", Bytes: key},
+	} {
+		check(t, os.WriteFile(filepath.Join(dir, name), pem.EncodeToMemory(block), 0o600))
+	}
+	return dir
+}
+
+func TestEveryAlgorithmAtEverySize(t *testing.T) {
+	for size := 1; size <= 17; size++ {
+		t.Run(fmt.Sprint(size, " ranks"), func(t *testing.T) {
+			open(t, layout{1, size}, tiny...).play(t, 1, scenario{"edges", func(r *rank, s *sampler) {
+				sweep(r, s, integers, edgeCounts(r)...)
+				sweep(r, s, matrices, unlessShort(edgeCounts(r), nil)...)
+			}})
+		})
+	}
+}
+
+func TestEveryRootAndForm(t *testing.T) {
+	open(t, layout{1, unlessShort(6, 3)}, tiny...).play(t, everyVariant,
+		scenario{"slices", func(r *rank, s *sampler) {
+			sweep(r, s, integers, 53)
+			sweep(r, s, matrices, 23)
+		}},
+		scenario{"uneven blocks", unevenBlocks},
+		scenario{"values", valueCollectives},
+	)
+}
+
+// A ring can't multiply matrices in rank order. It must say so, and leave the communicator usable.
+func TestReduceScatterOfMatricesByRing(t *testing.T) {
+	ring, err := sched.Lookup(sched.ReduceScatter, "ring")
+	check(t, err)
+	open(t, layout{1, 4}).run(t, func(r *rank) {
+		begin(r, matrices, trial{algorithm: ring, count: 3})()
+		begin(r, integers, trial{algorithm: ring, count: 3})()
+	})
+}
