@@ -97,6 +97,21 @@ func TestDeathWithinACollectiveEndsEveryWait(t *testing.T) {
 	})
 }
 
+func TestMessageLostWithItsSenderIsNotSkippedInSilence(t *testing.T) {
+	eachNetmod(t, func(t *testing.T, netmod string) {
+		job := startJob(t, 2, byKernel, netmod)
+		sender, receiver := job.only(0), job.only(1)
+		sender.do("offer 1").want("ok")
+		sender.do("send 1 second").want("ok")
+		job.do("sum 1 ring").want("2") // by now both have arrived
+		sender.signal(syscall.SIGKILL)
+		receiver.do("sum").want(failed)
+		receiver.do("recv 0").want(failed)
+		receiver.do("recv 0").want("second")
+		receiver.finish()
+	})
+}
+
 func TestFrozenRankIsGivenUpAndRefusedWhenItWakes(t *testing.T) {
 	t.Parallel()
 	eachNetmod(t, func(t *testing.T, netmod string) {

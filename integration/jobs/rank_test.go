@@ -89,6 +89,9 @@ func (p *puppet) obey(ctx context.Context, words []string) (string, error) {
 		return fmt.Sprint(c.Failed()), nil
 	case "send":
 		return "ok", comm.SendValue(ctx, c, words[2], number, 0)
+	case "offer":
+		comm.IsendValue(ctx, c, strings.Repeat("long", 1<<16), number, 0)
+		return "ok", nil
 	case "recv":
 		text, _, err := comm.RecvValue[string](ctx, c, number, 0)
 		return text, err
