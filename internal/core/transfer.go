@@ -10,6 +10,7 @@ import (
 	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/match"
 	"github.com/troupe/troupe/internal/message"
+	"github.com/troupe/troupe/internal/wire"
 )
 
 // Message describes a user's send or receive. A receive leaves the message's source, tag and data in it.
@@ -106,6 +107,32 @@ func (c *Comm) sendEager(m *Message) bool {
 	return true
 }
 
+// glancePolls is how long a blocking receive looks for its message before it is posted.
+const glancePolls = 48
+
+// glance reports whether the message has come without a call being needed.
+func (c *Comm) glance(m *Message, idlePolls int) bool {
+	if m.Mode != message.Standard || c.context.Holds(wire.PointToPoint) {
+		return false
+	}
+	r := c.self
+	g := &r.Engine.Glance
+	g.Context, g.Element, g.Data = &c.context, m.Element.Code, m.Data
+	if g.Key.Source, g.Key.Tag = int64(m.Peer), int64(m.Tag); m.Peer != match.Any {
+		g.Key.Source += int64(c.remote.first)
+	}
+	r.Glance(idlePolls)
+	if g.Data = nil; g.Context != nil {
+		g.Context = nil
+		return false
+	}
+	m.Peer, m.Tag, m.Bytes = int(g.Key.Source)-c.remote.first, int(g.Key.Tag), g.Bytes
+	if r.Settings.CountMessages > 0 {
+		c.count(m.Peer, m.Tag, m.Bytes, false)
+	}
+	return true
+}
+
 func (k *call) newOp(m *Message) *message.Op {
 	k.op = &k.transfer
 	k.op.Owner, k.op.Ctx = k, k.ctx
@@ -194,8 +221,11 @@ func (c *Comm) Receive(ctx context.Context, m *Message) error {
 	}
 	c.self.Enter()
 	defer c.self.Leave()
-	if err := c.check(ctx, m, match.Any); err != nil {
+	if err := c.check(ctx, m, match.Any); err != nil || c.glance(m, glancePolls) {
 		return err
+	}
+	if c.unusable != nil {
+		return c.unusable
 	}
 	k := c.newCall(ctx, &m.Note)
 	k.receive(m)
@@ -275,12 +305,10 @@ func (c *Comm) SendHeld(ctx context.Context, m *Message) *Request {
 		r.Endpoint.Corked = r.Attended()
 		sent := c.sendEager(m)
 		if r.Endpoint.Corked = false; sent {
-			q := r.newRequest()
-			q.status = status(c.Rank(), m.Tag, m.Bytes, m.Element)
-			if r.Hasten(); m.start != nil {
-				_ = c.conclude(&m.Note, c.name, nil, true)
+			if r.Endpoint.HasStreams() {
+				r.Hasten()
 			}
-			return q
+			return c.succeeded(m, c.Rank())
 		}
 		err = c.unusable
 	}
@@ -295,6 +323,15 @@ func (c *Comm) SendHeld(ctx context.Context, m *Message) *Request {
 	return q
 }
 
+// succeeded returns the request of a nonblocking transfer that needed no call.
+func (c *Comm) succeeded(m *Message, source int) *Request {
+	q := c.self.newRequest()
+	if q.status = status(source, m.Tag, m.Bytes, m.Element); m.start != nil {
+		_ = c.conclude(&m.Note, c.name, nil, true)
+	}
+	return q
+}
+
 // StartReceive is the nonblocking Receive. It ends the user's call itself.
 func (c *Comm) StartReceive(ctx context.Context, m *Message) *Request {
 	if c == nil {
@@ -303,6 +340,12 @@ func (c *Comm) StartReceive(ctx context.Context, m *Message) *Request {
 	c.self.Enter()
 	defer c.self.Leave()
 	err := c.check(ctx, m, match.Any)
+	if err == nil {
+		if c.glance(m, 1) {
+			return c.succeeded(m, m.Peer)
+		}
+		err = c.unusable
+	}
 	k := c.newCall(ctx, &m.Note)
 	q := k.detach()
 	if err != nil {

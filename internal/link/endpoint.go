@@ -121,6 +121,9 @@ func (e *Endpoint) revisit(s source) {
 	}
 }
 
+// HasStreams reports whether any link has gone over a netmod.
+func (e *Endpoint) HasStreams() bool { return len(e.streams) > 0 }
+
 // Flush sends what was held back while the endpoint was Corked.
 func (e *Endpoint) Flush() {
 	for _, s := range e.streams {

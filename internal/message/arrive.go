@@ -12,6 +12,9 @@ import (
 func (e *Engine) Handle(from *Peer, f *wire.Frame) error {
 	switch f.Kind {
 	case wire.Eager, wire.Offer:
+		if e.arrivedAsUsual(from, f) {
+			return nil
+		}
 		return e.arrived(from, f)
 	case wire.Accept, wire.Share, wire.Done, wire.Refuse:
 		return e.answered(from, f)
@@ -19,7 +22,7 @@ func (e *Engine) Handle(from *Peer, f *wire.Frame) error {
 		return e.landed(from, f)
 	case wire.Withdraw:
 		if offer := from.waiting[f.Tag]; offer != nil {
-			e.drop(offer, refusedUnwanted)
+			e.withdraw(offer, f.Element)
 		}
 	case wire.Credit:
 		from.spent -= int(f.Tag)
@@ -87,6 +90,8 @@ func (e *Engine) queue(c *Context, channel wire.Channel, message *arrival) {
 	*kept = *message
 	kept.data, kept.context, kept.channel, kept.entry.Value = data, c, channel, kept
 	c.messages[channel].Add(&kept.entry)
+	kept.from.queued++
+	kept.serial = kept.from.queued
 	if kept.isOffer {
 		remember(&kept.from.waiting, kept.terms.ID, kept)
 	}
@@ -122,7 +127,7 @@ func (e *Engine) recycle(message *arrival) {
 func (e *Engine) reject(message *arrival, reason uint32) {
 	if message.isOffer {
 		e.Tell(message.from, wire.Header{Kind: wire.Refuse, Tag: message.terms.ID, Element: reason}, nil)
-	} else {
+	} else if message.gap == nil {
 		e.consume(message)
 	}
 }
@@ -131,6 +136,28 @@ func (e *Engine) drop(message *arrival, reason uint32) {
 	e.unqueue(message)
 	e.reject(message, reason)
 	e.recycle(message)
+}
+
+// withdraw gives an unmatched offer back. One that its sender chose to cancel was never sent.
+func (e *Engine) withdraw(offer *arrival, reason uint32) {
+	if reason == refusedUnwanted {
+		e.drop(offer, reason)
+		return
+	}
+	e.reject(offer, reason)
+	e.leaveGap(offer, refusal(reason, int(offer.entry.Key.Source)))
+}
+
+// leaveGap gives up an offer whose bytes will never come. If later messages wait
+// behind it, it stays to fail one receive, which would else take the next for it.
+func (e *Engine) leaveGap(offer *arrival, cause error) {
+	if offer.channel != wire.PointToPoint || offer.serial == offer.from.queued {
+		e.unqueue(offer)
+		e.recycle(offer)
+		return
+	}
+	delete(offer.from.waiting, offer.terms.ID)
+	offer.isOffer, offer.loan, offer.gap = false, nil, cause
 }
 
 func (e *Engine) dropMessages(c *Context) {

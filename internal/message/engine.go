@@ -22,6 +22,7 @@ const (
 // Engine is one rank's end of the protocol.
 type Engine struct {
 	Counters Counters
+	Glance   Glance
 
 	settings *vars.Settings
 	contexts map[uint64]*Context
@@ -115,8 +116,7 @@ func (e *Engine) Lose(peer *Peer, cause error) {
 	}
 	peer.lost = cause
 	for _, offer := range peer.waiting {
-		e.unqueue(offer)
-		e.recycle(offer)
+		e.leaveGap(offer, cause)
 	}
 	for op := range e.Pending() {
 		switch {
@@ -140,7 +140,7 @@ func (e *Engine) Cancel(op *Op, cause error) {
 		e.finish(op, cause)
 	case op.stage == offered && op.withdrawn == nil:
 		op.withdrawn = cause
-		e.Tell(op.peer, wire.Header{Kind: wire.Withdraw, Tag: op.id}, nil)
+		e.Tell(op.peer, wire.Header{Kind: wire.Withdraw, Tag: op.id, Element: reasonFor(cause)}, nil)
 	}
 }
 

@@ -45,8 +45,9 @@ type Peer struct {
 	Link       Link
 	EagerLimit int
 
-	spent   int // credit that the peer has yet to return
-	owed    int // credit to return to the peer
+	spent   int    // credit that the peer has yet to return
+	owed    int    // credit to return to the peer
+	queued  uint64 // how many of its messages have had to wait
 	lost    error
 	offered map[int64]*Op      // sends that await Done or Refuse
 	landing map[int64]*Op      // matched receives that await their bytes
@@ -177,6 +178,8 @@ type arrival struct {
 	terms     wire.Terms
 	loan      *wire.Loan
 	isOffer   bool
+	serial    uint64 // its place among the peer's queued messages
+	gap       error  // why this offer will never be delivered; see leaveGap
 	nextFree  *arrival
 	_         cpu.CacheLinePad
 }

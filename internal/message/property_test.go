@@ -48,6 +48,7 @@ type trial struct {
 	// The naive matcher.
 	travelling map[[2]int][]*call
 	unexpected [3][]*call
+	lastQueued [3][3]*call // by receiver and sender
 	posted     [3][]*call
 	knowsLoss  [3]bool
 }
@@ -224,7 +225,7 @@ func (r *trial) deliver(from, to int) bool {
 		return false
 	case len(frames) == 0:
 		r.knowsLoss[to] = true
-		r.unexpected[to] = slices.DeleteFunc(r.unexpected[to], func(c *call) bool { return c.rank == from && !c.eager })
+		r.unexpected[to] = slices.DeleteFunc(r.unexpected[to], func(c *call) bool { return c == r.lastQueued[to][from] && !c.eager })
 		r.ranks[to].Lose(r.ranks[to].partners[from].Peer, faults.ErrProcFailed)
 		r.ranks[to].Report()
 		return true
@@ -233,7 +234,7 @@ func (r *trial) deliver(from, to int) bool {
 		send := r.travelling[route][0]
 		r.travelling[route] = r.travelling[route][1:]
 		if !pair(send, &r.posted[to], func(c *call) bool { return c.accepts(send) }) {
-			r.unexpected[to] = append(r.unexpected[to], send)
+			r.unexpected[to], r.lastQueued[to][from] = append(r.unexpected[to], send), send
 		}
 	case frames[0].Kind == wire.Withdraw:
 		r.unexpected[to] = slices.DeleteFunc(r.unexpected[to], func(c *call) bool { return c.rank == from && c.id == frames[0].Tag })

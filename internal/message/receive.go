@@ -36,6 +36,12 @@ func (e *Engine) Receive(op *Op) {
 }
 
 func (e *Engine) receiveQueued(op *Op, message *arrival) {
+	if cause := message.gap; cause != nil {
+		op.Source = int(message.entry.Key.Source)
+		e.drop(message, refusedUnwanted)
+		e.finish(op, cause)
+		return
+	}
 	if op.Mode == Probe {
 		e.probed(op, message)
 		return
@@ -176,9 +182,12 @@ func (e *Engine) consume(message *arrival) {
 		e.Tell(message.from, wire.Header{Kind: wire.Done, Tag: message.terms.ID}, nil)
 		return
 	}
-	message.from.owed += len(message.data) + envelopeCost
-	if message.from.owed >= e.settings.Credit/4 {
-		e.returnCredit(message.from)
+	e.owe(message.from, len(message.data))
+}
+
+func (e *Engine) owe(to *Peer, bytes int) {
+	if to.owed += bytes + envelopeCost; to.owed >= e.settings.Credit>>2 {
+		e.returnCredit(to)
 	}
 }
 

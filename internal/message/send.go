@@ -1,6 +1,8 @@
 package message
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/troupe/troupe/faults"
@@ -64,12 +66,25 @@ func remember[V any](table *map[int64]V, id int64, value V) {
 	(*table)[id] = value
 }
 
-// Why an offer is refused, in the frame's Element.
+// Why an offer is refused or withdrawn, in the frame's Element.
 const (
 	refusedClosed = iota
 	refusedRevoked
 	refusedUnwanted
+	refusedFailed
 )
+
+func reasonFor(cause error) uint32 {
+	switch {
+	case errors.Is(cause, faults.ErrRevoked):
+		return refusedRevoked
+	case errors.Is(cause, faults.ErrProcFailed), errors.Is(cause, faults.ErrAborted):
+		return refusedFailed
+	case errors.Is(cause, faults.ErrClosed):
+		return refusedClosed
+	}
+	return refusedUnwanted
+}
 
 // answered handles the receiver's frames about an offer of ours.
 func (e *Engine) answered(from *Peer, f *wire.Frame) error {
@@ -94,21 +109,21 @@ func (e *Engine) answered(from *Peer, f *wire.Frame) error {
 		e.finish(op, nil)
 	default:
 		delete(from.offered, op.id)
-		e.finish(op, op.refusal(f.Element))
+		e.finish(op, cmp.Or(op.withdrawn, refusal(f.Element, op.Partner.Rank)))
 	}
 	return nil
 }
 
-func (op *Op) refusal(reason uint32) error {
-	switch {
-	case op.withdrawn != nil:
-		return op.withdrawn
-	case reason == refusedClosed:
-		return closedBy(op.Partner.Rank)
-	case reason == refusedRevoked:
+func refusal(reason uint32, rank int) error {
+	switch reason {
+	case refusedClosed:
+		return closedBy(rank)
+	case refusedRevoked:
 		return faults.ErrRevoked
+	case refusedFailed:
+		return fmt.Errorf("%w: rank %d failed before its message was received", faults.ErrProcFailed, rank)
 	}
-	return fmt.Errorf("%w: rank %d has left the collective", faults.ErrAborted, op.Partner.Rank)
+	return fmt.Errorf("%w: rank %d has left the collective", faults.ErrAborted, rank)
 }
 
 // copyPieces copies unclaimed pieces of a loan, and reports whether it was the

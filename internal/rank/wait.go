@@ -88,6 +88,30 @@ func (m *Mailbox) Await(ctx context.Context, s *Signal, condition Condition) err
 	return err
 }
 
+// Glance polls memory for the engine's Glance, until that has its message or so
+// many polls have found nothing. It does nothing where a poll is dear.
+func (m *Mailbox) Glance(idlePolls int) {
+	if m.Endpoint.Polling() != link.PollMemory || !m.Attended() || m.spinning {
+		return
+	}
+	if m.localRanks > m.threads || m.Settings.Spin == 0 {
+		idlePolls = 1
+	}
+	const most = 128 // polls, so that other traffic can't hold the caller
+	for range most {
+		if m.Poll() {
+			if m.Engine.Glance.Context == nil {
+				m.returned = true
+				return
+			}
+		} else if idlePolls--; idlePolls == 0 {
+			return
+		} else {
+			sys.Pause()
+		}
+	}
+}
+
 // passOn leaves the mailbox in good hands when a waiter goes.
 func (m *Mailbox) passOn() {
 	switch {

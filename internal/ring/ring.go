@@ -1,6 +1,6 @@
 // Package ring is a lock-free queue of frames with one writer and one reader,
 // laid out in plain memory so that it works within a process and between two.
-// It imports only wire.
+// It imports only wire and sys.
 //
 // A frame takes one cache line, a cell, which holds its header, a short payload
 // and the stamp that publishes it: the reader's one miss fetches all three. A
@@ -12,12 +12,14 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/troupe/troupe/internal/sys"
 	"github.com/troupe/troupe/internal/wire"
 )
 
 const (
 	lineBytes   = 64
 	inlineBytes = lineBytes - wire.HeaderBytes
+	cellsAhead  = 6
 )
 
 type cell struct {
@@ -108,6 +110,8 @@ func (w *Writer) HasRoom(length int) bool {
 func (w *Writer) Push(h *wire.Header, data, trailer []byte) (wake bool) {
 	length := len(data) + len(trailer)
 	c := &w.cells[w.Slot()]
+	// Publishing waits for the cell's line, so in a burst the next ones are fetched meanwhile.
+	sys.PrefetchToWrite(unsafe.Pointer(c), min(cellsAhead, len(w.cells)-w.Slot()))
 	payload := c.inline[:]
 	if length > inlineBytes {
 		var start int
@@ -150,7 +154,9 @@ func (r *Reader) Ready() bool { return atomic.LoadUint32(&r.cells[r.Slot()].head
 // Peek fills f with the frame that is Ready. Its payload stays in the ring until Pop.
 func (r *Reader) Peek(f *wire.Frame) error {
 	c := &r.cells[r.Slot()]
-	f.Header, r.end = c.header, r.offset
+	sys.PrefetchToRead(unsafe.Pointer(&r.cells[(r.Slot()+2)&(len(r.cells)-1)]))
+	f.Header = c.header
+	r.end = r.offset
 	switch length := int(f.Length); {
 	case f.Length <= uint32(inlineBytes):
 		f.Payload = c.inline[:length]

@@ -1,4 +1,0 @@
-package sys
-
-// Pause goes in a loop that polls memory. The loop then ends sooner, and leaves more of a shared core to its sibling.
-func Pause()
