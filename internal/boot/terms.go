@@ -22,23 +22,29 @@ const (
 // terms are the things that all processes of a job must have in common.
 type terms []vars.Assignment
 
-func newTerms(config Config, size int) terms {
+// BuildTerms lists what two programs must have in common, whatever their jobs.
+func BuildTerms() []vars.Assignment {
 	byteOrder := "big-endian"
 	if binary.NativeEndian.Uint16([]byte{1, 0}) == 1 {
 		byteOrder = "little-endian"
 	}
-	useTLS := "off"
-	if config.TLS != nil {
-		useTLS = "on"
-	}
-	return append(terms{
+	return []vars.Assignment{
 		{Name: "the start-up protocol's version", Value: strconv.Itoa(protocolVersion)},
 		{Name: "Troupe's version", Value: moduleVersion()},
 		{Name: "the byte order", Value: byteOrder},
 		{Name: "the word size", Value: strconv.Itoa(strconv.IntSize) + " bits"},
+	}
+}
+
+func newTerms(config Config, size int) terms {
+	useTLS := "off"
+	if config.TLS != nil {
+		useTLS = "on"
+	}
+	return slices.Concat(BuildTerms(), terms{
 		{Name: "the number of processes", Value: strconv.Itoa(size)},
 		{Name: "TLS", Value: useTLS},
-	}, config.MustAgree...)
+	}, config.MustAgree)
 }
 
 // moduleVersion is the version of Troupe that this program links.

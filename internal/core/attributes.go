@@ -61,7 +61,12 @@ func (c *Comm) Members() []*link.Member { return c.members[c.local.first:][:c.lo
 func (c *Comm) Peers() []*link.Member { return c.members[c.remote.first:][:c.remote.count] }
 
 // Placement says which members share a host.
-func (c *Comm) Placement() *sched.Placement { return c.placement }
+func (c *Comm) Placement() *sched.Placement {
+	if c.isInter() {
+		return c.self.world.newRoster(c.Members()).placement
+	}
+	return c.placement
+}
 
 // Bus returns the bus of this process's ranks.
 func (c *Comm) Bus() *faults.Bus { return c.self.world.bus }

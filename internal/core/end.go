@@ -112,6 +112,7 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 		r.cause = r.ending
 		w.node.Raise(event, r.member, end.Cause)
 	}
+	r.closePorts()
 	r.closeLinks(ctx, end)
 	r.Leave()
 

@@ -31,6 +31,7 @@ type Rank struct {
 	ending error          // what its calls return once it has begun to end
 	cause  error          // of its failure
 	ended  chan struct{}
+	ports  []*link.Port
 
 	oldest, newest   *call
 	spareCall        *call
@@ -71,6 +72,9 @@ func (h *rankHost) Lost(peer *link.Peer) {
 		return
 	}
 	r.Engine.Lose(&peer.Peer, member.Err())
+	if member.ID.Job != r.member.ID.Job {
+		r.forgetGuests()
+	}
 	if member.Fate().Failed() {
 		r.failed = append(r.failed, member)
 	}

@@ -75,6 +75,7 @@ func (n *Node) watchLocked(process *Process) *control {
 		process.control = c
 		n.tasks.Go(c.run)
 		n.startTickingLocked()
+		n.confirmLocked(process)
 	}
 	return process.control
 }

@@ -107,6 +107,7 @@ type Process struct {
 	expelled bool
 	control  *control
 	callers  map[*caller]struct{}
+	standing
 }
 
 func (p *Process) id() processID { return processID{p.Job, p.Index} }

@@ -70,6 +70,7 @@ type Node struct {
 
 	listening sync.Mutex // held through Listen
 	card      Card
+	hospitality
 
 	mu         sync.Mutex
 	self       *Process
@@ -183,13 +184,7 @@ func (n *Node) Admit(card Card, key []byte) *Process {
 	if card.Host == n.config.Host {
 		n.measureCrowdingLocked()
 	}
-	if n.self != nil && card.Job != n.config.Job {
-		for _, member := range n.self.Members {
-			if end := member.end.Load(); end != nil {
-				n.announceLocked(process, member, *end)
-			}
-		}
-	}
+	process.tentative = card.Job != n.config.Job
 	return process
 }
 

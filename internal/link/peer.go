@@ -272,19 +272,27 @@ func (e *Endpoint) Finish(end End) {
 			p.on(lifecycle.Finish)
 		}
 	}
+	e.announceEnd()
+}
+
+// announceEnd tells the processes with which the rank has no link left to close.
+func (e *Endpoint) announceEnd() {
 	n := e.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, process := range n.processes {
-		if e.closing[process] == 0 {
-			n.announceLocked(process, e.Self, end)
+		if e.closing[process] == 0 && !process.tentative {
+			n.announceLocked(process, e.Self, *e.ending)
 		}
 	}
 }
 
 func (e *Endpoint) linkClosed(process *Process) {
 	if e.closing[process]--; e.closing[process] == 0 {
-		delete(e.closing, process)
+		if delete(e.closing, process); process == e.node.self {
+			e.announceEnd() // a process that has come through a port meanwhile has heard nothing
+			return
+		}
 		e.node.mu.Lock()
 		defer e.node.mu.Unlock()
 		e.node.announceLocked(process, e.Self, *e.ending)

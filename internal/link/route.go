@@ -131,7 +131,7 @@ func (e *Endpoint) transportFailed(t *transport, cause error) {
 }
 
 func (n *Node) serve(ctx context.Context, t *transport, key []byte) (err error) {
-	t.config = netmod.Config{IP: n.config.IP, Key: key, Logger: n.config.Logger}
+	t.config = netmod.Config{IP: n.IP(), Key: key, Logger: n.config.Logger}
 	var given map[string]string
 	if t.plugin == nil && t.id != 0 { // a plugin got its settings when it was loaded
 		given = n.config.Settings.Plugin("netmod", t.netmod.Name)

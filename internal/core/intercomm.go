@@ -1,0 +1,82 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/rank"
+	"github.com/troupe/troupe/internal/sched"
+	"github.com/troupe/troupe/internal/wire"
+)
+
+// RemoteSize returns the size of the other group, or 0 if there is none.
+func (c *Comm) RemoteSize() int {
+	if !c.isInter() {
+		return 0
+	}
+	return c.remote.count
+}
+
+// Merge makes one communicator of both groups. The one that says high comes last.
+func (c *Comm) Merge(ctx context.Context, high bool) (*Comm, error) {
+	r := c.self
+	if !c.isInter() {
+		return nil, fmt.Errorf("%w: only an intercommunicator can be merged", faults.ErrArgument)
+	}
+	highs := make([]bool, len(c.members))
+	d := internal(sched.Allgather, wire.ForMerge)
+	d.Count, d.Element.Size, d.Src, d.Dst = 1, 1, Bytes([]bool{high}), Bytes(highs)
+	r.Enter()
+	var child *Comm
+	if !c.closed {
+		child = r.newComm(familyID{mix(c.context.ID, uint64(c.sequence+1)), c.family.id.group}, c)
+		child.name = c.name + "/Merge"
+	}
+	err := c.run(ctx, d)
+	r.Leave()
+	second := max(c.local.first, c.remote.first)
+	if err == nil && (slices.Contains(highs[:second], !highs[0]) || slices.Contains(highs[second:], !highs[second])) {
+		err = fmt.Errorf("%w: in one group, some ranks passed high as true and some as false", faults.ErrMismatch)
+	}
+	return child.complete(ctx, err, wire.ForMerge, func() []*link.Member {
+		if highs[0] && !highs[second] {
+			return slices.Concat(c.members[second:], c.members[:second])
+		}
+		return c.members
+	})
+}
+
+// Disconnect closes c once every member's calls on it have ended, or at the first error.
+func (c *Comm) Disconnect(ctx context.Context) error {
+	r := c.self
+	d := internal(sched.Barrier, wire.ForPort)
+	d.Op = "Disconnect"
+	r.Enter()
+	var never rank.Signal
+	d.Invalid = r.Await(ctx, &never, when(func() bool { return c.calls == 0 }))
+	err := c.run(ctx, d)
+	r.Leave()
+	c.Close(ctx)
+	return err
+}
+
+// Unite makes one communicator of the groups of a new intercommunicator, on all
+// the members that are left or on none. It closes c, and gives the result a name.
+func (c *Comm) Unite(ctx context.Context, name string) (*Comm, error) {
+	defer c.Close(ctx)
+	merged, failure := c.Merge(ctx, false)
+	// Each member has come here or has discarded c, so this wait ends by itself.
+	united, err := c.Agree(context.WithoutCancel(ctx), failure == nil)
+	if united {
+		merged.SetName(name)
+		return merged, nil
+	}
+	if merged != nil {
+		merged.Close(ctx)
+	}
+	return nil, cmp.Or(failure, err, fmt.Errorf("%w: another member couldn't merge, so none has", faults.ErrAborted))
+}

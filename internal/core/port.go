@@ -1,0 +1,108 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/link"
+)
+
+// OpenPort opens a port that belongs to this rank, and returns its name.
+func (c *Comm) OpenPort(ctx context.Context, address string) (string, error) {
+	r := c.self
+	r.Enter() // the rank must not end, and take the node with it, before the port is on its list
+	defer r.Leave()
+	if err := c.admits(ctx); err != nil {
+		return "", err
+	}
+	port, err := r.world.node.OpenPort(ctx, address)
+	if err != nil {
+		return "", err
+	}
+	r.ports = append(r.ports, port)
+	return port.Name.Reveal(), nil
+}
+
+// ClosePort closes one of this rank's ports.
+func (c *Comm) ClosePort(name string) error {
+	r := c.self
+	r.Enter()
+	defer r.Leave()
+	port, err := r.findPort(name)
+	if err == nil {
+		r.ports = slices.DeleteFunc(r.ports, func(other *link.Port) bool { return other == port })
+		port.Close()
+	}
+	return err
+}
+
+func (r *Rank) findPort(name string) (*link.Port, error) {
+	parsed, err := link.ParsePortName(name)
+	if err != nil {
+		return nil, err
+	}
+	for _, port := range r.ports {
+		if port.Name == parsed {
+			return port, nil
+		}
+	}
+	return nil, fmt.Errorf("%w: %v has been closed, or another rank opened it", faults.ErrClosed, parsed)
+}
+
+func (r *Rank) closePorts() {
+	for _, port := range r.ports {
+		port.Close()
+	}
+	r.ports = nil
+}
+
+// Accept makes an intercommunicator with the next group that connects to the root's port.
+func (c *Comm) Accept(ctx context.Context, name string, root int) (*Comm, error) {
+	return c.meet(ctx, root, true, func(ctx context.Context) (*link.Parley, error) {
+		c.self.Enter()
+		port, err := c.self.findPort(name)
+		c.self.Leave()
+		if err != nil {
+			return nil, err
+		}
+		return port.Accept(ctx)
+	})
+}
+
+// Connect makes an intercommunicator with the group that accepts at a port.
+func (c *Comm) Connect(ctx context.Context, name string, root int) (*Comm, error) {
+	w := c.self.world
+	return c.meet(ctx, root, false, func(ctx context.Context) (*link.Parley, error) {
+		port, err := link.ParsePortName(name)
+		if err != nil {
+			return nil, err
+		}
+		if _, bounded := ctx.Deadline(); bounded {
+			return w.node.Knock(ctx, port)
+		}
+		limited, cancel := context.WithTimeout(ctx, w.settings.StartTimeout)
+		defer cancel()
+		parley, err := w.node.Knock(limited, port)
+		if err != nil && limited.Err() != nil && ctx.Err() == nil {
+			err = fmt.Errorf("%w (variable start_timeout is %v)", err, w.settings.StartTimeout)
+		}
+		return parley, err
+	})
+}
+
+// forgetGuests drops the rank's records of the members that the node has forgotten, once no communicator has them.
+func (r *Rank) forgetGuests() {
+	r.Endpoint.Forget()
+	comms := r.openComms()
+	r.failed = slices.DeleteFunc(r.failed, func(member *link.Member) bool {
+		return member.Forgotten() && !slices.ContainsFunc(comms, func(c *Comm) bool {
+			_, among := c.rankOf[member]
+			return among
+		})
+	})
+	for _, c := range comms {
+		c.reviewed = 0
+	}
+}

@@ -1,0 +1,302 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/boot"
+	"github.com/troupe/troupe/internal/codec"
+	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/vars"
+	"github.com/troupe/troupe/internal/wire"
+)
+
+// meeting is one member's part in an Accept or a Connect. The roots talk over
+// the port's connection, and each shares what it learns with its own group.
+//
+// After an error a member still takes every step, to no effect but that the
+// others hear of it and all have counted the same number of collectives.
+type meeting struct {
+	ctx     context.Context
+	comm    *Comm
+	root    int
+	accepts bool
+	err     error
+
+	parley *link.Parley // at the root, until the other root has been told of an error
+	met    []*link.Process
+	inter  *Comm
+}
+
+// greeting is the first thing that the roots tell each other.
+type greeting struct {
+	Terms   []vars.Assignment
+	Host    string
+	Outward string // the root's IP address, if its group spans hosts
+	Context uint64 // the accepting root's counts
+}
+
+// briefing is what a root tells its group before the cards are collected.
+type briefing struct {
+	IP      string // at which the other group reaches the root's host
+	Context uint64
+}
+
+// word is a root's message, or why it has none.
+type word[T any] struct {
+	Value   T
+	Problem string
+	Class   int
+}
+
+func (c *Comm) meet(ctx context.Context, root int, accepts bool, reach func(context.Context) (*link.Parley, error)) (*Comm, error) {
+	if c.isInter() {
+		return nil, errInter
+	}
+	if err := held(c, func() error { return c.unusable }); err != nil {
+		return nil, err
+	}
+	m := &meeting{ctx: ctx, comm: c, root: root, accepts: accepts}
+	defer m.hangUp()
+	m.checkRoots()
+	var brief briefing
+	if m.isRoot() && m.err == nil {
+		m.err = m.aside(func(ctx context.Context) (err error) {
+			m.parley, err = reach(ctx)
+			return err
+		})
+		brief = m.greet()
+	}
+	brief = fromRoot(m, brief)
+	remote := m.introduce(m.collectCards(brief))
+	m.open(brief.Context)
+
+	// Nobody may call a process before that knows it, or send in the context before it is open everywhere.
+	share(m, true)
+	trade(m, true)
+	share(m, true)
+	return m.finish(remote)
+}
+
+func (m *meeting) isRoot() bool { return m.comm.Rank() == m.root }
+
+func (m *meeting) op() string {
+	if m.accepts {
+		return "Accept"
+	}
+	return "Connect"
+}
+
+func (m *meeting) hangUp() {
+	if m.parley != nil {
+		m.parley.Close()
+		m.parley = nil
+	}
+}
+
+// share gives each member every member's value, by rank. After an error they are all zero.
+func share[T any](m *meeting, own T) []T {
+	encoded, err := codec.Marshal(own)
+	d := m.comm.allgather(encoded, wire.ForPort)
+	d.Op, d.Invalid = m.op(), cmp.Or(m.err, err)
+	m.err = cmp.Or(d.Invalid, m.comm.Run(m.ctx, d))
+	values := make([]T, m.comm.Size())
+	for rank := 0; rank < len(values) && m.err == nil; rank++ {
+		values[rank], m.err = codec.Unmarshal[T](d.Blocks.Dst[rank])
+	}
+	return values
+}
+
+// fromRoot gives every member the root's value. The others must pass a zero one.
+func fromRoot[T any](m *meeting, own T) (value T) {
+	if values := share(m, own); m.err == nil {
+		value = values[m.root]
+	}
+	return value
+}
+
+// trade gives a root the other root's value, or its error. On other members it does nothing.
+func trade[T any](m *meeting, own T) (theirs T) {
+	if m.parley == nil {
+		return theirs
+	}
+	if m.err != nil {
+		class := slices.IndexFunc(classes[:], func(class error) bool { return errors.Is(m.err, class) })
+		link.Farewell(m.parley, word[T]{Problem: summary(m.err), Class: max(class, 0)})
+		m.hangUp()
+		return theirs
+	}
+	var answer word[T]
+	m.err = m.aside(func(ctx context.Context) (err error) {
+		answer, err = link.Trade(ctx, m.parley, word[T]{Value: own})
+		return err
+	})
+	if m.err == nil && answer.Problem != "" {
+		class := classes[uint(answer.Class)%uint(len(classes))]
+		m.err = fmt.Errorf("%w: in the other group: %s", class, strings.TrimPrefix(answer.Problem, class.Error()+": "))
+	}
+	return answer.Value
+}
+
+// aside runs the root's talk with another job. It cuts that short once the group's next collective is bound to fail.
+func (m *meeting) aside(talk func(context.Context) error) error {
+	c, r := m.comm, m.comm.self
+	ctx, cancel := context.WithCancel(m.ctx)
+	defer cancel()
+	r.Enter()
+	if err := c.unusable; err != nil {
+		r.Leave()
+		return err
+	}
+	var over bool
+	outcome := make(chan error, 1)
+	go func() {
+		outcome <- talk(ctx)
+		r.Endpoint.Post(func() { over = true })
+	}()
+	// While a call like this one waits, the rank's patrol watches every member.
+	k := c.newCall(m.ctx, &Note{Op: m.op(), Peer: faults.None, Tag: faults.None})
+	_ = r.Await(context.Background(), &k.signal, when(func() bool { return over || c.doomed() != nil }))
+	doom := c.doomed()
+	if !k.signal.Raised {
+		k.finish(nil)
+	}
+	k.recycle()
+	r.Leave()
+	cancel()
+	err := <-outcome
+	return cmp.Or(doom, err)
+}
+
+// doomed says why c's next collective can't succeed, if that is known.
+func (c *Comm) doomed() error {
+	if err := cmp.Or(c.unusable, c.known[callID{wire.Ordered, c.sequence + 1}].err); err != nil {
+		return err
+	}
+	for _, partner := range c.partners {
+		if err := partner.Gone(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkRoots also keeps the root from taking a caller before all the members have come.
+func (m *meeting) checkRoots() {
+	if m.root < 0 || m.root >= m.comm.Size() {
+		m.err = fmt.Errorf("%w: there is no root %d among %d ranks", faults.ErrArgument, m.root, m.comm.Size())
+	}
+	calls := share(m, fmt.Sprintf("%s with root %d", m.op(), m.root))
+	if other := slices.IndexFunc(calls, func(call string) bool { return call != calls[0] }); other > 0 && m.err == nil {
+		m.err = fmt.Errorf("%w: rank 0 called %s, but rank %d called %s", faults.ErrMismatch, calls[0], other, calls[other])
+	}
+}
+
+// greet checks that the two jobs can work together.
+func (m *meeting) greet() briefing {
+	c, w := m.comm, m.comm.self.world
+	ours := greeting{Host: w.job.Host, Context: rand.Uint64()}
+	ours.Terms = append(boot.BuildTerms(), held(c, func() []vars.Assignment { return w.mustAgree(&c.self.Settings) })...)
+	if c.placement.Hosts() > 1 {
+		ours.Outward = w.node.IP().String()
+	}
+	theirs := trade(m, ours)
+	if m.err != nil {
+		return briefing{}
+	}
+	accepting, connecting := ours, theirs
+	if !m.accepts {
+		accepting, connecting = theirs, ours
+	}
+	m.err = compareTerms(accepting.Terms, connecting.Terms)
+	brief := briefing{IP: m.parley.IP().String(), Context: accepting.Context}
+	if m.parley.IP().IsLoopback() && theirs.Host == ours.Host {
+		brief.IP = theirs.Outward
+	}
+	return brief
+}
+
+func compareTerms(accepting, connecting []vars.Assignment) error {
+	valueIn := func(terms []vars.Assignment, name string) string {
+		if at := slices.IndexFunc(terms, func(term vars.Assignment) bool { return term.Name == name }); at >= 0 {
+			return terms[at].Value
+		}
+		return "unknown"
+	}
+	var differences []string
+	for _, term := range slices.Concat(accepting, connecting) {
+		a, b := valueIn(accepting, term.Name), valueIn(connecting, term.Name)
+		text := fmt.Sprintf("%s is %q in the job that accepts and %q in the job that connects", term.Name, a, b)
+		if a != b && !slices.Contains(differences, text) {
+			differences = append(differences, text)
+		}
+	}
+	if len(differences) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%w: %s", faults.ErrMismatch, strings.Join(differences, "; "))
+}
+
+// collectCards has each process listen where the other group can reach it.
+func (m *meeting) collectCards(brief briefing) []link.Card {
+	c := m.comm
+	var card link.Card
+	if m.err == nil {
+		ip, _ := netip.ParseAddr(brief.IP) // none is needed if all are on one host
+		if c.members[m.root].Process.Host != c.self.member.Process.Host {
+			ip = netip.Addr{}
+		}
+		m.err = m.whileOpen(func() (err error) {
+			card, err = c.self.world.node.CardAt(m.ctx, ip)
+			return err
+		})
+	}
+	return share(m, card)
+}
+
+// whileOpen keeps the rank from ending, and the node with it, during some short work.
+func (m *meeting) whileOpen(work func() error) error {
+	return held(m.comm, func() error {
+		if m.comm.unusable != nil {
+			return m.comm.unusable
+		}
+		return work()
+	})
+}
+
+func (m *meeting) open(context uint64) {
+	if m.err == nil {
+		m.err = m.whileOpen(func() error {
+			m.inter = m.comm.self.newComm(familyID{context: context}, m.comm)
+			m.inter.name = m.comm.name + "/" + m.op()
+			return nil
+		})
+	}
+}
+
+// finish forms the intercommunicator, whose accepting group comes first, or discards it.
+func (m *meeting) finish(remote []*link.Member) (*Comm, error) {
+	r, inter, local := m.comm.self, m.inter, m.comm.members
+	r.Enter()
+	m.err = cmp.Or(m.err, r.ending)
+	if r.world.node.Part(m.met, m.err == nil); m.err != nil {
+		r.Leave()
+		return inter.complete(m.ctx, m.err, wire.ForPort, nil)
+	}
+	defer r.Leave()
+	if m.accepts {
+		inter.form(func() []*link.Member { return slices.Concat(local, remote) })
+		inter.local, inter.remote = span{0, len(local)}, span{len(local), len(remote)}
+	} else {
+		inter.form(func() []*link.Member { return slices.Concat(remote, local) })
+		inter.local, inter.remote = span{len(remote), len(local)}, span{0, len(remote)}
+	}
+	return inter, nil
+}

@@ -1,0 +1,186 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/auth"
+	"github.com/troupe/troupe/internal/sys"
+)
+
+const (
+	maxParleyBytes = 64 << 20
+	farewellTime   = 100 * time.Millisecond
+)
+
+// Port is a listener at which other jobs wait to be accepted.
+type Port struct {
+	Name PortName
+
+	node    *Node
+	server  *auth.Server
+	closed  chan struct{}
+	waiting chan *Parley
+}
+
+// Parley is the connection between the roots of two groups that are meeting.
+type Parley struct {
+	Port PortName
+
+	conn     net.Conn
+	patience time.Duration // for each answer
+	stirred  chan error    // the outcome of the read that waits for the caller's reply to its turn
+}
+
+// turn ends a caller's wait, and the caller then sends it back to show that it is still there.
+type turn struct{ Closed bool }
+
+func (p PortName) key(purpose string) []byte { return auth.Derive([]byte(p.secret), "port", purpose) }
+
+// OpenPort listens at an address, of which the IP and the port are both optional.
+func (n *Node) OpenPort(ctx context.Context, address string) (*Port, error) {
+	at, err := parseListenAddress(address, n.IP())
+	if err != nil {
+		return nil, err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", at.String())
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", faults.ErrArgument, err)
+	}
+	p := &Port{Name: newPortName(tcpAddress(listener.Addr())), node: n, closed: make(chan struct{}), waiting: make(chan *Parley)}
+	guard := n.guard(p.Name.key("door"))
+	guard.Dropped = func(from net.Addr, why error) {
+		n.config.Logger.Debug("a stranger was turned away", "at", p.Name, "from", from.String(), "cause", why)
+	}
+	p.server = guard.Serve(listener, p.queue)
+	return p, nil
+}
+
+func tcpAddress(addr net.Addr) netip.AddrPort {
+	address := addr.(*net.TCPAddr).AddrPort()
+	return netip.AddrPortFrom(address.Addr().Unmap(), address.Port())
+}
+
+func (n *Node) newParley(port PortName, conn net.Conn) *Parley {
+	// Between two answers the other group runs a collective, which may first have to find a member silent.
+	return &Parley{Port: port, conn: conn, patience: 3 * n.config.Settings.PeerTimeout}
+}
+
+// queue holds a caller until it is accepted, gives up, or the port is closed.
+func (p *Port) queue(conn net.Conn) {
+	caller := p.node.newParley(p.Name, conn)
+	caller.stirred = make(chan error, 1)
+	p.node.tasks.Go(func() {
+		_, err := auth.ReadMessage[turn](conn, maxHelloBytes)
+		caller.stirred <- err
+	})
+	select {
+	case p.waiting <- caller:
+		return
+	case <-caller.stirred:
+	case <-p.closed:
+		_ = auth.WriteMessage(conn, turn{Closed: true}) // a caller that misses it finds the connection closed
+	}
+	conn.Close()
+}
+
+// Accept returns the caller that has waited longest, of those that are still there.
+func (p *Port) Accept(ctx context.Context) (*Parley, error) {
+	for {
+		select {
+		case caller := <-p.waiting:
+			_ = caller.conn.SetDeadline(time.Now().Add(p.node.config.Settings.PeerTimeout))
+			stop := context.AfterFunc(ctx, caller.Close)
+			if auth.WriteMessage(caller.conn, turn{}) == nil && <-caller.stirred == nil && stop() {
+				return caller, nil
+			}
+			stop()
+			caller.Close()
+		case <-p.closed:
+			return nil, fmt.Errorf("%w: %v has been closed", faults.ErrClosed, p.Name)
+		case <-ctx.Done():
+			return nil, fmt.Errorf("nobody has connected to %v: %w", p.Name, ctx.Err())
+		}
+	}
+}
+
+// Close turns away those who wait. It must be called once, and before the node is closed.
+func (p *Port) Close() {
+	close(p.closed)
+	p.server.Close()
+}
+
+// Knock connects to a port, and waits to be accepted.
+func (n *Node) Knock(ctx context.Context, port PortName) (*Parley, error) {
+	dialer := net.Dialer{Timeout: n.config.Settings.PeerTimeout}
+	conn, err := dialer.DialContext(ctx, "tcp", port.address.String())
+	if err == nil {
+		conn, err = n.guard(port.key("door")).Client(ctx, conn)
+	}
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
+		return nil, fmt.Errorf("%v hasn't answered: %w", port, ctx.Err())
+	case errors.Is(err, sys.ErrConnectionRefused):
+		return nil, fmt.Errorf("%w: %v is closed, or its rank has ended", faults.ErrClosed, port)
+	case errors.Is(err, faults.ErrMismatch):
+		return nil, err
+	case errors.Is(err, auth.ErrRefused):
+		return nil, fmt.Errorf("%w: %v has been closed, or its name is damaged: %w", faults.ErrClosed, port, err)
+	default:
+		return nil, fmt.Errorf("%w: %v is closed or out of reach: %s", faults.ErrClosed, port, err.Error())
+	}
+	parley := n.newParley(port, conn)
+	stop := context.AfterFunc(ctx, parley.Close)
+	called, err := auth.ReadMessage[turn](conn, maxHelloBytes)
+	if !stop() {
+		return nil, fmt.Errorf("%v is open, but nobody has called Accept on it: %w", port, ctx.Err())
+	}
+	if err != nil || called.Closed || auth.WriteMessage(conn, called) != nil {
+		parley.Close()
+		return nil, fmt.Errorf("%w: %v was closed before anybody called Accept on it", faults.ErrClosed, port)
+	}
+	return parley, nil
+}
+
+// IP returns this end's address, which the other end is known to reach.
+func (p *Parley) IP() netip.Addr { return tcpAddress(p.conn.LocalAddr()).Addr() }
+
+// Key is known to both ends alone.
+func (p *Parley) Key() []byte { return p.Port.key("parley") }
+
+// Close may be repeated.
+func (p *Parley) Close() { p.conn.Close() }
+
+// Trade sends a message to the other root, and returns the one that it has sent.
+func Trade[T any](ctx context.Context, p *Parley, ours T) (T, error) {
+	_ = p.conn.SetDeadline(time.Now().Add(p.patience))
+	defer context.AfterFunc(ctx, p.Close)()
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		_ = auth.WriteMessage(p.conn, ours) // the other root reports what it misses
+	}()
+	theirs, err := auth.ReadMessage[T](p.conn, maxParleyBytes)
+	if err != nil {
+		p.Close()
+		if err = fmt.Errorf("%w: the other group's root has left or is silent: %s", faults.ErrProcFailed, err.Error()); ctx.Err() != nil {
+			err = ctx.Err()
+		}
+	}
+	<-written
+	return theirs, err
+}
+
+// Farewell sends a last message in place of a Trade.
+func Farewell[T any](p *Parley, ours T) {
+	// Closing with input unread sends a reset, which could overtake the message.
+	ctx, cancel := context.WithTimeout(context.Background(), farewellTime)
+	defer cancel()
+	_, _ = Trade(ctx, p, ours)
+}
