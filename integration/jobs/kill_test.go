@@ -24,7 +24,6 @@ var (
 
 var (
 	failed   = faults.ErrProcFailed.Error()
-	aborted  = faults.ErrAborted.Error()
 	revoked  = faults.ErrRevoked.Error()
 	noQuorum = faults.ErrNoQuorum.Error()
 )

@@ -17,12 +17,12 @@ import (
 	"github.com/troupe/troupe/internal/launch"
 )
 
-// playLauncher runs its arguments as a job of three, as troupe run does.
+// playLauncher runs its arguments as a job of four, as troupe run does.
 func playLauncher() error {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGINT)
 	status, err := launch.Run(context.Background(), launch.Spec{
-		N: 3, Program: os.Args[1], Args: os.Args[2:], Stdout: os.Stdout, Stderr: os.Stderr, Signals: signals,
+		N: 4, Program: os.Args[1], Args: os.Args[2:], Stdout: os.Stdout, Stderr: os.Stderr, Signals: signals,
 	})
 	if err == nil && status != 0 {
 		return fmt.Errorf("status %d", status)
@@ -50,8 +50,8 @@ func TestSignalLeavesNoProcessOrFile(t *testing.T) {
 				cmd.Dir = temp
 				launcher := start(t, cmd, nil)
 				job := ranks{t: t, processes: []*crew.Process{launcher}}
-				for sums := 0; sums < 3; {
-					if strings.HasSuffix(job.answer(), "sum: 3") {
+				for sums := 0; sums < 4; {
+					if strings.HasSuffix(job.answer(), "sum: 4") {
 						sums++
 					}
 				}
@@ -67,7 +67,7 @@ func TestSignalLeavesNoProcessOrFile(t *testing.T) {
 						plugins++
 					}
 				}
-				if plugins != 6 {
+				if plugins != 8 {
 					t.Fatalf("%d plugins run, want two for each rank", plugins)
 				}
 				check(t, syscall.Kill(target, signal))

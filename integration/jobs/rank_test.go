@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/signal"
 	"slices"
@@ -14,6 +15,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
+
+	psnet "github.com/shirou/gopsutil/v4/net"
 
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
@@ -85,6 +88,8 @@ func (p *puppet) obey(ctx context.Context, words []string) (string, error) {
 		return fmt.Sprint(c.Placement().HostOf), nil
 	case "netmod":
 		return c.Netmod(), nil
+	case "listeners":
+		return listeners(words[1])
 	case "failed":
 		return fmt.Sprint(c.Failed()), nil
 	case "send":
@@ -128,6 +133,20 @@ func members(c *comm.Comm) string {
 		ranks = append(ranks, id.Rank)
 	}
 	return fmt.Sprint(ranks)
+}
+
+// listeners lists the addresses at which this process listens, on the network "tcp" or "unix".
+func listeners(network string) (string, error) {
+	sockets, err := psnet.ConnectionsPid(network, int32(os.Getpid()))
+	var addresses []string
+	for _, socket := range sockets {
+		if socket.Status == "LISTEN" {
+			addresses = append(addresses, net.JoinHostPort(socket.Laddr.IP, fmt.Sprint(socket.Laddr.Port)))
+		} else if strings.HasPrefix(socket.Laddr.IP, "@") {
+			addresses = append(addresses, socket.Laddr.IP)
+		}
+	}
+	return strings.Join(slices.Compact(addresses), " "), err
 }
 
 // sum counts the ranks, in each element of a vector.

@@ -43,7 +43,7 @@ func Retry(ctx context.Context, c *comm.Comm, step func(context.Context, *comm.C
 	var inexcusable error
 	c, err := comm.Retry(ctx, c, func(ctx context.Context, c *comm.Comm) error {
 		err := step(ctx, c)
-		if err != nil && !excusable(err) {
+		if err != nil && !Excusable(err) {
 			inexcusable = errors.Join(inexcusable, err)
 		}
 		return err
@@ -51,7 +51,8 @@ func Retry(ctx context.Context, c *comm.Comm, step func(context.Context, *comm.C
 	return c, cmp.Or(inexcusable, err)
 }
 
-func excusable(err error) bool {
+// Excusable reports whether the death of a rank could have caused err.
+func Excusable(err error) bool {
 	return !errors.Is(err, ErrWrong) && slices.ContainsFunc(
 		[]error{faults.ErrProcFailed, faults.ErrRevoked, faults.ErrAborted, faults.ErrClosed},
 		func(class error) bool { return errors.Is(err, class) })
