@@ -7,48 +7,71 @@ import (
 	"github.com/troupe/troupe/internal/wire"
 )
 
-// Parcel is a frame on a simulated network.
+// Cargo is what a [Parcel] holds.
+type Cargo uint8
+
+// The kinds of cargo.
+const (
+	Mail      Cargo = iota // a frame that its sender doesn't wait for, such as an eager message
+	Bulk                   // the bytes of an offered message, which later parcels may overtake
+	Handshake              // a frame that only arranges a transfer
+	Obituary               // the news that its sender has ended
+)
+
+// Parcel is something on a simulated network.
 type Parcel struct {
 	From, To int // world ranks
-	Kind     wire.Kind
-	// Bytes is how much of a message it holds, without any signature.
-	Bytes int
-	// Last is false for a Data frame that is followed by more of the same message.
-	Last bool
-	// Arrive hands the frame to its receiver's mailbox.
+	Cargo    Cargo
+	Bytes    int // without any header or signature
+	// Arrive hands it to its receiver's mailbox.
 	Arrive func()
 }
 
 // Carrier stands in for every path between two ranks. It keeps each pair's
-// frames in order, but for those of kind Data, which may be overtaken.
+// parcels in order, and never calls Arrive before it has returned. The
+// obituaries of one rank are given to it in no fixed order.
 type Carrier func(Parcel)
 
 type carried struct{ peer *Peer }
 
-func (c carried) send(h *wire.Header, data, trailer []byte, _ *wire.Loan) {
-	c.carry(h, bytes.Join([][]byte{data, trailer}, nil), len(data), true)
+func (c carried) send(h *wire.Header, data, trailer []byte, loan *wire.Loan) {
+	cargo := Mail
+	switch h.Kind {
+	case wire.Accept, wire.Done, wire.Credit, wire.Watch:
+		cargo = Handshake
+	case wire.Offer:
+		if len(loan.From) > 0 { // otherwise no bulk follows, and this is the message
+			cargo = Handshake
+		}
+	}
+	c.carry(cargo, len(data), wire.Frame{Header: *h, Payload: slices.Concat(data, trailer)})
 }
 
 func (c carried) sendData(id int64, offset int, data []byte) {
-	end := offset + len(data)
-	for piece := range slices.Chunk(data, wire.MaxData) {
-		h := wire.Header{Kind: wire.Data, Tag: id, Context: uint64(offset)}
+	var frames []wire.Frame
+	for piece := range slices.Chunk(bytes.Clone(data), wire.MaxData) {
+		frames = append(frames, wire.Frame{Header: wire.Header{Kind: wire.Data, Tag: id, Context: uint64(offset)}, Payload: piece})
 		offset += len(piece)
-		c.carry(&h, bytes.Clone(piece), len(piece), offset == end)
 	}
+	c.carry(Bulk, len(data), frames...)
 }
 
-func (c carried) carry(h *wire.Header, payload []byte, bytes int, last bool) {
-	from, to := c.peer.endpoint.Self, c.peer.Member
-	frame := wire.Frame{Header: *h, Payload: payload}
-	frame.Length = uint32(len(payload))
-	deliver := func() {
-		if p := to.endpoint.Peer(from); !p.severed {
-			p.arrive(&frame)
+func (c carried) carry(cargo Cargo, bytes int, frames ...wire.Frame) {
+	from, to := c.peer.endpoint.Self, c.peer.Member.endpoint
+	to.postFrom(from, cargo, bytes, func() {
+		p := to.Peer(from)
+		for i := 0; i < len(frames) && !p.severed; i++ {
+			frames[i].Length = uint32(len(frames[i].Payload))
+			p.arrive(&frames[i])
 		}
-	}
-	c.peer.endpoint.node.config.Carrier(Parcel{
-		From: from.ID.Rank, To: to.ID.Rank, Kind: h.Kind, Bytes: bytes, Last: last,
-		Arrive: func() { to.endpoint.Post(deliver) },
 	})
+}
+
+// postFrom is Post by way of the simulated network, if there is one.
+func (e *Endpoint) postFrom(from *Member, cargo Cargo, bytes int, run func()) {
+	if carry := e.node.config.Carrier; carry != nil && from != e.Self {
+		carry(Parcel{From: from.ID.Rank, To: e.Self.ID.Rank, Cargo: cargo, Bytes: bytes, Arrive: func() { e.Post(run) }})
+	} else {
+		e.Post(run)
+	}
 }
