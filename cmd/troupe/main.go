@@ -23,6 +23,7 @@ func subcommands() []*cobra.Command {
 		newBenchCommand(),
 		newSimCommand(),
 		newTuneCommand(),
+		newVarsCommand(),
 		newPluginsCommand(),
 		newEventsCommand(),
 	}

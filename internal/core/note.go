@@ -37,11 +37,12 @@ type Note struct {
 func (c *Comm) Begin(note *Note, op string, peer, tag int) {
 	note.Op, note.Peer, note.Tag = op, peer, tag
 	if c != nil && c.self.observed {
-		note.start = now()
+		note.noteStart()
 	}
 }
 
-func now() *time.Time { return new(time.Now()) }
+//go:noinline
+func (n *Note) noteStart() { n.start = new(time.Now()) }
 
 // End ends a user's blocking call, and returns its error as the user gets it.
 func (c *Comm) End(note *Note, cause error) error {

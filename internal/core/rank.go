@@ -38,7 +38,8 @@ type Rank struct {
 	spareCalls       int
 	spareCollective  *collective
 	spareCollectives int
-	requests         []Request // yet to be handed out
+	requests         *[requestBatch]Request
+	requestsLeft     int
 
 	patrolTimer *time.Timer
 	patrolAt    time.Time // zero unless the timer is set

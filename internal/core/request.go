@@ -10,7 +10,7 @@ import (
 )
 
 // requestBatch requests are allocated at a time.
-const requestBatch = 32
+const requestBatch = 12 // just under the size from which an allocation gets a header
 
 // Status describes a message.
 type Status struct{ Source, Tag, Count int }
@@ -23,11 +23,12 @@ type Request struct {
 }
 
 func (r *Rank) newRequest() *Request {
-	if len(r.requests) == 0 {
-		r.requests = make([]Request, requestBatch)
+	if r.requestsLeft == 0 {
+		r.requests, r.requestsLeft = new([requestBatch]Request), requestBatch
 	}
-	q := &r.requests[0]
-	r.requests, q.self = r.requests[1:], r
+	r.requestsLeft--
+	q := &r.requests[r.requestsLeft]
+	q.self = r
 	return q
 }
 

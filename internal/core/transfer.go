@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"fmt"
+	"math/bits"
 	"unsafe"
 
 	"github.com/troupe/troupe/faults"
@@ -59,8 +60,10 @@ func (m *Message) Status() Status { return status(m.Peer, m.Tag, m.Bytes, m.Elem
 
 func status(source, tag, bytes int, element kernel.Element) Status {
 	switch {
+	case element.Size > 0 && element.Size&(element.Size-1) == 0:
+		return Status{source, tag, bytes >> bits.TrailingZeros(uint(element.Size))}
 	case element.Size > 0:
-		return Status{source, tag, int(uint(bytes) / uint(element.Size))}
+		return Status{source, tag, bytes / element.Size}
 	case element == Value && bytes > 0:
 		return Status{source, tag, 1}
 	}
@@ -69,6 +72,13 @@ func status(source, tag, bytes int, element kernel.Element) Status {
 
 // check says why a transfer can't start. least is match.Any where wildcards are allowed.
 func (c *Comm) check(ctx context.Context, m *Message, least int) error {
+	if m.Invalid != nil || min(m.Peer, m.Tag) < least || m.Peer >= c.remote.count || c.unusable != nil {
+		return c.refusal(m, least)
+	}
+	return ctx.Err()
+}
+
+func (c *Comm) refusal(m *Message, least int) error {
 	switch {
 	case m.Invalid != nil:
 		return m.Invalid
@@ -77,7 +87,7 @@ func (c *Comm) check(ctx context.Context, m *Message, least int) error {
 	case m.Tag < least:
 		return fmt.Errorf("%w: tag %d is negative", faults.ErrArgument, m.Tag)
 	}
-	return c.admits(ctx)
+	return c.unusable
 }
 
 func (c *Comm) describe(t *message.Transfer, m *Message) {
@@ -90,8 +100,10 @@ func (c *Comm) describe(t *message.Transfer, m *Message) {
 // sendEager reports whether the message has gone without a call being needed.
 func (c *Comm) sendEager(m *Message) bool {
 	r := c.self
-	var t message.Transfer
-	c.describe(&t, m)
+	t := message.Transfer{
+		Context: &c.context, Partner: c.partner(c.remote.first + m.Peer),
+		Tag: int64(m.Tag), Data: m.Data, Element: m.Element, Mode: m.Mode,
+	}
 	m.Bytes = len(m.Data)
 	if !r.Engine.SendEager(&t) {
 		if !t.Small() {

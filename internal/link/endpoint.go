@@ -78,8 +78,9 @@ type Endpoint struct {
 	streams     []*stream
 	pumped      int // streams whose sockets are served by goroutines
 	relayed     int // streams that another process relays
-	rings       []source
-	asleep      bool // the sources have been told to signal
+	rings       []*ringIn
+	backlogged  []*ringOut // the rings that frames are waiting for
+	asleep      bool       // the sources have been told to signal
 	ending      *End
 	closing     map[*Process]int // links with each process that are still open
 	tickPending atomic.Bool
@@ -189,8 +190,8 @@ func (e *Endpoint) include(s source) {
 func (e *Endpoint) discard(s source) {
 	if state := s.state(); !state.closed {
 		state.closed = true
-		same := func(other source) bool { return other == s }
-		e.polled, e.rings = slices.DeleteFunc(e.polled, same), slices.DeleteFunc(e.rings, same)
+		e.polled = slices.DeleteFunc(e.polled, func(other source) bool { return other == s })
+		e.rings = slices.DeleteFunc(e.rings, func(r *ringIn) bool { return r.closed })
 		s.close()
 	}
 }
@@ -206,6 +207,9 @@ func (e *Endpoint) Poll() bool {
 			worked = true
 		}
 	}
+	if len(e.backlogged) > 0 && e.pollBacklogs() {
+		return true
+	}
 	if !worked && len(e.polled) > maxPolled {
 		e.evict()
 	}
@@ -217,6 +221,11 @@ func (e *Endpoint) Sleep() bool {
 	e.asleep = true
 	for _, s := range e.polled {
 		if !s.sleep() {
+			return false
+		}
+	}
+	for _, r := range e.backlogged {
+		if !r.sleep() {
 			return false
 		}
 	}

@@ -47,6 +47,7 @@ type ringOut struct {
 	end     ringEnd
 	writer  ring.Writer
 	refused bool
+	listed  bool // among the endpoint's backlogged
 	backlog []delayed
 	next    int // of the backlog
 
@@ -94,9 +95,27 @@ func (r *ringOut) opened(end ringEnd, shape ring.Shape, err error) {
 		}
 	default:
 		r.end, r.writer = end, ring.NewWriter(end.memory, shape)
-		p.endpoint.rings = append(p.endpoint.rings, r)
-		p.endpoint.include(r)
+		r.list()
 	}
+}
+
+// list has the endpoint work on the backlog.
+func (r *ringOut) list() {
+	if e := r.peer.endpoint; !r.listed && r.end.memory != nil {
+		r.listed, e.backlogged = true, append(e.backlogged, r)
+		if e.asleep {
+			e.Post(func() {}) // it went to sleep without asking for room
+		}
+	}
+}
+
+func (e *Endpoint) pollBacklogs() (worked bool) {
+	e.backlogged = slices.DeleteFunc(e.backlogged, func(r *ringOut) bool {
+		worked = r.poll() || worked
+		r.listed = len(r.backlog) > 0
+		return !r.listed
+	})
+	return worked
 }
 
 func (r *ringOut) send(h *wire.Header, data, trailer []byte, _ *wire.Loan) {
@@ -118,9 +137,7 @@ func (r *ringOut) sendData(id int64, offset int, data []byte) {
 
 func (r *ringOut) delay(frame delayed) {
 	r.backlog = append(r.backlog, frame)
-	if r.end.memory != nil {
-		r.peer.endpoint.revisit(r)
-	}
+	r.list()
 }
 
 // piece returns what the first delayed frame sends next.
@@ -188,7 +205,7 @@ func (r *ringIn) poll() bool {
 	}
 	frame := &r.peer.endpoint.frame
 	err := r.reader.Peek(frame)
-	if err == nil {
+	if err == nil && !frame.IsPlainMessage() {
 		err = frame.Check()
 	}
 	if err != nil {
@@ -237,7 +254,7 @@ func (r *ringIn) pull(to []byte, address uint64) bool {
 // rang answers the doorbell, which doesn't say for which ring it was rung.
 func (e *Endpoint) rang() {
 	for _, r := range e.rings {
-		if !r.state().polled && !r.sleep() {
+		if !r.polled && !r.sleep() {
 			e.include(r)
 		}
 	}

@@ -12,9 +12,6 @@ import (
 func (e *Engine) Handle(from *Peer, f *wire.Frame) error {
 	switch f.Kind {
 	case wire.Eager, wire.Offer:
-		if e.arrivedAsUsual(from, f) {
-			return nil
-		}
 		return e.arrived(from, f)
 	case wire.Accept, wire.Share, wire.Done, wire.Refuse:
 		return e.answered(from, f)

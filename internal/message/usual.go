@@ -15,9 +15,9 @@ type Glance struct {
 	Bytes   int
 }
 
-// arrivedAsUsual handles the usual frame, and reports whether f was one: an
-// eager message that the oldest receive, or else the glance, takes as it is.
-func (e *Engine) arrivedAsUsual(from *Peer, f *wire.Frame) bool {
+// TakeUsual is a short cut before Handle. It takes the usual frame, and reports whether f
+// was one: an eager message that the oldest receive, or else the glance, takes as it is.
+func (e *Engine) TakeUsual(from *Peer, f *wire.Frame) bool {
 	c := e.recent
 	if f.Kind != wire.Eager || f.Channel != wire.PointToPoint || c == nil || c.ID != f.Context {
 		return false

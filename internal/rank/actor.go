@@ -153,18 +153,22 @@ func (m *Mailbox) supervise(message any) {
 // Deliver implements link.Handler.
 func (m *Mailbox) Deliver(from *link.Peer, f *wire.Frame) {
 	m.envelope.from, m.envelope.frame = from, f
+	returned := false
+	defer func() {
+		if !returned {
+			if reason := recover(); reason != nil {
+				m.invoker.EscalateFailure(reason, nil)
+			}
+		}
+		// Neither middleware nor a stopped actor may lose a frame: peers count on an answer.
+		if m.envelope.frame != nil {
+			m.open()
+		}
+	}()
 	if !m.suspended {
-		m.invoke()
+		m.invoker.InvokeUserMessage(&m.envelope)
 	}
-	// Neither middleware nor a stopped actor may lose a frame: peers count on an answer.
-	if m.envelope.frame != nil {
-		m.open()
-	}
-}
-
-func (m *Mailbox) invoke() {
-	defer m.supervise(nil)
-	m.invoker.InvokeUserMessage(&m.envelope)
+	returned = true
 }
 
 func (m *Mailbox) open() {
@@ -180,11 +184,20 @@ type rankActor Mailbox
 // Receive implements actor.Actor.
 func (a *rankActor) Receive(ctx actor.Context) {
 	m := (*Mailbox)(a)
-	switch message := ctx.Message().(type) {
-	case *Envelope:
-		if message == &m.envelope && message.frame != nil {
-			m.open()
-		}
+	envelope, isEnvelope := ctx.Message().(*Envelope)
+	switch {
+	case !isEnvelope:
+		m.receive(ctx)
+	case envelope != &m.envelope || envelope.frame == nil:
+	case m.Engine.TakeUsual(&envelope.from.Peer, envelope.frame):
+		envelope.frame = nil
+	default:
+		m.open()
+	}
+}
+
+func (m *Mailbox) receive(ctx actor.Context) {
+	switch ctx.Message().(type) {
 	case *actor.Started:
 	case *actor.Stopping:
 		m.interrupt(errors.New("its actor was stopped"))

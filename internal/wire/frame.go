@@ -89,6 +89,11 @@ func ParseHeader(h *Header, encoded []byte) error {
 	return h.Check()
 }
 
+// IsPlainMessage reports whether h is the commonest header that Check accepts.
+func (h *Header) IsPlainMessage() bool {
+	return h.Kind == Eager && h.Channel == PointToPoint && h.Tag|int64(h.Source) >= 0 && h.Length <= MaxData
+}
+
 // Check refuses a header whose payload can't be what its kind needs.
 func (h *Header) Check() error {
 	signature := 0
