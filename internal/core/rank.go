@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	"golang.org/x/sys/cpu"
 
+	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/link"
 	"github.com/troupe/troupe/internal/rank"
 )
@@ -87,7 +89,15 @@ func (h *rankHost) Lost(peer *link.Peer) {
 	}
 }
 
-func (h *rankHost) Broken(cause error) { go (*Rank)(h).end(context.Background(), cause) }
+func (h *rankHost) Broken(cause error) {
+	for peer := range h.Endpoint.Peers() {
+		if peer.Stranded() { // the rank's end would wait for answers that can't come
+			peer.Abandon(fmt.Errorf("%w: %w", faults.ErrProcFailed, cause), &h.Engine)
+		}
+	}
+	h.Engine.Report()
+	go (*Rank)(h).end(context.Background(), cause)
+}
 
 func (h *rankHost) Resting() { (*Rank)(h).guardCalls() }
 

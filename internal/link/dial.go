@@ -69,7 +69,7 @@ func (p *Peer) openStream() *stream {
 func (s *stream) dial() {
 	e, to := s.peer.endpoint, s.peer.Member
 	n, via := e.node, e.transportFor(to)
-	greeting := hello{From: e.Self.ID, To: to.ID, Generation: s.generation + 1, Received: s.received}
+	greeting := hello{From: e.Self.ID, To: to.ID, Generation: s.generation + 1, Received: s.taken}
 	ctx, cancel := context.WithCancel(n.ctx)
 	s.stopDial, s.transport = cancel, via
 	n.tasks.Go(func() {
@@ -182,7 +182,7 @@ func (p *Peer) accept(made *connection, via *transport, greeting hello) {
 		return
 	}
 	generation := max(greeting.Generation, s.generation+1)
-	welcome := binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, s.received), generation)
+	welcome := binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, s.taken), generation)
 	if n, _ := made.Write([][]byte{welcome}); n != welcomeBytes { // a new socket has room, unless it is broken
 		made.Close()
 		p.openStream()
@@ -217,12 +217,13 @@ func (s *stream) cancelDial() {
 	}
 }
 
-// disconnect drops the connection, and the part of a frame that came over it.
+// disconnect drops the connection. The part of a frame that came over it stays,
+// or a link that breaks sooner than a frame ends would never advance.
 func (s *stream) disconnect() {
 	if s.socket != nil {
 		s.socket.Close()
 	}
-	s.socket, s.landing, s.start, s.end, s.writeDead, s.blocked = nil, nil, 0, 0, false, false
+	s.socket, s.writeDead, s.blocked = nil, false, false
 }
 
 func (s *stream) broken(cause error) {

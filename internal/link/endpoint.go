@@ -23,7 +23,7 @@ type Handler interface {
 	Deliver(from *Peer, f *wire.Frame)
 	// Lost says that a peer has ended, after its last frame.
 	Lost(peer *Peer)
-	// Broken says, from any goroutine, that the rank can't go on.
+	// Broken says that the rank can't go on.
 	Broken(cause error)
 }
 

@@ -54,7 +54,8 @@ type transport struct {
 	load      sync.Once
 	loadErr   error
 	listening atomic.Bool
-	users     int // under Node.mu
+	failed    atomic.Bool // its plugin has been given up
+	users     int         // under Node.mu
 }
 
 func newBuiltinTransport() *transport { return &transport{name: "tcp", netmod: tcp.New()} }
@@ -108,6 +109,7 @@ func (n *Node) Prepare(ctx context.Context, id uint64, nameOrPath string, key []
 func (n *Node) loadPlugin(ctx context.Context, t *transport, nameOrPath string) (err error) {
 	options := n.config.Plugins
 	options.OnFailure = func(cause error) {
+		t.failed.Store(true)
 		n.Raise(faults.Other, nil, cause.Error())
 		n.tasks.Go(func() {
 			if n.awaitReady() {
@@ -128,6 +130,11 @@ func (e *Endpoint) transportFailed(t *transport, cause error) {
 	if slices.ContainsFunc(e.routesInUse(), func(route *Route) bool { return route.transport == t }) {
 		e.handler.Broken(cause)
 	}
+}
+
+// Stranded reports whether the link is over a netmod that will never carry another frame.
+func (p *Peer) Stranded() bool {
+	return !p.severed && p.stream != nil && p.endpoint.transportFor(p.Member).failed.Load()
 }
 
 func (n *Node) serve(ctx context.Context, t *transport, key []byte) (err error) {

@@ -35,6 +35,7 @@ type stream struct {
 	inBurst   bool // a frame has been written since the last poll
 	writeDead bool
 
+	taken      uint64 // bytes read, which is where a new connection resumes
 	received   uint64 // bytes of whole frames
 	reported   uint64 // as last told to the peer
 	stamped    uint64 // the peer's latest acknowledgement, of which a frame has the low half
@@ -121,7 +122,7 @@ func (s *stream) poll() bool {
 	if n == 0 {
 		return worked
 	}
-	s.silent = 0
+	s.silent, s.taken = 0, s.taken+uint64(n)
 	if s.landing == nil {
 		s.end += n
 		err = s.parse()
@@ -131,6 +132,7 @@ func (s *stream) poll() bool {
 	}
 	if err != nil {
 		s.disconnect()
+		s.dropUnread()
 		s.peer.Violated(err)
 	} else if s.received-s.reported >= ackBytes {
 		s.sendAck()
@@ -206,8 +208,11 @@ func (s *stream) sleep() bool {
 
 func (s *stream) wake() {}
 
+func (s *stream) dropUnread() { s.landing, s.start, s.end = nil, 0, 0 }
+
 func (s *stream) close() {
 	s.disconnect()
+	s.dropUnread()
 	s.cancelDial()
 	s.log = outLog{}
 	e := s.peer.endpoint

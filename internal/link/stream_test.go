@@ -47,8 +47,8 @@ func TestAStreamResumesWhereItWasCut(t *testing.T) {
 		streams := [2]*stream{j.ranks[0].to(1).newStream(), j.ranks[1].to(0).newStream()}
 		for range 30 {
 			there, back := new(bytes.Buffer), new(bytes.Buffer)
-			j.plug(0, fakeSocket{back, there, limit}, streams[1].received)
-			j.plug(1, fakeSocket{there, back, limit}, streams[0].received)
+			j.plug(0, fakeSocket{back, there, limit}, streams[1].taken)
+			j.plug(1, fakeSocket{there, back, limit}, streams[0].taken)
 			j.ranks[0].Corked = random.IntN(2) == 0
 			for range random.IntN(60) {
 				switch random.IntN(8) {

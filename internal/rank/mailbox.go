@@ -32,7 +32,7 @@ const (
 // maxBackOff is how many times longer the hand-off may take when nothing is left pending.
 const maxBackOff = 8
 
-// Host is the rank above the mailbox. Only Broken is called without the mailbox held.
+// Host is the rank above the mailbox. The mailbox is held during each call.
 type Host interface {
 	// Lost says that a peer has ended, after its last frame.
 	Lost(peer *link.Peer)

@@ -154,7 +154,6 @@ func (r *Reader) Ready() bool { return atomic.LoadUint32(&r.cells[r.Slot()].head
 // Peek fills f with the frame that is Ready. Its payload stays in the ring until Pop.
 func (r *Reader) Peek(f *wire.Frame) error {
 	c := &r.cells[r.Slot()]
-	sys.PrefetchToRead(unsafe.Pointer(&r.cells[(r.Slot()+2)&(len(r.cells)-1)]))
 	f.Header = c.header
 	r.end = r.offset
 	switch length := int(f.Length); {

@@ -5,11 +5,6 @@ import "unsafe"
 // Pause goes in a loop that polls memory. The loop then ends sooner, and leaves more of a shared core to its sibling.
 func Pause()
 
-// PrefetchToRead starts to fetch a cache line.
-//
-//go:noescape
-func PrefetchToRead(line unsafe.Pointer)
-
 // PrefetchToWrite starts to take cache lines away from other cores.
 //
 //go:noescape

@@ -5,12 +5,6 @@ TEXT ·Pause(SB), NOSPLIT, $0-0
 	PAUSE
 	RET
 
-// func PrefetchToRead(line unsafe.Pointer)
-TEXT ·PrefetchToRead(SB), NOSPLIT, $0-8
-	MOVQ       line+0(FP), AX
-	PREFETCHT0 (AX)
-	RET
-
 // PREFETCHW (AX), which the assembler doesn't know.
 #define PREFETCHW_AX BYTE $0x0f; BYTE $0x0d; BYTE $0x08
 

@@ -7,8 +7,5 @@ import "unsafe"
 // Pause is a hint to the processor, which only amd64 gets.
 func Pause() {}
 
-// PrefetchToRead is a hint to the processor, which only amd64 gets.
-func PrefetchToRead(unsafe.Pointer) {}
-
 // PrefetchToWrite is a hint to the processor, which only amd64 gets.
 func PrefetchToWrite(unsafe.Pointer, int) {}
