@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
-
-	"github.com/shirou/gopsutil/v4/process"
+	"strconv"
+	"strings"
 )
 
 // census is what a process holds, in the order of resources.
@@ -18,7 +19,11 @@ type census [len(resources)]int
 var resources = [...]struct {
 	name  string
 	slack int
-}{{"heap KiB", 2048}, {"goroutines", 4}, {"descriptors", 4}, {"shared mappings", 2}, {"children", 0}}
+}{
+	// Each link keeps up to 2 MiB of buffers once it has needed them. Smaller leaks show among the objects.
+	{"heap KiB", 16 << 10}, {"heap objects", 4000},
+	{"goroutines", 4}, {"descriptors", 4}, {"shared mappings", 2}, {"children", 0},
+}
 
 func takeCensus() (census, error) {
 	runtime.GC()
@@ -29,12 +34,23 @@ func takeCensus() (census, error) {
 	mappings, mappingsErr := os.ReadFile("/proc/self/maps")
 	plugins, pluginsErr := children()
 	return census{
-		int(memory.HeapAlloc >> 10), runtime.NumGoroutine(), len(descriptors), bytes.Count(mappings, []byte("/memfd:")), len(plugins),
+		int(memory.HeapAlloc >> 10), int(memory.HeapObjects),
+		runtime.NumGoroutine(), len(descriptors), bytes.Count(mappings, []byte("/memfd:")), len(plugins),
 	}, errors.Join(descriptorsErr, mappingsErr, pluginsErr)
 }
 
-func children() ([]*process.Process, error) {
-	return (&process.Process{Pid: int32(os.Getpid())}).Children()
+// children asks each thread for its own, which is much quicker than a search of all processes.
+func children() (pids []int, err error) {
+	lists, err := filepath.Glob("/proc/self/task/*/children")
+	for _, path := range lists {
+		list, _ := os.ReadFile(path) // the thread may have ended
+		for word := range strings.FieldsSeq(string(list)) {
+			if pid, err := strconv.Atoi(word); err == nil {
+				pids = append(pids, pid)
+			}
+		}
+	}
+	return pids, err
 }
 
 // history is one process's censuses, oldest first.

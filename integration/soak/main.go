@@ -29,6 +29,7 @@ var roles = map[string]func() error{founderRole: playFounder, newcomerRole: play
 type options struct {
 	seed                          uint64
 	duration, killEvery, patience time.Duration
+	heapProfile                   string
 }
 
 func main() {
@@ -38,6 +39,7 @@ func main() {
 	flag.DurationVar(&o.duration, "duration", time.Minute, "how long to run")
 	flag.DurationVar(&o.killEvery, "kill-every", time.Second, "the mean time between kills of a rank")
 	flag.DurationVar(&o.patience, "patience", 30*time.Second, "how long a round may take before it counts as a hang")
+	flag.StringVar(&o.heapProfile, "heap-profile", "", "a `file` for the profile of process 0's heap at the last census")
 	flag.Parse()
 	if flag.NArg() > 0 || min(o.duration, o.killEvery, o.patience) <= 0 {
 		fmt.Fprintln(os.Stderr, "soak takes only flags, and its times must be above 0")

@@ -10,11 +10,11 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime/pprof"
 	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/troupe/troupe/coll"
@@ -176,7 +176,7 @@ func (w *worker) serve(ctx context.Context, c *comm.Comm, port string) (err erro
 					report{Census: &counted}.send()
 				}
 				if next.Stop {
-					return nil
+					return writeHeapProfile(c)
 				}
 			}
 		default:
@@ -184,6 +184,17 @@ func (w *worker) serve(ctx context.Context, c *comm.Comm, port string) (err erro
 		}
 	}
 	return fmt.Errorf("round %d: %w", next.Round, err)
+}
+
+func writeHeapProfile(c *comm.Comm) error {
+	if c.Rank() != 0 || os.Args[3] == "" {
+		return nil
+	}
+	file, err := os.Create(os.Args[3])
+	if err != nil {
+		return err
+	}
+	return errors.Join(pprof.WriteHeapProfile(file), file.Close())
 }
 
 // grow leaves the job as it is if a member or the newcomer dies meanwhile.
@@ -245,10 +256,12 @@ func killPlugin() error {
 	if err != nil || len(plugins) == 0 {
 		return err
 	}
-	err = plugins[rand.IntN(len(plugins))].Kill()
-	if errors.Is(err, os.ErrProcessDone) || errors.Is(err, syscall.ESRCH) {
-		return nil
+	plugin, err := os.FindProcess(plugins[rand.IntN(len(plugins))])
+	if err != nil {
+		return err
 	}
-	report{PluginKill: true}.send()
-	return err
+	if plugin.Kill() == nil { // it may have just ended
+		report{PluginKill: true}.send()
+	}
+	return plugin.Release()
 }

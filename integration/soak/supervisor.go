@@ -78,7 +78,7 @@ func soak(o options, out io.Writer) (tally, error) {
 	}
 	defer s.stopAll()
 	for index := range founderRanks {
-		founder, err := s.start(rendezvous.Environ(index), founderRole, fmt.Sprint(index))
+		founder, err := s.start(rendezvous.Environ(index), founderRole, fmt.Sprint(index), o.heapProfile)
 		if err != nil {
 			return tally{}, err
 		}
