@@ -104,11 +104,11 @@ func (w *World) spread(notice link.Notice) (first link.Notice, isFirst bool) {
 	f.revoked = notice.Revoke
 	for _, record := range f.recent {
 		if earlier := record.notice; !notice.Revoke && earlier.Channel == notice.Channel && earlier.Tag == notice.Tag &&
-			(notice.Channel == wire.Ordered || time.Since(record.at) < w.settings.KeyExpiry/2) {
+			(notice.Channel == wire.Ordered || w.now().Sub(record.at) < w.settings.KeyExpiry/2) {
 			return earlier, false
 		}
 	}
-	f.recent = append(f.recent[max(0, len(f.recent)-recentAborts+1):], abortRecord{notice, time.Now()})
+	f.recent = append(f.recent[max(0, len(f.recent)-recentAborts+1):], abortRecord{notice, w.now()})
 	for _, c := range f.sortedHandles() {
 		c.self.Endpoint.Post(func() { c.noticed(notice) })
 	}

@@ -17,7 +17,6 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/link"
 	"github.com/troupe/troupe/internal/rank"
 	"github.com/troupe/troupe/internal/vars"
 	"github.com/troupe/troupe/plugins"
@@ -46,13 +45,6 @@ type Config struct {
 	Raised func(faults.Event)
 
 	Simulation *Simulation
-}
-
-// Simulation puts a world's ranks, all in this process, on a simulated network.
-type Simulation struct {
-	Carrier   link.Carrier
-	Scheduler func(rank int) rank.Scheduler
-	HostOf    func(rank int) int
 }
 
 // NewConfig applies options, which may be of any type defined as Option.

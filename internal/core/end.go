@@ -101,7 +101,7 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 		return
 	}
 	defer close(r.ended)
-	ctx, cancel := withGrace(ctx)
+	ctx, cancel := r.lastContext(ctx)
 	defer cancel()
 	end := link.End{Fate: link.Finished}
 	if r.ending = errRankDone; cause != nil {
@@ -159,7 +159,7 @@ func (r *Rank) closeLinks(ctx context.Context, end link.End) {
 // abandonPeers gives up on other processes. A rank of this one may be reading a buffer, and always answers.
 func (r *Rank) abandonPeers() {
 	for peer := range r.Endpoint.Peers() {
-		if peer.Member.Endpoint() == nil || r.oldest == nil {
+		if peer.Member.Endpoint() == nil || r.oldest == nil || r.world.config.Simulation != nil {
 			peer.Abandon(r.ending, &r.Engine)
 		}
 	}

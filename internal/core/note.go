@@ -37,12 +37,12 @@ type Note struct {
 func (c *Comm) Begin(note *Note, op string, peer, tag int) {
 	note.Op, note.Peer, note.Tag = op, peer, tag
 	if c != nil && c.self.observed {
-		note.noteStart()
+		note.noteStart(c)
 	}
 }
 
 //go:noinline
-func (n *Note) noteStart() { n.start = new(time.Now()) }
+func (n *Note) noteStart(c *Comm) { n.start = new(c.self.world.now()) }
 
 // End ends a user's blocking call, and returns its error as the user gets it.
 func (c *Comm) End(note *Note, cause error) error {
@@ -76,7 +76,7 @@ func (c *Comm) conclude(note *Note, name string, cause error, nonblocking bool) 
 	}
 	call := Call{
 		Op: note.Op, Comm: name, Rank: c.Rank(), WorldRank: c.self.member.ID.Rank, Peer: note.Peer, Tag: note.Tag,
-		Bytes: note.Bytes, Nonblocking: nonblocking, Start: *note.start, End: time.Now(), Err: err,
+		Bytes: note.Bytes, Nonblocking: nonblocking, Start: *note.start, End: c.self.world.now(), Err: err,
 	}
 	if note.algorithm != nil {
 		call.Algorithm = note.algorithm.Name

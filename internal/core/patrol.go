@@ -25,7 +25,7 @@ func (r *Rank) guardCalls() {
 	now := time.Now()
 	for k := r.newest; k != nil && k.watch == nil; k = k.previous {
 		k.watch, k.watching = &k.watching, watch{since: now, inquireAt: firstInquiry}
-		if q, ctx := k.request, k.ctx; q != nil && ctx.Done() != nil {
+		if q, ctx := k.request, k.ctx; q != nil && ctx.Done() != nil && r.world.config.Simulation == nil {
 			k.watch.stopGuard = r.guard(ctx, q)
 		}
 	}

@@ -190,6 +190,9 @@ func (q *Request) Done() <-chan struct{} {
 		r.Enter()
 		defer r.Leave()
 		r.Endpoint.Flush()
+		if r.world.config.Simulation != nil && !q.finished() {
+			q.await() // no virtual time would pass while the caller waited on the channel
+		}
 		if k := q.call; !q.finished() {
 			if k.done == nil {
 				k.done = make(chan struct{})

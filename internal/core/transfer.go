@@ -98,7 +98,7 @@ func (c *Comm) describe(t *message.Transfer, m *Message) {
 }
 
 // sendEager reports whether the message has gone without a call being needed.
-func (c *Comm) sendEager(m *Message) bool {
+func (c *Comm) sendEager(m *Message, mayPoll bool) bool {
 	r := c.self
 	t := message.Transfer{
 		Context: &c.context, Partner: c.partner(c.remote.first + m.Peer),
@@ -106,7 +106,7 @@ func (c *Comm) sendEager(m *Message) bool {
 	}
 	m.Bytes = len(m.Data)
 	if !r.Engine.SendEager(&t) {
-		if !t.Small() {
+		if !t.Small() || !mayPoll {
 			return false
 		}
 		if r.CatchUp(); c.unusable != nil || !r.Engine.SendEager(&t) { // credit may be waiting
@@ -215,7 +215,8 @@ func (c *Comm) Send(ctx context.Context, m *Message) (err error) {
 	}
 	c.self.Enter()
 	defer c.self.Leave()
-	if err = c.check(ctx, m, 0); err != nil || c.sendEager(m) {
+	if err = c.check(ctx, m, 0); err != nil || c.sendEager(m, true) {
+		c.deliverOwn(m)
 		return err
 	}
 	if c.unusable != nil {
@@ -262,7 +263,7 @@ func (c *Comm) Exchange(ctx context.Context, out, in *Message) error {
 	receipt := c.newCall(ctx, &in.Note)
 	receipt.receive(in)
 	var sent error
-	if !c.sendEager(out) {
+	if !c.sendEager(out, true) {
 		if sent = c.unusable; sent == nil {
 			k := c.newCall(ctx, &out.Note)
 			k.send(out)
@@ -306,16 +307,27 @@ func (c *Comm) StartSend(ctx context.Context, m *Message) *Request {
 	}
 	c.self.Enter()
 	defer c.self.Leave()
-	return c.SendHeld(ctx, m)
+	q := c.startSend(ctx, m, true)
+	c.deliverOwn(m)
+	return q
 }
 
-// SendHeld is StartSend for a caller that holds the mailbox.
-func (c *Comm) SendHeld(ctx context.Context, m *Message) *Request {
+// deliverOwn lets a message to this rank itself arrive, so that a wildcard can't be refused while it is on its way.
+func (c *Comm) deliverOwn(m *Message) {
+	if c.remote.first+m.Peer == c.context.Rank {
+		c.self.CatchUp()
+	}
+}
+
+// SendHeld is StartSend for a caller that the mailbox is running.
+func (c *Comm) SendHeld(ctx context.Context, m *Message) *Request { return c.startSend(ctx, m, false) }
+
+func (c *Comm) startSend(ctx context.Context, m *Message, mayPoll bool) *Request {
 	r := c.self
 	err := c.check(ctx, m, 0)
 	if err == nil {
 		r.Endpoint.Corked = r.Attended()
-		sent := c.sendEager(m)
+		sent := c.sendEager(m, mayPoll)
 		if r.Endpoint.Corked = false; sent {
 			if r.Endpoint.HasStreams() {
 				r.Hasten()

@@ -147,13 +147,13 @@ func (n *Node) endLocked(member *Member, end End) bool {
 		return false
 	}
 	for _, peer := range member.peers {
-		peer.endpoint.Post(peer.ended)
+		peer.endpoint.postFrom(member, Obituary, 0, peer.ended)
 	}
 	member.peers = nil
 	delete(n.followers, member.endpoint)
 	for follower, interest := range n.followers {
 		if end.Fate.Failed() || interest == InAllEnds {
-			follower.Post(func() { follower.Peer(member) })
+			follower.postFrom(member, Obituary, 0, func() { follower.Peer(member) })
 		}
 	}
 	process := member.Process

@@ -71,8 +71,10 @@ func (e *Endpoint) Peer(member *Member) *Peer {
 	return p
 }
 
-// Peers yields the endpoint's links.
-func (e *Endpoint) Peers() iter.Seq[*Peer] { return maps.Values(e.peers) }
+// Peers yields the endpoint's links in a fixed order, so that a simulation repeats itself.
+func (e *Endpoint) Peers() iter.Seq[*Peer] {
+	return slices.Values(slices.SortedFunc(maps.Values(e.peers), func(a, b *Peer) int { return a.Member.ID.Rank - b.Member.ID.Rank }))
+}
 
 // State returns where the link is in its life.
 func (p *Peer) State() lifecycle.State { return p.state }
@@ -264,8 +266,7 @@ func (p *Peer) sever() {
 // soon as its ranks have all that was sent to them.
 func (e *Endpoint) Finish(end End) {
 	e.ending, e.closing = &end, map[*Process]int{}
-	// In a fixed order, so that a simulation repeats itself.
-	for _, p := range slices.SortedFunc(e.Peers(), func(a, b *Peer) int { return a.Member.ID.Rank - b.Member.ID.Rank }) {
+	for p := range e.Peers() {
 		if (p.ring != nil || p.stream != nil || p.out == carried{p}) && !p.state.Final() {
 			p.awaited = true
 			e.closing[p.Member.Process]++

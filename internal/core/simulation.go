@@ -1,0 +1,55 @@
+package core
+
+import (
+	"context"
+	"time"
+
+	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/rank"
+)
+
+// Simulation puts a world's ranks, all in this process, on a simulated network.
+// No timer runs for them, and none of them reads another's buffers.
+type Simulation struct {
+	Carrier   link.Carrier
+	Scheduler func(rank int) rank.Scheduler
+	HostOf    func(rank int) int
+	Now       func() time.Time
+	// Life ends when the rank is to wait for no other, not even to deliver its last messages.
+	Life func(rank int) context.Context
+}
+
+func (w *World) now() time.Time {
+	if simulation := w.config.Simulation; simulation != nil {
+		return simulation.Now()
+	}
+	return time.Now()
+}
+
+// lastContext bounds the waits of a rank that is ending.
+func (r *Rank) lastContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	if simulation := r.world.config.Simulation; simulation != nil {
+		return context.WithCancel(simulation.Life(r.member.ID.Rank))
+	}
+	return withGrace(ctx)
+}
+
+// Ending reports whether the rank has begun to end.
+func (c *Comm) Ending() bool { return held(c, func() bool { return c.self.ending != nil }) }
+
+// Patrol does for a simulated rank what timers do for a real one: it cancels
+// the calls whose contexts have ended, and has the others ask those they await.
+func (c *Comm) Patrol() {
+	r := c.self
+	r.Enter()
+	defer r.Leave()
+	awaited := r.awaitedRanks()
+	for k := range r.pendingCalls() {
+		if err := k.ctx.Err(); err != nil {
+			k.cancel(err)
+		} else if k.op == nil {
+			k.inquire(awaited[k])
+		}
+	}
+	r.Engine.Report()
+}
