@@ -60,6 +60,9 @@ func (c *Comm) meet(ctx context.Context, root int, accepts bool, reach func(cont
 	if c.isInter() {
 		return nil, errInter
 	}
+	if c.self.world.config.Simulation != nil {
+		return nil, fmt.Errorf("%w: a simulated world can't meet another", faults.ErrArgument)
+	}
 	if err := held(c, func() error { return c.unusable }); err != nil {
 		return nil, err
 	}

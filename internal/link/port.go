@@ -91,7 +91,7 @@ func (p *Port) queue(conn net.Conn) {
 
 // Accept returns the caller that has waited longest, of those that are still there.
 func (p *Port) Accept(ctx context.Context) (*Parley, error) {
-	for {
+	for ctx.Err() == nil {
 		select {
 		case caller := <-p.waiting:
 			_ = caller.conn.SetDeadline(time.Now().Add(p.node.config.Settings.PeerTimeout))
@@ -104,9 +104,9 @@ func (p *Port) Accept(ctx context.Context) (*Parley, error) {
 		case <-p.closed:
 			return nil, fmt.Errorf("%w: %v has been closed", faults.ErrClosed, p.Name)
 		case <-ctx.Done():
-			return nil, fmt.Errorf("nobody has connected to %v: %w", p.Name, ctx.Err())
 		}
 	}
+	return nil, fmt.Errorf("nobody has connected to %v: %w", p.Name, ctx.Err())
 }
 
 // Close turns away those who wait. It must be called once, and before the node is closed.
