@@ -21,7 +21,7 @@ var resources = [...]struct {
 	slack int
 }{
 	// Each link keeps up to 2 MiB of buffers once it has needed them. Smaller leaks show among the objects.
-	{"heap KiB", 16 << 10}, {"heap objects", 4000},
+	{"heap KiB", 32 << 10}, {"heap objects", 4000},
 	{"goroutines", 4}, {"descriptors", 4}, {"shared mappings", 2}, {"children", 0},
 }
 

@@ -19,7 +19,7 @@ import (
 	"github.com/troupe/troupe/internal/boot"
 )
 
-const censuses = 30 // in a run of any length
+const censuses = 30 // at most, in a run of any length
 
 // tally counts what a run has been through.
 type tally struct {
@@ -169,7 +169,10 @@ func (s *supervisor) supervise() (err error) {
 				watchdog.Reset(s.patience)
 			case n.Census != nil && stop == nil: // the job is complete for the first time
 				began = time.Now()
-				kill, count, stop = time.After(s.untilKill()), time.Tick(max(s.duration/censuses, time.Second/2)), time.After(s.duration)
+				kill, stop = time.After(s.untilKill()), time.After(s.duration)
+				fallthrough
+			case n.Census != nil:
+				count = time.After(max(s.duration/censuses, time.Second))
 				fallthrough
 			default:
 				s.record(n, time.Since(began))
