@@ -37,6 +37,9 @@ func (r *Rank) lastContext(ctx context.Context) (context.Context, context.Cancel
 // Ending reports whether the rank has begun to end.
 func (c *Comm) Ending() bool { return held(c, func() bool { return c.self.ending != nil }) }
 
+// Dispatch runs the mailbox of a simulated rank whose body is busy.
+func (c *Comm) Dispatch() { c.self.Dispatch() }
+
 // Patrol does for a simulated rank what timers do for a real one: it cancels
 // the calls whose contexts have ended, and has the others ask those they await.
 func (c *Comm) Patrol() {

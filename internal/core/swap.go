@@ -30,7 +30,11 @@ func (c *Comm) SwapNetmod(ctx context.Context, nameOrPath string) error {
 	if closed {
 		return held(c, func() error { return c.unusable })
 	}
-	route, problem := node.Prepare(ctx, id, nameOrPath, c.members[0].Process.Key())
+	var route *link.Route
+	_, problem := r.world.settings.CheckPluginNames(nameOrPath)
+	if problem == nil {
+		route, problem = node.Prepare(ctx, id, nameOrPath, c.members[0].Process.Key())
+	}
 	if problem == nil {
 		problem = node.CheckRoute(route, c.members)
 	}

@@ -72,6 +72,11 @@ func (w *World) configure() (err error) {
 		return err
 	}
 	w.logger = w.config.logger(&w.settings)
+	if unused, err := w.settings.CheckPluginNames(w.settings.Netmod); err != nil {
+		return err
+	} else if len(unused) > 0 {
+		w.logger.Warn("settings for plugins that are not in use at the start", "settings", unused)
+	}
 	if path := w.settings.TuningFile; path != "" {
 		if w.tuning, err = tuning.Load(path); err != nil {
 			return err
