@@ -16,6 +16,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shirou/gopsutil/v4/process"
+
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
 )
@@ -29,7 +31,13 @@ const (
 // handler that shares their two processors. An operation is one request, made
 // from another process so that the client doesn't wait in the same queues.
 func BenchmarkNeighbour(b *testing.B) {
-	b.Run("alone", func(b *testing.B) { measureNeighbour(b, 0, nil) })
+	b.Run("alone", func(b *testing.B) { measureNeighbour(b, func(context.Context, *atomic.Int64) {}) })
+	b.Run("plain-loops", func(b *testing.B) {
+		measureNeighbour(b, func(ctx context.Context, _ *atomic.Int64) {
+			for ctx.Err() == nil { // what any code that keeps a processor busy would cost
+			}
+		})
+	})
 	for _, load := range []struct {
 		name string
 		step func(context.Context, *comm.Comm) error
@@ -39,7 +47,7 @@ func BenchmarkNeighbour(b *testing.B) {
 			if spin != "default" {
 				opts = append(opts, comm.WithVar("spin", spin))
 			}
-			b.Run(load.name+"/spin="+spin, func(b *testing.B) { measureNeighbour(b, 2, load.step, opts...) })
+			b.Run(load.name+"/spin="+spin, func(b *testing.B) { measureNeighbour(b, busyWorld(b, load.step, opts)) })
 		}
 	}
 }
@@ -57,9 +65,29 @@ func pauseThenAllreduce(ctx context.Context, c *comm.Comm) error {
 	return allreduce(ctx, c)
 }
 
-func measureNeighbour(b *testing.B, worlds int, step func(context.Context, *comm.Comm) error, opts ...comm.Option) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+// workload runs until ctx ends, and counts its allreduces.
+type workload func(ctx context.Context, allreduces *atomic.Int64)
+
+func busyWorld(b *testing.B, step func(context.Context, *comm.Comm) error, opts []comm.Option) workload {
 	h := newHost()
+	return func(ctx context.Context, allreduces *atomic.Int64) {
+		err := comm.Run(ctx, 2, func(ctx context.Context, c *comm.Comm) (err error) {
+			for ; err == nil; err = step(ctx, c) {
+				if c.Rank() == 0 {
+					allreduces.Add(1)
+				}
+			}
+			return err
+		}, append(slices.Clip(opts), h.Under(h.root))...)
+		if ctx.Err() == nil {
+			b.Error(err)
+		}
+	}
+}
+
+// measureNeighbour runs the workload twice over.
+func measureNeighbour(b *testing.B, work workload) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }))
 	defer server.Close()
 
@@ -67,30 +95,28 @@ func measureNeighbour(b *testing.B, worlds int, step func(context.Context, *comm
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer cancel()
-	var steps atomic.Int64
-	for range worlds {
-		running.Go(func() {
-			err := comm.Run(ctx, 2, func(ctx context.Context, c *comm.Comm) (err error) {
-				for ; err == nil; err = step(ctx, c) {
-					if c.Rank() == 0 {
-						steps.Add(1)
-					}
-				}
-				return err
-			}, append(slices.Clip(opts), h.Under(h.root))...)
-			if ctx.Err() == nil {
-				b.Error(err)
-			}
-		})
+	var allreduces atomic.Int64
+	began, usedBefore := time.Now(), cpuSeconds(b)
+	for range 2 {
+		running.Go(func() { work(ctx, &allreduces) })
 	}
 
-	began := time.Now()
 	latencies := probeFromOutside(b, server.URL)
+	seconds := time.Since(began).Seconds()
 	slices.Sort(latencies)
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(latencies[len(latencies)/2].Microseconds()), "p50-µs")
 	b.ReportMetric(float64(latencies[len(latencies)*99/100].Microseconds()), "p99-µs")
-	b.ReportMetric(float64(steps.Load())/time.Since(began).Seconds(), "allreduces/s")
+	b.ReportMetric(float64(allreduces.Load())/seconds, "allreduces/s")
+	b.ReportMetric((cpuSeconds(b)-usedBefore)/seconds, "cores")
+}
+
+func cpuSeconds(b *testing.B) float64 {
+	times, err := (&process.Process{Pid: int32(os.Getpid())}).Times()
+	if err != nil {
+		b.Fatal(err)
+	}
+	return times.User + times.System
 }
 
 func probeFromOutside(b *testing.B, url string) []time.Duration {

@@ -56,9 +56,9 @@ func (c *Comm) PostReceive(ctx context.Context, m *Message) (finish func() error
 
 // Suspect counts the process of a member as failed, on the word of something
 // that can't be sure. It does nothing if the member is unknown, or in this process.
-func (c *Comm) Suspect(id link.MemberID, cause string) {
+func (c *Comm) Suspect(job string, rank int, cause string) {
 	node := c.self.world.node
-	if member := node.Member(id); member != nil {
+	if member := node.Member(link.MemberID{Job: job, Rank: rank}); member != nil {
 		node.Lose(member.Process, link.End{Fate: link.Suspected, Cause: cause}, faults.ProcsUnreachable)
 	}
 }

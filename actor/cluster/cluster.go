@@ -1,0 +1,85 @@
+// Package cluster forms a world from the members of a Proto.Actor cluster, with no launcher.
+//
+// The members find each other through gossip, and then meet as the processes of
+// any job do: no message between ranks goes through the cluster.
+//
+// It may import actor and what actor may.
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync/atomic"
+
+	protocluster "github.com/asynkron/protoactor-go/cluster"
+
+	"github.com/troupe/troupe/actor"
+	"github.com/troupe/troupe/comm"
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/boot"
+)
+
+// World describes a world of cluster members, one rank to each. Don't change or copy it after its first use.
+type World struct {
+	Cluster *protocluster.Cluster // after StartMember
+	Name    string                // tells the cluster's worlds apart
+	Size    int
+
+	member atomic.Pointer[member]
+}
+
+// Join makes this member a rank, and returns once the world has its size. The
+// members that have waited longest found it. Any others wait until it calls
+// [World.Refill]. ctx bounds the wait only.
+//
+// All must have the same TROUPE_SECRET, which can be unset only on loopback. If
+// the actor extension is registered, the rank is under the system's Root.
+//
+// A member that leaves the cluster before closing its communicators has failed.
+func (w *World) Join(ctx context.Context, opts ...comm.Option) (*comm.Comm, error) {
+	g, err := gossipOf(w.Cluster)
+	var c *comm.Comm
+	if err == nil {
+		if extension := actor.Get(w.Cluster.ActorSystem); extension != nil {
+			opts = append([]comm.Option{extension.Under(w.Cluster.ActorSystem.Root)}, opts...)
+		}
+		c, err = w.join(ctx, g, opts)
+	}
+	return c, w.explain("Join", faults.None, err)
+}
+
+// Refill returns a communicator of c's survivors, in their order, followed by
+// enough members from [World.Join] to give the world its size again. It waits
+// for them. It is collective, and needs a majority as Shrink does.
+//
+// c must hold all the living ranks of the world. It stays open, so the
+// survivors can go on sending to each other while they wait.
+func (w *World) Refill(ctx context.Context, c *comm.Comm) (*comm.Comm, error) {
+	m := w.member.Load()
+	if c == nil || m == nil {
+		return nil, w.explain("Refill", faults.None, fmt.Errorf("%w: it needs a communicator from this World's Join or Refill", faults.ErrArgument))
+	}
+	full, err := m.refill(ctx, c)
+	return full, w.explain("Refill", c.Rank(), err)
+}
+
+func (w *World) check() error {
+	switch {
+	case strings.TrimSpace(w.Name) == "":
+		return fmt.Errorf("%w: it needs a name", faults.ErrArgument)
+	case w.Size < 1 || w.Size > boot.MaxSize:
+		return fmt.Errorf("%w: its size must be from 1 to %d, not %d", faults.ErrArgument, boot.MaxSize, w.Size)
+	}
+	return nil
+}
+
+func (w *World) explain(op string, rank int, err error) error {
+	if err == nil {
+		return nil
+	}
+	if inner, ok := err.(*faults.Error); ok { //nolint:errorlint // only an outermost one repeats the prefix
+		err = inner.Err
+	}
+	return &faults.Error{Op: op, Rank: rank, Peer: faults.None, Tag: faults.None, Err: fmt.Errorf("world %q: %w", w.Name, err)}
+}

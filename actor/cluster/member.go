@@ -1,0 +1,133 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/troupe/troupe/comm"
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/vars"
+)
+
+// graceRounds lets a member that leaves on purpose say so itself. Its failure is then
+// confirmed, and the others need no majority that counts it.
+const graceRounds = 2
+
+// member is one call of Join, and then its rank.
+type member struct {
+	*board
+	id      string // in the topology, once it has a rank
+	size    int
+	ip      netip.Addr
+	opts    []comm.Option
+	environ []string
+}
+
+func (w *World) newMember(ctx context.Context, g gossip, opts []comm.Option) (*member, error) {
+	config := core.NewConfig(opts)
+	settings, err := vars.Load(config.Environ, config.Vars)
+	if err = errors.Join(w.check(), err); err != nil {
+		return nil, err
+	}
+	m := &member{size: w.Size, ip: settings.IP, opts: opts, environ: config.Environ}
+	if !m.ip.IsValid() {
+		if m.ip, err = g.ip(ctx); err != nil {
+			return nil, err
+		}
+	}
+	var secret string
+	for _, entry := range config.Environ {
+		if value, ok := strings.CutPrefix(entry, "TROUPE_SECRET="); ok {
+			secret = strings.TrimSpace(value)
+		}
+	}
+	if secret == "" && !m.ip.IsLoopback() {
+		return nil, fmt.Errorf("%w: %v is not on loopback, so TROUPE_SECRET must be set, to the same random text on every member", faults.ErrArgument, m.ip)
+	}
+	m.board, err = newBoard(g, w.Name, secret)
+	return m, err
+}
+
+// start makes the rank as if launched with these variables, whatever launched the process.
+func (m *member) start(ctx context.Context, rank, size int, address, secret string) (*comm.Comm, error) {
+	environ := slices.Concat(m.environ, []string{
+		"TROUPE_LAUNCHER_ADDR=", "TROUPE_RANK=" + strconv.Itoa(rank), "TROUPE_SIZE=" + strconv.Itoa(size),
+		"TROUPE_ADDR=" + address, "TROUPE_SECRET=" + secret,
+		"TROUPE_IP=" + m.ip.String(), // founders that share a host must still be in reach of newcomers
+	})
+	return comm.Join(ctx, append(slices.Clip(m.opts), func(config *core.Config) { config.Environ = environ })...)
+}
+
+func (w *World) join(ctx context.Context, g gossip, opts []comm.Option) (*comm.Comm, error) {
+	m, err := w.newMember(ctx, g, opts)
+	if err != nil {
+		return nil, err
+	}
+	release, claimed := m.claim(m.noticeKey())
+	for round := 0; !claimed && round < graceRounds && m.pause(ctx.Done()); round++ {
+		release, claimed = m.claim(m.noticeKey()) // a rank that has just ended is about to release it
+	}
+	if !claimed {
+		return nil, fmt.Errorf("%w: this member has already joined it", faults.ErrArgument)
+	}
+	leave := func() {
+		m.withdraw(m.noticeKey())
+		release()
+	}
+	waiting := newWaiter(m)
+	c, err := waiting.awaitRank(ctx)
+	if err != nil {
+		leave()
+		return nil, err
+	}
+	own := waiting.notice
+	m.id, own.Rank = own.Member, c.ID(c.Rank())
+	w.member.Store(m)
+	founders := waiting.founders(c)
+	go func() {
+		defer leave()
+		m.follow((*core.Comm)(c), own, founders)
+	}()
+	if own.Proposal.ID != "" {
+		return c, nil
+	}
+	defer c.Close(ctx)
+	return m.refill(ctx, c)
+}
+
+// fellow is a rank of the world, and how many rounds it has been missing from the topology.
+type fellow struct {
+	member string
+	absent int
+}
+
+// follow keeps the rank's notice up until the rank ends, and fails those who leave the cluster.
+func (m *member) follow(c *core.Comm, own notice, fellows map[comm.MemberID]*fellow) {
+	for again := true; again; again = m.pause(c.Ended()) {
+		post(m.board, m.noticeKey(), own)
+		v, err := m.look()
+		if errors.Is(err, errShutDown) {
+			c.Kill(context.Background(), errors.New("its member has left the cluster"))
+		}
+		if err != nil {
+			continue
+		}
+		for _, n := range v.ranks {
+			fellows[n.Rank] = &fellow{member: n.Member}
+		}
+		for id, f := range fellows {
+			if slices.Contains(v.members, f.member) {
+				f.absent = 0
+			} else if f.absent++; f.absent > graceRounds {
+				c.Suspect(id.Job, id.Rank, "member "+f.member+" has left the cluster")
+				delete(fellows, id)
+			}
+		}
+	}
+}
