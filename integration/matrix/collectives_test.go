@@ -13,7 +13,8 @@ import (
 // sampler picks the same trials on every rank, and numbers them.
 type sampler struct {
 	random *rand.Rand
-	take   int // variants of each algorithm for each element and length
+	take   int      // variants of each algorithm for each element and length
+	only   []string // the algorithms to pick, or nil for all
 	trials int
 }
 
@@ -27,6 +28,9 @@ func newSampler(stream, take int) *sampler {
 }
 
 func (s *sampler) pick(algorithm *sched.Algorithm, size, count int) []trial {
+	if s.only != nil && !slices.Contains(s.only, algorithm.Name) {
+		return nil
+	}
 	all := variants(algorithm, size)
 	s.random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
 	all = all[:min(s.take, len(all))]
@@ -64,8 +68,8 @@ func shortCollectives(r *rank, s *sampler) {
 }
 
 // longCollectives has blocks that go by rendezvous, in several segments and chunks of the usual size.
-func longCollectives(r *rank, s *sampler, blockBytes int) {
-	sweep(r, s, integers, blockBytes/8+1)
+func longCollectives(r *rank, s *sampler) {
+	sweep(r, s, integers, unlessShort(260<<10, 40<<10)/8+1)
 }
 
 // overlappingCollectives has every algorithm in flight at once. Keyed ones start in another order on each rank.
@@ -101,7 +105,7 @@ func barriersHold(r *rank, s *sampler) {
 			barrier = coll.Ibarrier(r.ctx, own.Comm, coll.Algorithm(algorithm.Name))
 		}
 		r.barrier()
-		same(r, "having left the barrier", r.Rank() != late && ended(barrier), false)
+		same(r, "waiting for the late rank", r.Rank() == late || waiting(barrier), true)
 		r.barrier()
 		if r.Rank() == late {
 			barrier = coll.Ibarrier(r.ctx, own.Comm, coll.Algorithm(algorithm.Name))

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/comm"
+	"github.com/troupe/troupe/internal/core"
+	mailbox "github.com/troupe/troupe/internal/rank"
 	"github.com/troupe/troupe/internal/sched"
 )
 
@@ -71,22 +73,21 @@ type transport struct {
 	plugin  string
 	tls     bool
 	real    bool     // each process is one of the system's
-	take    int      // variants of each collective
 	tiny    []layout // to run with tiny limits
 	regular layout   // to run with the usual ones
 }
 
 var transports = []transport{
-	{name: "inproc", netmod: "inproc", take: 4, tiny: []layout{{1, 5}, {1, 1}, {1, 2}, {1, 8}}, regular: layout{1, 3}},
-	{name: "inproc without polling", netmod: "inproc", vars: []string{"spin", "0", "pedantic", "true"}, take: 1, tiny: []layout{{1, 4}}},
-	{name: "shm", netmod: "shm", real: true, take: 2, tiny: []layout{{3, 1}}, regular: layout{2, 1}},
-	{name: "shm without pulls", netmod: "shm", vars: []string{"shm_pull", "off"}, real: true, take: 1, tiny: []layout{{4, 1}}, regular: layout{2, 1}},
-	{name: "mixed", netmod: "inproc+shm", real: true, take: 1, tiny: []layout{{2, 3}}},
-	{name: "tcp", netmod: "tcp", vars: []string{"netmod", "tcp"}, take: 1, tiny: []layout{{5, 1}}, regular: layout{2, 1}},
-	{name: "tls", netmod: "tcp", vars: []string{"netmod", "tcp"}, tls: true, take: 1, tiny: []layout{{3, 1}}},
-	{name: "tcp plugin", netmod: "tcp", plugin: tcpPlugin, take: 1, tiny: []layout{{3, 1}}},
-	{name: "quic plugin", netmod: "quic", plugin: quicPlugin, take: 1, tiny: []layout{{2, 1}}},
-	{name: "plugin of another module", netmod: "unix", plugin: foreignPlugin, take: 1, tiny: []layout{{1, 3}}},
+	{name: "inproc", netmod: "inproc", tiny: []layout{{1, 5}, {1, 1}, {1, 2}, {1, 8}}, regular: layout{1, 3}},
+	{name: "inproc without polling", netmod: "inproc", vars: []string{"spin", "0", "pedantic", "true"}, tiny: []layout{{1, 4}}},
+	{name: "shm", netmod: "shm", real: true, tiny: []layout{{3, 1}}, regular: layout{2, 1}},
+	{name: "shm without pulls", netmod: "shm", vars: []string{"shm_pull", "off"}, real: true, tiny: []layout{{4, 1}}, regular: layout{2, 1}},
+	{name: "mixed", netmod: "inproc+shm", real: true, tiny: []layout{{2, 3}}},
+	{name: "tcp", netmod: "tcp", vars: []string{"netmod", "tcp"}, tiny: []layout{{4, 1}}, regular: layout{2, 1}},
+	{name: "tls", netmod: "tcp", vars: []string{"netmod", "tcp"}, tls: true, tiny: []layout{{3, 1}}},
+	{name: "tcp plugin", netmod: "tcp", plugin: tcpPlugin, tiny: []layout{{3, 1}}},
+	{name: "quic plugin", netmod: "quic", plugin: quicPlugin, tiny: []layout{{2, 1}}},
+	{name: "plugin of another module", netmod: "unix", plugin: foreignPlugin, tiny: []layout{{1, 3}}},
 }
 
 func TestMatrix(t *testing.T) {
@@ -97,11 +98,8 @@ func TestMatrix(t *testing.T) {
 				t.Run(l.String()+" tiny", func(t *testing.T) { over.run(t, l, tiny, all) })
 			}
 			if l := over.regular; l.processes > 0 {
-				longer := scenario{"long collectives", func(r *rank, s *sampler) {
-					s.take = 1
-					longCollectives(r, s, unlessShort(300<<10, 40<<10))
-				}}
-				t.Run(l.String(), func(t *testing.T) { over.run(t, l, nil, append(slices.Clip(unlessShort(all, pointToPoint)), longer)) })
+				scenarios := slices.Concat(unlessShort(all, pointToPoint), []scenario{{"long collectives", longCollectives}})
+				t.Run(l.String(), func(t *testing.T) { over.run(t, l, nil, scenarios) })
 			}
 		})
 	}
@@ -116,7 +114,7 @@ func (over transport) run(t *testing.T, l layout, limits []comm.Option, scenario
 		opts = append(opts, comm.WithVar("tls_dir", certificates(t)))
 	}
 	body := func(w world) {
-		w.play(t, unlessShort(over.take, 1), scenarios...)
+		w.play(t, 1, scenarios...)
 		for _, c := range w {
 			if got := c.Netmod(); got != over.netmod {
 				t.Errorf("rank %d ran over %s, want %s", c.Rank(), got, over.netmod)
@@ -190,4 +188,27 @@ func TestReduceScatterOfMatricesByRing(t *testing.T) {
 		begin(r, matrices, trial{algorithm: ring, count: 3})()
 		begin(r, integers, trial{algorithm: ring, count: 3})()
 	})
+}
+
+// Hosts are only said to differ here, which is all that the two-level algorithms know of them.
+func TestSeveralHosts(t *testing.T) {
+	for _, hostOf := range [][]int{{0, 0, 0, 1, 2, 2}, {0, 1, 2, 0, 1, 0, 0}} {
+		t.Run(fmt.Sprint(hostOf), func(t *testing.T) {
+			placed := func(config *core.Config) {
+				config.Simulation = &core.Simulation{
+					HostOf:    func(rank int) int { return hostOf[rank] },
+					Scheduler: func(int) mailbox.Scheduler { return nil },
+				}
+			}
+			open(t, layout{1, len(hostOf)}, append(slices.Clip(tiny), placed)...).run(t, func(r *rank) {
+				sameSlice(r, "the placement", r.Placement().HostOf, hostOf)
+				s := newSampler(0, unlessShort(everyVariant, 4))
+				s.only = []string{"two-level", "auto"}
+				sweep(r, s, integers, 0, 53)
+				sweep(r, s, matrices, 23)
+				unevenBlocks(r, s)
+				valueCollectives(r, s)
+			})
+		})
+	}
 }

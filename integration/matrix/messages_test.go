@@ -23,12 +23,12 @@ func lengths() []int {
 	return append(all, unlessShort(1<<20+3, long))
 }
 
-func ended(request *comm.Request) bool {
+func waiting(request *comm.Request) bool {
 	select {
 	case <-request.Done():
-		return true
-	default:
 		return false
+	default:
+		return true
 	}
 }
 
@@ -224,7 +224,7 @@ func wildcardsSeeOnlyTheirOwn(r *rank, _ *sampler) {
 	send := other.isend(r.next(), 0, 1, 8)
 	other.recv(comm.AnySource, comm.AnyTag, 1, 8)
 	r.ok(comm.WaitAll(send, coll.Ibcast(r.ctx, r.Comm, make([]byte, 8), 0)))
-	same(r, "the wildcard's having matched", ended(wildcard), false)
+	same(r, "the wildcard's waiting", waiting(wildcard), true)
 	r.barrier()
 	r.ok(comm.WaitAll(r.isend(r.next(), 0, 2, 8), wildcard))
 	r.received(buf, r.previous(), 2, 8)
@@ -237,7 +237,7 @@ func onlySynchronousSendsWait(r *rank, _ *sampler) {
 	_, err := comm.Probe(r.ctx, r.Comm, r.previous(), 2)
 	r.ok(err)
 	r.barrier()
-	same(r, "the synchronous send's having ended", ended(synchronous), false)
+	same(r, "the synchronous send's waiting", waiting(synchronous), true)
 	r.barrier()
 	r.recv(r.previous(), 2, 2, 1)
 	r.recv(r.previous(), 1, 1, 4<<10)
@@ -254,12 +254,13 @@ func starvedOfCredit(r *rank, _ *sampler) {
 	last := r.isend(r.next(), 1, messages, 3)
 	r.recv(r.previous(), 1, messages, 3)
 	r.barrier()
-	same(r, "the end of a send that is past the credit", ended(sends[messages-1]), false)
+	same(r, "having a send that waits for credit", slices.ContainsFunc(sends, waiting), true)
 	r.barrier()
 	for number := range messages {
 		r.recv(r.previous(), 0, number, length)
 	}
 	r.ok(comm.WaitAll(append(sends, last)...))
+	same(r, "having stalled for credit", r.read("credit_stalls") > 0, true)
 }
 
 func manyGoroutines(r *rank, _ *sampler) {

@@ -76,7 +76,8 @@ func inRealProcesses(t *testing.T, l layout, opts []comm.Option, body func(world
 		Env: append(os.Environ(), childVariable+"=1", "GORACE=atexit_sleep_ms=0"),
 		Args: []string{
 			"-test.v", "-test.run=^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$",
-			fmt.Sprint("-test.short=", testing.Short()), fmt.Sprint("-seed=", *seed), fmt.Sprint("-exhaustive=", *exhaustive),
+			fmt.Sprint("-test.short=", testing.Short()),
+			fmt.Sprint("-seed=", *seed), fmt.Sprint("-exhaustive=", *exhaustive), fmt.Sprint("-huge=", *huge),
 		},
 	})
 	if passed := strings.Count(output.String(), "--- PASS: "+t.Name()+" "); err != nil || status != 0 || passed != l.processes {
@@ -94,14 +95,14 @@ func (w world) close(t *testing.T) {
 	w.drive(t, func(r *rank) { r.ok(r.Close(r.ctx)) })
 }
 
-// run calls body for each rank, on a communicator of its own.
+// run calls body for each rank, on a communicator of its own, and checks that it leaves no message behind.
 func (w world) run(t *testing.T, body func(*rank)) {
 	t.Helper()
 	w.drive(t, func(r *rank) {
 		own := r.dup()
 		defer own.Close(r.ctx)
 		body(own)
-		own.barrier()
+		r.noStrays()
 	})
 }
 
@@ -210,4 +211,31 @@ func (r *rank) dup() *rank {
 func (r *rank) barrier() {
 	r.t.Helper()
 	r.ok(coll.Barrier(r.ctx, r.Comm))
+}
+
+// noStrays checks, with every rank, that no message waits on any communicator, a collective's included.
+func (r *rank) noStrays() {
+	r.t.Helper()
+	// The first round follows all that was sent. The second keeps every rank silent until all have looked.
+	var rounds [2][]*comm.Request
+	for tag := range rounds {
+		rounds[tag] = fromEach(r, func(from int) *comm.Request { return comm.Irecv[byte](r.ctx, r.Comm, nil, from, tag) })
+	}
+	tell := func(tag int) {
+		r.ok(comm.WaitAll(fromEach(r, func(to int) *comm.Request { return comm.Isend[byte](r.ctx, r.Comm, nil, to, tag) })...))
+		r.ok(comm.WaitAll(rounds[tag]...))
+	}
+	tell(0)
+	same(r, "the number of stray messages", r.read("unexpected_messages"), 0)
+	tell(1)
+}
+
+// read returns the total of a performance variable.
+func (r *rank) read(name string) (total uint64) {
+	samples, err := r.Vars().Read(name)
+	r.ok(err)
+	for _, sample := range samples {
+		total += sample.Uint
+	}
+	return total
 }
