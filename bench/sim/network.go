@@ -39,11 +39,11 @@ type flow struct {
 	cohort *cohort
 	index  int // in the cohort's heap
 
-	links [2]*link // up and down
-	slots [2]int32 // its index in each link's flows
-	rate  float64  // its fair share of those links; 0 until known
-	trial float64  // the rate being worked out; 0 until known
-	open  bool     // its rate is being worked out
+	links [2]*hostLink // up and down
+	slots [2]int32     // its index in each link's flows
+	rate  float64      // its fair share of those links; 0 until known
+	trial float64      // the rate being worked out; 0 until known
+	open  bool         // its rate is being worked out
 }
 
 // delayLine holds flows until their latency ends. All have the same, so it is a queue.
@@ -72,7 +72,7 @@ func (d *delayLine) pop() *flow {
 func newNetwork(p Platform, hosts int) *network {
 	return &network{
 		platform: p,
-		sharing:  sharing{bandwidth: p.Link.Bandwidth, links: make([]link, 2*hosts)},
+		sharing:  sharing{bandwidth: p.Link.Bandwidth, links: make([]hostLink, 2*hosts)},
 		remote:   delayLine{latency: 2*p.Link.Latency + p.Backbone.Latency},
 		local:    delayLine{latency: p.Loopback.Latency},
 		loopback: cohort{speed: p.Loopback.Bandwidth},
@@ -87,7 +87,7 @@ func (n *network) start(from, to, bytes int, label uint64) {
 	}
 	n.started++
 	*f = flow{label: label, serial: n.started, bytes: float64(bytes) + envelopeBytes, due: n.now + line.latency}
-	f.links = [2]*link{&n.sharing.links[2*from], &n.sharing.links[2*to+1]}
+	f.links = [2]*hostLink{&n.sharing.links[2*from], &n.sharing.links[2*to+1]}
 	line.flows = append(line.flows, f)
 }
 

@@ -13,14 +13,14 @@ import (
 // its flows are opened too, and so on until none is disturbed.
 type sharing struct {
 	bandwidth float64
-	links     []link
-	changed   []*link // whose flows are all to be opened
+	links     []hostLink
+	changed   []*hostLink // whose flows are all to be opened
 	open      []*flow
-	involved  []*link // those that carry an open flow
+	involved  []*hostLink // those that carry an open flow
 	queue     linkQueue
 }
 
-type link struct {
+type hostLink struct {
 	flows    []*flow
 	changed  bool
 	involved bool
@@ -54,7 +54,7 @@ func (s *sharing) remove(f *flow) {
 	}
 }
 
-func (s *sharing) markChanged(l *link) {
+func (s *sharing) markChanged(l *hostLink) {
 	if !l.changed {
 		l.changed = true
 		s.changed = append(s.changed, l)
@@ -97,7 +97,7 @@ func (s *sharing) update(report func(*flow)) {
 	s.changed, s.open, s.involved = s.changed[:0], s.open[:0], s.involved[:0]
 }
 
-func (s *sharing) openFlows(l *link) {
+func (s *sharing) openFlows(l *hostLink) {
 	for _, f := range l.flows {
 		if f.open {
 			continue
@@ -118,7 +118,7 @@ func (s *sharing) openFlows(l *link) {
 }
 
 // disturbed reports whether the held flows on a link may have to change.
-func (l *link) disturbed() bool {
+func (l *hostLink) disturbed() bool {
 	if l.fastestHeld == 0 {
 		return false
 	}
@@ -162,7 +162,7 @@ func (s *sharing) solve() {
 }
 
 // fill gives the link's level to its unsolved flows.
-func (l *link) fill() {
+func (l *hostLink) fill() {
 	l.bottleneck = true
 	for _, f := range l.flows {
 		if f.open && f.trial == 0 {
@@ -176,12 +176,12 @@ func (l *link) fill() {
 }
 
 // linkQueue is a heap with the lowest level first.
-type linkQueue []*link
+type linkQueue []*hostLink
 
 func (q linkQueue) Len() int           { return len(q) }
 func (q linkQueue) Less(i, j int) bool { return q[i].level < q[j].level }
 func (q linkQueue) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
-func (q *linkQueue) Push(l any)        { *q = append(*q, l.(*link)) }
+func (q *linkQueue) Push(l any)        { *q = append(*q, l.(*hostLink)) }
 
 func (q *linkQueue) Pop() any {
 	last := len(*q) - 1
