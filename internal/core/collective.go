@@ -223,6 +223,12 @@ func (x *collective) choose(form wire.Form) (err error) {
 		Count: int64(shape.Count), Root: int32(x.Root), Element: x.Element.Code,
 		Kind: x.Kind, Algorithm: algorithm.ID, Form: form, Purpose: x.purpose,
 	}
+	if x.Keyed && r.Settings.Pedantic {
+		x.signature.Form |= wire.Pedantic
+	}
+	if x.Keyed && shape.Count*shape.ElementBytes*shape.Size > shape.SegmentBytes {
+		x.signature.Segment = uint32(shape.SegmentBytes)
+	}
 	if x.Operator != "" {
 		x.signature.Operator.Set(x.Operator)
 	}

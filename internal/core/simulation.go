@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/match"
 	"github.com/troupe/troupe/internal/rank"
 )
 
@@ -20,7 +21,7 @@ type Simulation struct {
 }
 
 func (w *World) now() time.Time {
-	if simulation := w.config.Simulation; simulation != nil {
+	if simulation := w.config.Simulation; simulation != nil && simulation.Now != nil {
 		return simulation.Now()
 	}
 	return time.Now()
@@ -28,7 +29,7 @@ func (w *World) now() time.Time {
 
 // lastContext bounds the waits of a rank that is ending.
 func (r *Rank) lastContext(ctx context.Context) (context.Context, context.CancelFunc) {
-	if simulation := r.world.config.Simulation; simulation != nil {
+	if simulation := r.world.config.Simulation; simulation != nil && simulation.Life != nil {
 		return context.WithCancel(simulation.Life(r.member.ID.Rank))
 	}
 	return withGrace(ctx)
@@ -40,19 +41,62 @@ func (c *Comm) Ending() bool { return held(c, func() bool { return c.self.ending
 // Dispatch runs the mailbox of a simulated rank whose body is busy.
 func (c *Comm) Dispatch() { c.self.Dispatch() }
 
+// CancelExpired cancels the calls of a simulated rank whose contexts have ended.
+func (c *Comm) CancelExpired() {
+	r := c.self
+	r.Enter()
+	defer r.Leave()
+	for k := range r.pendingCalls() {
+		if err := k.ctx.Err(); err != nil {
+			k.cancel(err)
+		}
+	}
+	r.Engine.Report()
+}
+
 // Patrol does for a simulated rank what timers do for a real one: it cancels
 // the calls whose contexts have ended, and has the others ask those they await.
 func (c *Comm) Patrol() {
+	c.CancelExpired()
 	r := c.self
 	r.Enter()
 	defer r.Leave()
 	awaited := r.awaitedRanks()
 	for k := range r.pendingCalls() {
-		if err := k.ctx.Err(); err != nil {
-			k.cancel(err)
-		} else if k.op == nil {
+		if k.op == nil {
 			k.inquire(awaited[k])
 		}
 	}
 	r.Engine.Report()
+}
+
+// Wait is a call that has not ended. Package sim has its documented twin.
+type Wait struct {
+	Rank   int
+	Op     string
+	Comm   string
+	Tag    int
+	Awaits []int
+}
+
+// Waits is Pending in world ranks, and without the real clock.
+func (c *Comm) Waits() (waits []Wait) {
+	r := c.self
+	r.Enter()
+	defer r.Leave()
+	awaited := r.awaitedRanks()
+	for k := range r.pendingCalls() {
+		w := Wait{Rank: r.member.ID.Rank, Op: k.note.Op, Comm: k.comm.name, Tag: match.Any}
+		if k.op != nil {
+			w.Tag = k.note.Tag
+		}
+		for _, peer := range awaited[k] {
+			if peer != match.Any {
+				peer = k.comm.members[peer].ID.Rank
+			}
+			w.Awaits = append(w.Awaits, peer)
+		}
+		waits = append(waits, w)
+	}
+	return waits
 }

@@ -24,6 +24,7 @@ type Signature struct {
 	Algorithm uint8
 	Form      Form
 	Purpose   Purpose
+	Segment   uint32 // variable segment, where it may cut the data: a keyed call can straddle a change
 	Operator  OperatorName
 }
 
@@ -37,6 +38,7 @@ type Form uint8
 const (
 	Nonblocking Form = 1 << iota
 	Variable         // each block has a length of its own
+	Pedantic         // it begins with a checking round
 )
 
 // Purpose names the call on whose behalf Troupe runs a collective of its own.
@@ -65,7 +67,7 @@ func (p Purpose) String() string {
 }
 
 // OperatorName is a name padded with zeros. A long one ends in its checksum.
-type OperatorName [28]byte
+type OperatorName [24]byte
 
 // Set stores name in a zero OperatorName.
 func (o *OperatorName) Set(name string) {
@@ -89,6 +91,9 @@ func (s *Signature) String() string {
 		return s.Purpose.String()
 	}
 	var text strings.Builder
+	if s.Form&Pedantic != 0 {
+		text.WriteString("pedantic ")
+	}
 	if s.Form&Nonblocking != 0 {
 		text.WriteString("nonblocking ")
 	}
@@ -116,6 +121,9 @@ func (s *Signature) String() string {
 
 // Mismatch is the error for two ranks whose signatures differ.
 func Mismatch(rank int, ours *Signature, peer int, theirs *Signature) error {
-	return fmt.Errorf("%w: rank %d called %s, but rank %d called %s",
-		faults.ErrMismatch, rank, ours.String(), peer, theirs.String())
+	here, there := ours.String(), theirs.String()
+	if here == there && ours.Segment != theirs.Segment {
+		there = "it with another value of variable segment"
+	}
+	return fmt.Errorf("%w: rank %d called %s, but rank %d called %s", faults.ErrMismatch, rank, here, peer, there)
 }
