@@ -1,0 +1,125 @@
+package comm_test
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"runtime"
+	"sync"
+	"testing"
+
+	"github.com/troupe/troupe/coll"
+	"github.com/troupe/troupe/comm"
+	"github.com/troupe/troupe/internal/worldtest"
+)
+
+func TestBlockingCallsAllocateNothing(t *testing.T) {
+	const runs = 100
+	for _, path := range []worldtest.Path{worldtest.Inproc, worldtest.Processes} {
+		for _, length := range []int{1, worldtest.Long} {
+			data := [][]int64{make([]int64, length), make([]int64, length)}
+			for name, call := range map[string]worldtest.Body{
+				"Send and Recv": func(ctx context.Context, c *comm.Comm) error {
+					if c.Rank() == 0 {
+						return cmp.Or(comm.Send(ctx, c, data[0], 1, 0), worldtest.Second(comm.Recv(ctx, c, data[0], 1, 0)))
+					}
+					return cmp.Or(worldtest.Second(comm.Recv(ctx, c, data[1], 0, 0)), comm.Send(ctx, c, data[1], 0, 0))
+				},
+				"Allreduce": func(ctx context.Context, c *comm.Comm) error {
+					return coll.Allreduce(ctx, c, data[c.Rank()], data[c.Rank()], coll.Sum)
+				},
+				"Allreduce by ring": func(ctx context.Context, c *comm.Comm) error {
+					return coll.Allreduce(ctx, c, data[c.Rank()], data[c.Rank()], coll.Sum, coll.Algorithm("ring"))
+				},
+			} {
+				path.Run(t, 2, func(ctx context.Context, c *comm.Comm) (err error) {
+					once := func() { err = cmp.Or(err, call(ctx, c)) }
+					for range runs + c.Rank()*(runs+1) { // AllocsPerRun adds a run
+						once()
+					}
+					if c.Rank() == 0 {
+						worldtest.Equal(t, fmt.Sprintf("allocations in %s of %d on %s", name, length, path), testing.AllocsPerRun(runs, once), 0)
+					}
+					return err
+				})
+			}
+		}
+	}
+}
+
+func TestTenThousandRanksTakeUnder64KiBEach(t *testing.T) {
+	const ranks = 10_000
+	before, held := worldtest.Memory(), 0
+	var summed, measured sync.WaitGroup
+	summed.Add(ranks)
+	measured.Go(func() {
+		summed.Wait()
+		held = worldtest.Memory() - before
+	})
+	err := comm.Run(t.Context(), ranks, func(ctx context.Context, c *comm.Comm) error {
+		sum := []int{c.Rank()}
+		err := coll.Allreduce(ctx, c, sum, sum, coll.Sum)
+		summed.Done()
+		measured.Wait()
+		worldtest.Equal(t, "sum", sum[0], ranks*(ranks-1)/2)
+		return err
+	})
+	worldtest.Is(t, err, nil)
+	if t.Logf("%d bytes a rank", held/ranks); held/ranks > 64<<10 {
+		t.Fail()
+	}
+}
+
+func TestBusyRanksTakeTurnsOnOneThread(t *testing.T) {
+	const size, rounds = 5, 100
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	worldtest.Each(t, func(t *testing.T, path worldtest.Path) {
+		path.Run(t, size, func(ctx context.Context, c *comm.Comm) error {
+			for round := range rounds {
+				got := []int{0}
+				_, err := comm.Sendrecv(ctx, c, got, (c.Rank()+1)%size, 0, []int{round}, (c.Rank()+size-1)%size, 0)
+				if err = cmp.Or(err, coll.Allreduce(ctx, c, got, got, coll.Sum)); err != nil {
+					return err
+				}
+				worldtest.Equal(t, "sum", got[0], size*round)
+			}
+			return nil
+		})
+	})
+}
+
+// BenchmarkMatch sends and receives one message while others wait unreceived.
+func BenchmarkMatch(b *testing.B) {
+	for _, waiting := range []int{100, 100_000} {
+		b.Run(fmt.Sprint("waiting=", waiting), func(b *testing.B) {
+			ctx, ranks, data := b.Context(), worldtest.Inproc.New(b, 2, comm.WithVar("credit", "64MiB")), make([]int, 1)
+			for tag := range waiting {
+				worldtest.Is(b, comm.Send(ctx, ranks[0], data, 1, tag), nil)
+			}
+			worldtest.Is(b, worldtest.Second(comm.Probe(ctx, ranks[1], 0, waiting-1)), nil)
+			for tag := 0; b.Loop(); tag = (tag + 37) % 100 {
+				if err := cmp.Or(comm.Send(ctx, ranks[0], data, 1, tag), worldtest.Second(comm.Recv(ctx, ranks[1], data, 0, tag))); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}
+
+// BenchmarkCrowd has five ranks compete for fewer threads. Without collapse, spinning costs little over not spinning.
+func BenchmarkCrowd(b *testing.B) {
+	for _, threads := range []int{1, 2} {
+		for _, spin := range []string{"0", "100us"} {
+			b.Run(fmt.Sprintf("threads=%d/spin=%s", threads, spin), func(b *testing.B) {
+				defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(threads))
+				worldtest.Inproc.Run(b, 5, func(ctx context.Context, c *comm.Comm) (err error) {
+					sum := []int{0}
+					for i := 0; i < b.N && err == nil; i++ {
+						err = coll.Allreduce(ctx, c, sum, sum, coll.Sum)
+					}
+					return err
+				}, comm.WithVar("spin", spin))
+			})
+		}
+	}
+}
