@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -38,7 +39,28 @@ func TestMain(m *testing.M) {
 
 func program(name string) string { return filepath.Join(programs, name) }
 
-func check(t *testing.T, err error) {
+const troupeCommand = "../../cmd/troupe"
+
+var building sync.Mutex
+
+// built returns the executable of a main package. Linking takes seconds, so no test that needs only Go uses it.
+func built(t testing.TB, dir string) string {
+	t.Helper()
+	building.Lock()
+	defer building.Unlock()
+	path := program(filepath.Base(dir))
+	if _, err := os.Stat(path); err == nil {
+		return path
+	}
+	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, dir)
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("building %s: %v: %s", dir, err, out)
+	}
+	return path
+}
+
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -46,7 +68,7 @@ func check(t *testing.T, err error) {
 }
 
 // lacking skips a test for want of something outside Go, which CI must have.
-func lacking(t *testing.T, format string, args ...any) {
+func lacking(t testing.TB, format string, args ...any) {
 	t.Helper()
 	if os.Getenv("CI") == "true" {
 		t.Fatalf(format, args...)
@@ -66,7 +88,7 @@ func command(env []string, argv ...string) *exec.Cmd {
 }
 
 // start runs a command until the test ends.
-func start(t *testing.T, cmd *exec.Cmd, onExit func(error)) *crew.Process {
+func start(t testing.TB, cmd *exec.Cmd, onExit func(error)) *crew.Process {
 	t.Helper()
 	p, err := crew.Start(cmd, onExit)
 	check(t, err)
@@ -79,7 +101,7 @@ func start(t *testing.T, cmd *exec.Cmd, onExit func(error)) *crew.Process {
 }
 
 // output returns all the lines that a process prints, sorted, once it has ended.
-func output(t *testing.T, p *crew.Process) (lines []string, err error) {
+func output(t testing.TB, p *crew.Process) (lines []string, err error) {
 	t.Helper()
 	for deadline := time.After(patience); ; {
 		select {

@@ -12,25 +12,70 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/integration/internal/crew"
+	"github.com/troupe/troupe/internal/report"
 )
 
-// wantJobOfFour gives a launcher's command the rank program to run.
-func wantJobOfFour(t *testing.T, launcher *exec.Cmd) {
+// launcher makes the command that starts a program as a job of four. The launcher's own options may come first.
+type launcher func(args ...string) *exec.Cmd
+
+// wantAnswers requires that the job's first ranks print these answers to these commands, and returns how the launcher ends.
+func wantAnswers(t *testing.T, job *exec.Cmd, ranks int, dialogue func(rank int) [][2]string) error {
 	t.Helper()
-	launcher.Args = append(launcher.Args, program("rank"), "who", "netmod", "drill 1")
-	var want []string
-	for rank := range 4 {
-		want = append(want,
-			fmt.Sprintf("%d drill 1: [0 1 2 3] after 10 rounds", rank), fmt.Sprintf("%d netmod: shm", rank), fmt.Sprintf("%d who: %[1]d of 4", rank))
+	job.Args = append(job.Args, program("rank"))
+	for _, exchange := range dialogue(0) {
+		job.Args = append(job.Args, exchange[0])
 	}
-	p := start(t, launcher, nil)
-	if lines, err := output(t, p); err != nil || !slices.Equal(lines, want) {
-		t.Errorf("the job ended with %v, and printed:\n%s", err, strings.Join(lines, "\n"))
+	lines, err := output(t, start(t, job, nil))
+	for rank := range ranks {
+		for _, exchange := range dialogue(rank) {
+			if want := fmt.Sprintf("%d %s: %s", rank, exchange[0], exchange[1]); !slices.Contains(lines, want) {
+				t.Fatalf("the job ended with %v, and %q is not in its output:\n%s", err, want, strings.Join(lines, "\n"))
+			}
+		}
+	}
+	return err
+}
+
+func (launch launcher) runsAJob(t *testing.T) {
+	check(t, wantAnswers(t, launch(), 4, func(rank int) [][2]string {
+		return [][2]string{{"who", fmt.Sprint(rank, " of 4")}, {"netmod", "shm"}, {"drill 1", "[0 1 2 3] after 10 rounds"}}
+	}))
+}
+
+// sparesSurvivors requires that, with these options, the job go on after rank 3 has left by that command.
+func (launch launcher) sparesSurvivors(t *testing.T, leave string, options ...string) {
+	_ = wantAnswers(t, launch(options...), 3, func(int) [][2]string { // launchers differ on the status
+		return [][2]string{{leave + " 3", "ok"}, {"recv 3", failed}, {"shrink", "[0 1 2]"}, {"drill 1", "[0 1 2] after 10 rounds"}}
+	})
+}
+
+var benchArgs = []string{"bench", "allreduce", "--sizes", "8", "--format", "json"}
+
+// wantTiming requires that troupe bench, given benchArgs, print one result.
+func wantTiming(t *testing.T, p *crew.Process, ranks, hosts int) {
+	t.Helper()
+	lines, err := output(t, p)
+	if check(t, err); len(lines) != 1 {
+		t.Fatalf("troupe bench printed %q", lines)
+	}
+	result, err := report.Parse([]byte(lines[0]))
+	if check(t, err); result.Op != "allreduce" || result.Ranks != ranks || result.Hosts != hosts || result.Seconds <= 0 {
+		t.Errorf("troupe bench printed %s", lines[0])
 	}
 }
 
+func (launch launcher) runsTroupeBench(t *testing.T) {
+	wantTiming(t, start(t, launch(append([]string{built(t, troupeCommand)}, benchArgs...)...), nil), 4, 1)
+}
+
+func (launch launcher) passes(t *testing.T, leave string, keepGoing ...string) {
+	t.Run("job", launch.runsAJob)
+	t.Run("bench", launch.runsTroupeBench)
+	t.Run("death", func(t *testing.T) { launch.sparesSurvivors(t, leave, keepGoing...) })
+}
+
 // installed returns the path of a program under the prefix that a variable names.
-func installed(t *testing.T, variable, name string) string {
+func installed(t testing.TB, variable, name string) string {
 	t.Helper()
 	path := filepath.Join(os.Getenv(variable), "bin", name)
 	if _, err := os.Stat(path); err != nil || os.Getenv(variable) == "" {
@@ -40,20 +85,26 @@ func installed(t *testing.T, variable, name string) string {
 }
 
 func TestUnderTroupeRun(t *testing.T) {
-	wantJobOfFour(t, command(nil, program("launcher")))
+	launcher(func(...string) *exec.Cmd { return command(nil, program("launcher")) }).runsAJob(t)
 }
 
 func TestUnderMPICH(t *testing.T) {
-	wantJobOfFour(t, command(nil, installed(t, "MPICH_PREFIX", "mpiexec"), "-n", "4"))
+	t.Parallel()
+	mpiexec := []string{installed(t, "MPICH_PREFIX", "mpiexec"), "-n", "4"}
+	// It ends the job when a signal ends a rank, even with -disable-auto-cleanup.
+	launcher(func(args ...string) *exec.Cmd { return command(nil, slices.Concat(mpiexec, args)...) }).passes(t, "crash")
 }
 
 // meetingPlace is what a user sets for a launcher without PMI. The port is free on a new host.
 var meetingPlace = []string{"TROUPE_ADDR=127.0.0.1:7400", "TROUPE_SECRET=hush"}
 
 func TestUnderOpenMPI(t *testing.T) {
-	mpirun := installed(t, "OPENMPI_PREFIX", "mpirun")
-	wantJobOfFour(t, newHost(t).command(meetingPlace,
-		mpirun, "--allow-run-as-root", "--oversubscribe", "-n", "4", "-x", "TROUPE_ADDR", "-x", "TROUPE_SECRET"))
+	t.Parallel()
+	mpirun := []string{
+		installed(t, "OPENMPI_PREFIX", "mpirun"), "--allow-run-as-root", "--oversubscribe", "-n", "4", "-x", "TROUPE_ADDR", "-x", "TROUPE_SECRET",
+	}
+	node := newHost(t)
+	launcher(func(args ...string) *exec.Cmd { return node.command(meetingPlace, slices.Concat(mpirun, args)...) }).passes(t, "die", "--enable-recovery")
 }
 
 const slurmConfig = `ClusterName=test
@@ -74,7 +125,7 @@ PartitionName=all Nodes=node Default=YES
 `
 
 // startSlurm starts a cluster of one node, and returns the way to run srun there.
-func startSlurm(t *testing.T) (srun func(env []string, args ...string) *exec.Cmd) {
+func startSlurm(t *testing.T) (srun func(env []string, mpi string) launcher) {
 	if out, err := command(nil, "sh", "-c", "slurmctld -V && slurmd -V").CombinedOutput(); err != nil {
 		lacking(t, "needs Slurm: %v: %s", err, out)
 	}
@@ -92,17 +143,19 @@ func startSlurm(t *testing.T) (srun func(env []string, args ...string) *exec.Cmd
 		state, _ := node.command(env, "sinfo", "--noheader", "--format=%t").Output() // it fails until the controller listens
 		return string(state) == "idle\n"
 	})
-	return func(more []string, args ...string) *exec.Cmd {
-		return node.command(slices.Concat(env, more), append([]string{"srun", "--chdir", dir, "-n", "4"}, args...)...)
+	return func(more []string, mpi string) launcher {
+		return func(args ...string) *exec.Cmd {
+			return node.command(slices.Concat(env, more), append([]string{"srun", "--chdir", dir, "-n", "4", "--mpi=" + mpi}, args...)...)
+		}
 	}
 }
 
 func TestUnderSlurm(t *testing.T) {
 	t.Parallel()
 	srun := startSlurm(t)
-	t.Run("pmi2", func(t *testing.T) { wantJobOfFour(t, srun(nil, "--mpi=pmi2")) })
-	t.Run("address", func(t *testing.T) { wantJobOfFour(t, srun(meetingPlace, "--mpi=none")) })
+	t.Run("pmi2", func(t *testing.T) { srun(nil, "pmi2").passes(t, "die", "--kill-on-bad-exit=0") })
+	t.Run("address", srun(meetingPlace, "none").runsAJob)
 	t.Run("neither", func(t *testing.T) {
-		ranks{t: t, processes: []*crew.Process{start(t, srun(nil, "--mpi=none", program("rank")), nil)}}.refused("of 4", "--mpi=pmi2")
+		ranks{t: t, processes: []*crew.Process{start(t, srun(nil, "none")(program("rank")), nil)}}.refused("of 4", "--mpi=pmi2")
 	})
 }

@@ -124,6 +124,32 @@ func TestTwoLevelAllreduceHalvesTheBytesBetweenHosts(t *testing.T) {
 	job.finish()
 }
 
+func TestTroupeBenchAcrossHosts(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3)
+	var job []*crew.Process
+	for rank, h := range c.hosts {
+		job = append(job, start(t, h.command(byHand(rank, 3, firstHost), append([]string{built(t, troupeCommand)}, benchArgs...)...), nil))
+	}
+	wantTiming(t, job[0], 3, 3)
+	ranks{t: t, processes: job[1:]}.finish()
+}
+
+// The pods get the variables of the manifest in the manual, and pod 0 starts last.
+func TestPodsOfAnIndexedJob(t *testing.T) {
+	c := newCluster(t, 3)
+	job := make([]*crew.Process, len(c.hosts))
+	for index, pod := range slices.Backward(c.hosts) {
+		pod.setName(fmt.Sprint("solver-", index))
+		pod.resolve("10.9.0.1 solver-0.solver")
+		env := []string{fmt.Sprint("JOB_COMPLETION_INDEX=", index), "TROUPE_SIZE=3", "TROUPE_ADDR=solver-0.solver:7400", "TROUPE_SECRET=hush"}
+		job[index] = start(t, pod.command(env, program("rank")), nil)
+	}
+	pods := ranks{t, job, job}.joined()
+	pods.do("drill 1").want("[0 1 2] after 10 rounds")
+	pods.finish()
+}
+
 func TestOnlyTheMajorityOutlivesAPartition(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 3)

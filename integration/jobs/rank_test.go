@@ -114,6 +114,16 @@ func (p *puppet) obey(ctx context.Context, words []string) (string, error) {
 		return members(survivors), c.Close(ctx)
 	case "swap":
 		return "ok", c.SwapNetmod(ctx, words[1])
+	case "crash":
+		if c.Rank() == number {
+			panic("told to")
+		}
+		return "ok", nil
+	case "die":
+		if c.Rank() == number {
+			return "", syscall.Kill(os.Getpid(), syscall.SIGKILL)
+		}
+		return "ok", nil
 	case "abort":
 		c.Abort(errors.New("told to"))
 		return "ok", nil
