@@ -1,5 +1,6 @@
-// Package sim predicts how long Troupe's collectives take on a cluster that one
-// doesn't have. It runs the production schedules in virtual time.
+// Package sim predicts how Troupe does on a cluster that one doesn't have.
+// [Predict] times a collective's production schedules, without buffers. [Run]
+// runs a whole program, with its data, on the production engine in virtual time.
 //
 // The network model and the platform files are those of SimGrid. Each host has
 // an up link and a down link. A route crosses the sender's up link, the backbone

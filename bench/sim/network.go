@@ -81,14 +81,18 @@ func newNetwork(p Platform, hosts int) *network {
 
 // start begins a transfer between two hosts now. advance returns its label when it ends.
 func (n *network) start(from, to, bytes int, label uint64) {
-	f, line := reuse(&n.unused), &n.remote
-	if from == to && n.platform.Loopback.Bandwidth > 0 {
-		line = &n.local
-	}
+	f, line := reuse(&n.unused), n.line(from, to)
 	n.started++
 	*f = flow{label: label, serial: n.started, bytes: float64(bytes) + envelopeBytes, due: n.now + line.latency}
 	f.links = [2]*hostLink{&n.sharing.links[2*from], &n.sharing.links[2*to+1]}
 	line.flows = append(line.flows, f)
+}
+
+func (n *network) line(from, to int) *delayLine {
+	if from == to && n.platform.Loopback.Bandwidth > 0 {
+		return &n.local
+	}
+	return &n.remote
 }
 
 func reuse[T any](pool *[]*T) *T {

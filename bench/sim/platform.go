@@ -63,16 +63,23 @@ func (p *Platform) check() error {
 
 func (p *Platform) hostOf(rank int) int { return rank / max(p.Cores, 1) }
 
-// place puts ranks on the platform's cores.
-func (p *Platform) place(ranks int) (*sched.Placement, error) {
-	if p.hostOf(ranks-1) >= p.Hosts {
-		return nil, badArgument("%d ranks don't fit the platform's %d cores on %d hosts", ranks, p.Hosts*max(p.Cores, 1), p.Hosts)
+func (p *Platform) fit(ranks int) error {
+	switch {
+	case ranks < 1 || ranks > mostRanks:
+		return badArgument("a simulation has 1 to %d ranks, not %d", mostRanks, ranks)
+	case p.hostOf(ranks-1) >= p.Hosts:
+		return badArgument("%d ranks don't fit the platform's %d cores on %d hosts", ranks, p.Hosts*max(p.Cores, 1), p.Hosts)
 	}
+	return nil
+}
+
+// place puts ranks that fit on the platform's cores.
+func (p *Platform) place(ranks int) *sched.Placement {
 	hosts := make([]int, ranks)
 	for rank := range hosts {
 		hosts[rank] = p.hostOf(rank)
 	}
-	return sched.NewPlacement(hosts), nil
+	return sched.NewPlacement(hosts)
 }
 
 func badArgument(format string, args ...any) error {

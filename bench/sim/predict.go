@@ -80,12 +80,10 @@ func (c *Collective) call(platform *Platform) (call sched.Call, err error) {
 	if call.Kind, err = sched.ParseKind(c.Op); err != nil {
 		return call, err
 	}
-	if err := platform.check(); err != nil {
+	if err := cmp.Or(platform.check(), platform.fit(c.Ranks)); err != nil {
 		return call, err
 	}
 	switch {
-	case c.Ranks < 1 || c.Ranks > mostRanks:
-		return call, badArgument("a simulation has 1 to %d ranks, not %d", mostRanks, c.Ranks)
 	case c.Bytes < 0 || c.SegmentBytes < 0 || c.LatencyBytes < 0:
 		return call, badArgument("a number of bytes can't be negative")
 	case c.Bytes > mostTotalBytes/c.Ranks:
@@ -96,8 +94,8 @@ func (c *Collective) call(platform *Platform) (call sched.Call, err error) {
 		call.ElementBytes = 1
 	}
 	call.Count, call.SegmentBytes = c.Bytes/call.ElementBytes, cmp.Or(c.SegmentBytes, sched.DefaultSegmentBytes)
-	call.Placement, err = platform.place(c.Ranks)
-	return call, err
+	call.Placement = platform.place(c.Ranks)
+	return call, nil
 }
 
 func (c *Collective) choose(call *sched.Call) (algorithm *sched.Algorithm, err error) {

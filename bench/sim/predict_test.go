@@ -13,7 +13,7 @@ import (
 	"github.com/troupe/troupe/internal/sched"
 )
 
-var fullSweep = flag.Bool("full-sweep", false, "check the automatic choice on up to 1,024 ranks, which takes minutes")
+var fullSweep = flag.Bool("full-sweep", false, "check the automatic choice on up to 1,024 ranks, and Run on every reference row, which takes minutes")
 
 func predict(t testing.TB, platform Platform, c Collective) Prediction {
 	t.Helper()
@@ -24,21 +24,34 @@ func predict(t testing.TB, platform Platform, c Collective) Prediction {
 	return prediction
 }
 
-func TestAgreesWithSimGrid(t *testing.T) {
-	for _, row := range strings.Split(strings.TrimSpace(readFixture(t, "smpirun.tsv")), "\n")[1:] {
-		var (
-			c            Collective
-			file, theirs string
-			microseconds float64
-		)
-		if _, err := fmt.Sscan(row, &file, &c.Op, &c.Algorithm, &theirs, &c.Ranks, &c.Bytes, &microseconds); err != nil {
+type simGridRow struct {
+	Collective
+	text, platform string
+	microseconds   float64
+}
+
+func simGridRows(t *testing.T) (rows []simGridRow) {
+	for _, text := range strings.Split(strings.TrimSpace(readFixture(t, "smpirun.tsv")), "\n")[1:] {
+		row := simGridRow{text: text}
+		if _, err := fmt.Sscan(text, &row.platform, &row.Op, &row.Algorithm, new(string), &row.Ranks, &row.Bytes, &row.microseconds); err != nil {
 			t.Fatal(err)
 		}
-		deviation := predict(t, loadPlatform(t, file), c).Seconds*1e6/microseconds - 1
-		t.Logf("%s\t%+.3f%%", row, 100*deviation)
-		if math.Abs(deviation) > 0.03 {
-			t.Errorf("%s: off by %+.1f%%", row, 100*deviation)
-		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+func (row simGridRow) check(t *testing.T, seconds float64) {
+	deviation := seconds*1e6/row.microseconds - 1
+	t.Logf("%s\t%+.3f%%", row.text, 100*deviation)
+	if math.Abs(deviation) > 0.03 {
+		t.Errorf("%s: off by %+.1f%%", row.text, 100*deviation)
+	}
+}
+
+func TestAgreesWithSimGrid(t *testing.T) {
+	for _, row := range simGridRows(t) {
+		row.check(t, predict(t, loadPlatform(t, row.platform), row.Collective).Seconds)
 	}
 }
 

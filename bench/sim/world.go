@@ -1,0 +1,199 @@
+package sim
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/rank"
+)
+
+const (
+	// pollTime is what Iprobe takes, so that a loop around it lets time pass.
+	pollTime = time.Microsecond
+	// After patrolSeconds in which no call has ended, the ranks ask those they await, as real ones do.
+	patrolSeconds = 0.1
+)
+
+// world runs a job's tasks, one at a time, and moves time on when all are asleep.
+type world struct {
+	platform  Platform
+	tasks     []*task
+	observers []func(core.Call) // the user's
+
+	clock      atomic.Int64 // a time.Duration
+	progressed atomic.Bool  // a call, a computation or a body has ended
+
+	// These belong to the goroutine of Run.
+	agenda       agenda
+	courier      *courier
+	lastProgress float64
+	patrolled    bool // since the last progress
+	exhausted    bool // and nothing else was under way then
+	stopped      error
+
+	// Taking turns orders everything in a body that keeps the rules. The lock is for one that doesn't.
+	mu      sync.Mutex
+	changed sync.Cond
+	running *task
+	living  int
+	news    news
+}
+
+// news is what the ranks have asked for since the world last looked.
+type news struct {
+	ready   []*task
+	parcels []link.Parcel
+	pauses  []pause
+	misuse  error
+}
+
+type pause struct {
+	length time.Duration
+	end    func()
+}
+
+func newWorld(platform Platform, job Job) *world {
+	w := &world{platform: platform, living: job.Ranks}
+	w.changed.L, w.agenda.random = &w.mu, rand.New(rand.NewPCG(job.Seed, 0))
+	w.courier = newCourier(platform, job.Ranks, &w.agenda, func(rank int) bool { return w.tasks[rank].crashed.Load() })
+	for rank := range job.Ranks {
+		w.tasks = append(w.tasks, newTask(w, rank))
+	}
+	for _, kill := range job.Kills {
+		w.agenda.at(kill.At.Seconds(), func() { w.tasks[kill.Rank].crash(errKilled, true) })
+	}
+	return w
+}
+
+func (w *world) elapsed() time.Duration { return time.Duration(w.clock.Load()) }
+func (w *world) date() time.Time        { return time.Unix(0, w.clock.Load()).UTC() }
+
+// adapt puts a configuration's ranks in this world.
+func (w *world) adapt(config core.Config) core.Config {
+	w.observers = slices.Clip(config.Observers)
+	config.Launched, config.Observers = false, append(w.observers, w.observe)
+	config.Simulation = &core.Simulation{
+		Carrier:   w.carry,
+		Scheduler: func(rank int) rank.Scheduler { return w.tasks[rank] },
+		HostOf:    w.platform.hostOf,
+		Now:       w.date,
+		Life:      func(rank int) context.Context { return w.tasks[rank].life },
+	}
+	return config
+}
+
+func (w *world) observe(call core.Call) {
+	if call.Op == "Iprobe" {
+		w.tasks[call.WorldRank].pause(pollTime)
+	} else {
+		w.progressed.Store(true)
+	}
+}
+
+func (w *world) carry(parcel link.Parcel) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.news.parcels = append(w.news.parcels, parcel)
+	w.changed.Signal()
+}
+
+// run returns when every task has finished.
+func (w *world) run(ctx context.Context) {
+	w.agenda.ringUntil(0)
+	for w.takeNews() {
+		switch {
+		case w.stopped == nil && ctx.Err() != nil:
+			w.stop(ctx.Err())
+		case w.agenda.step():
+		case len(w.courier.flowing) > 0 || len(w.agenda.later) > 0:
+			w.advance()
+		case !w.exhausted:
+			w.exhausted = true
+			w.patrol()
+		case w.stopped == nil:
+			w.stop(w.deadlock())
+		default:
+			w.awaitStragglers()
+		}
+	}
+}
+
+// takeNews reports whether any task is left.
+func (w *world) takeNews() bool {
+	w.mu.Lock()
+	for _, t := range w.news.ready {
+		w.agenda.soon(t.resume)
+	}
+	for _, p := range w.news.pauses {
+		w.agenda.at(w.courier.now+p.length.Seconds(), p.end)
+	}
+	w.courier.sendAll(w.news.parcels)
+	clear(w.news.parcels)
+	misuse, living := w.news.misuse, w.living
+	w.news = news{ready: w.news.ready[:0], parcels: w.news.parcels[:0], pauses: w.news.pauses[:0]}
+	w.mu.Unlock()
+	if misuse != nil { // it replaces a deadlock, which it may have feigned
+		w.stop(misuse)
+	}
+	if w.progressed.Swap(false) {
+		w.lastProgress, w.patrolled, w.exhausted = w.courier.now, false, false
+	}
+	return living > 0
+}
+
+// advance moves time on to whatever happens next.
+func (w *world) advance() {
+	patrolAt := math.Inf(1)
+	if !w.patrolled {
+		patrolAt = w.lastProgress + patrolSeconds
+	}
+	w.courier.travel(min(w.agenda.nextAlarm(), patrolAt))
+	now := w.courier.now
+	w.clock.Store(int64(duration(now)))
+	w.agenda.ringUntil(now + w.courier.instant())
+	if now >= patrolAt {
+		w.patrol()
+	}
+}
+
+// patrol finds the waits that only a question would end, such as in collectives that don't match.
+func (w *world) patrol() {
+	w.patrolled = true
+	for _, t := range w.tasks {
+		t.comm.Patrol()
+	}
+}
+
+func (w *world) deadlock() *Deadlock {
+	d := &Deadlock{At: duration(w.lastProgress)}
+	for _, t := range w.tasks {
+		for _, wait := range t.comm.Waits() {
+			d.Waits = append(d.Waits, Wait(wait))
+		}
+	}
+	return d
+}
+
+// stop crashes every rank.
+func (w *world) stop(cause error) {
+	w.stopped = cause
+	for _, t := range w.tasks {
+		t.crash(errStopped, false)
+	}
+}
+
+// awaitStragglers waits for goroutines that run out of turn.
+func (w *world) awaitStragglers() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.living > 0 && len(w.news.ready)+len(w.news.parcels)+len(w.news.pauses) == 0 && w.news.misuse == nil {
+		w.changed.Wait()
+	}
+}
