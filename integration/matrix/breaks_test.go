@@ -59,7 +59,7 @@ func TestResetsLoseNothing(t *testing.T) {
 		w.drive(t, func(r *rank) {
 			load := startTraffic(r)
 			defer load.stop()
-			for control.Resets() < unlessShort(300, 60) {
+			for control.Resets() < ifFull(300, 60) {
 				load.await()
 			}
 		})
@@ -69,7 +69,7 @@ func TestResetsLoseNothing(t *testing.T) {
 		w.drive(t, func(r *rank) {
 			load := startTraffic(r)
 			defer load.stop()
-			for range unlessShort(15, 5) {
+			for range ifFull(15, 5) {
 				load.await()
 				control.Reset()
 			}

@@ -69,7 +69,7 @@ func shortCollectives(r *rank, s *sampler) {
 
 // longCollectives has blocks that go by rendezvous, in several segments and chunks of the usual size.
 func longCollectives(r *rank, s *sampler) {
-	sweep(r, s, integers, unlessShort(260<<10, 40<<10)/8+1)
+	sweep(r, s, integers, ifFull(260<<10, unlessShort(130<<10, 40<<10))/8+1)
 }
 
 // overlappingCollectives has every algorithm in flight at once. Keyed ones start in another order on each rank.

@@ -15,7 +15,8 @@ import (
 
 var (
 	seed       = flag.Uint64("seed", 1, "decides the samples, the data and the faults")
-	exhaustive = flag.Bool("exhaustive", false, "run every root and form of each collective in every world")
+	full       = flag.Bool("full", false, "run more worlds, longer buffers, more resets and every pair of netmods in a swap")
+	exhaustive = flag.Bool("exhaustive", false, "as -full, and run every root and form of each collective in every world")
 	huge       = flag.Bool("huge", false, "run the tests with buffers over 2 GiB")
 )
 
@@ -44,10 +45,18 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// unlessShort returns full, or short under -short.
-func unlessShort[T any](full, short T) T {
+// unlessShort returns usual, or short under -short.
+func unlessShort[T any](usual, short T) T {
 	if testing.Short() {
 		return short
 	}
-	return full
+	return usual
+}
+
+// ifFull returns much under -full, and otherwise usual.
+func ifFull[T any](much, usual T) T {
+	if *full || *exhaustive {
+		return much
+	}
+	return usual
 }

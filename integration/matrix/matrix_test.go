@@ -50,6 +50,8 @@ var collectives = []scenario{
 	{"same bits everywhere", sameBitsEverywhere},
 	{"direct matches its twin", directMatchesItsTwin},
 	{"extremes follow Go", extremesFollowGo},
+	{"derived communicators", derivedCommunicators},
+	{"revoke, agree and shrink", revokeAgreeAndShrink},
 }
 
 func set(namesAndValues ...string) (opts []comm.Option) {
@@ -59,9 +61,11 @@ func set(namesAndValues ...string) (opts []comm.Option) {
 	return opts
 }
 
+const tinyCredit = "16KiB"
+
 // tiny makes short buffers take the paths of long ones.
 var tiny = set(
-	"segment", "200", "direct_chunk", "64", "copy_chunk", "3000", "credit", "16KiB", "shm_ring", "64KiB", "shm_pull_min", "1",
+	"segment", "200", "direct_chunk", "64", "copy_chunk", "3000", "credit", tinyCredit, "shm_ring", "64KiB", "shm_pull_min", "1",
 	"eager_limit", "4KiB", "shm_eager_limit", "4KiB", "stream_eager_limit", "4KiB",
 )
 
@@ -73,32 +77,32 @@ type transport struct {
 	plugin  string
 	tls     bool
 	real    bool     // each process is one of the system's
-	tiny    []layout // to run with tiny limits
+	tiny    []layout // to run with tiny limits; all but the first need -full
 	regular layout   // to run with the usual ones
 }
 
 var transports = []transport{
 	{name: "inproc", netmod: "inproc", tiny: []layout{{1, 5}, {1, 1}, {1, 2}, {1, 8}}, regular: layout{1, 3}},
 	{name: "inproc without polling", netmod: "inproc", vars: []string{"spin", "0", "pedantic", "true"}, tiny: []layout{{1, 4}}},
-	{name: "shm", netmod: "shm", real: true, tiny: []layout{{3, 1}}, regular: layout{2, 1}},
-	{name: "shm without pulls", netmod: "shm", vars: []string{"shm_pull", "off"}, real: true, tiny: []layout{{4, 1}}, regular: layout{2, 1}},
+	{name: "shm with pulls", netmod: "shm", vars: []string{"shm_pull", "on"}, real: true, tiny: []layout{{3, 1}}, regular: layout{2, 1}},
+	{name: "shm without pulls", netmod: "shm", vars: []string{"shm_pull", "off"}, real: true, tiny: []layout{{3, 1}, {4, 1}}, regular: layout{2, 1}},
 	{name: "mixed", netmod: "inproc+shm", real: true, tiny: []layout{{2, 3}}},
-	{name: "tcp", netmod: "tcp", vars: []string{"netmod", "tcp"}, tiny: []layout{{4, 1}}, regular: layout{2, 1}},
-	{name: "tls", netmod: "tcp", vars: []string{"netmod", "tcp"}, tls: true, tiny: []layout{{3, 1}}},
-	{name: "tcp plugin", netmod: "tcp", plugin: tcpPlugin, tiny: []layout{{3, 1}}},
+	{name: "tcp", netmod: "tcp", vars: []string{"netmod", "tcp"}, tiny: []layout{{3, 1}, {4, 1}}, regular: layout{2, 1}},
+	{name: "tls", netmod: "tcp", vars: []string{"netmod", "tcp"}, tls: true, tiny: []layout{{2, 1}, {3, 1}}},
+	{name: "tcp plugin", netmod: "tcp", plugin: tcpPlugin, tiny: []layout{{2, 1}, {3, 1}}},
 	{name: "quic plugin", netmod: "quic", plugin: quicPlugin, tiny: []layout{{2, 1}}},
-	{name: "plugin of another module", netmod: "unix", plugin: foreignPlugin, tiny: []layout{{1, 3}}},
+	{name: "plugin of another module", netmod: "unix", plugin: foreignPlugin, tiny: []layout{{1, 2}, {1, 3}}},
 }
 
 func TestMatrix(t *testing.T) {
 	all := slices.Concat(pointToPoint, collectives)
 	for _, over := range transports {
 		t.Run(over.name, func(t *testing.T) {
-			for _, l := range unlessShort(over.tiny, over.tiny[:1]) {
+			for _, l := range ifFull(over.tiny, over.tiny[:1]) {
 				t.Run(l.String()+" tiny", func(t *testing.T) { over.run(t, l, tiny, all) })
 			}
 			if l := over.regular; l.processes > 0 {
-				scenarios := slices.Concat(unlessShort(all, pointToPoint), []scenario{{"long collectives", longCollectives}})
+				scenarios := slices.Concat(ifFull(all, pointToPoint), []scenario{{"long collectives", longCollectives}})
 				t.Run(l.String(), func(t *testing.T) { over.run(t, l, nil, scenarios) })
 			}
 		})
@@ -119,6 +123,9 @@ func (over transport) run(t *testing.T, l layout, limits []comm.Option, scenario
 			if got := c.Netmod(); got != over.netmod {
 				t.Errorf("rank %d ran over %s, want %s", c.Rank(), got, over.netmod)
 			}
+		}
+		if w[0].Size() > 1 {
+			t.Run("the last rank aborts", func(t *testing.T) { w.drive(t, lastRankAborts) })
 		}
 	}
 	if over.real {
@@ -163,14 +170,14 @@ func TestEveryAlgorithmAtEverySize(t *testing.T) {
 		t.Run(fmt.Sprint(size, " ranks"), func(t *testing.T) {
 			open(t, layout{1, size}, tiny...).play(t, 1, scenario{"edges", func(r *rank, s *sampler) {
 				sweep(r, s, integers, edgeCounts(r)...)
-				sweep(r, s, matrices, unlessShort(edgeCounts(r), nil)...)
+				sweep(r, s, matrices, ifFull(edgeCounts(r), unlessShort([]int{size + 1}, nil))...)
 			}})
 		})
 	}
 }
 
 func TestEveryRootAndForm(t *testing.T) {
-	open(t, layout{1, unlessShort(6, 3)}, tiny...).play(t, everyVariant,
+	open(t, layout{1, ifFull(6, 3)}, tiny...).play(t, everyVariant,
 		scenario{"slices", func(r *rank, s *sampler) {
 			sweep(r, s, integers, 53)
 			sweep(r, s, matrices, 23)
@@ -202,7 +209,7 @@ func TestSeveralHosts(t *testing.T) {
 			}
 			open(t, layout{1, len(hostOf)}, append(slices.Clip(tiny), placed)...).run(t, func(r *rank) {
 				sameSlice(r, "the placement", r.Placement().HostOf, hostOf)
-				s := newSampler(0, unlessShort(everyVariant, 4))
+				s := newSampler(0, ifFull(everyVariant, 4))
 				s.only = []string{"two-level", "auto"}
 				sweep(r, s, integers, 0, 53)
 				sweep(r, s, matrices, 23)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"testing"
 
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
@@ -15,12 +16,16 @@ import (
 const long = 128<<10 + 1
 
 // lengths lie around each limit of the protocol: cache lines, eager limits, chunks and rings.
-func lengths() []int {
-	all := []int{0, 1, 3, 777}
-	for _, limit := range unlessShort([]int{32, 64, 4 << 10, 8 << 10, 32 << 10, 128 << 10}, []int{64, 4 << 10}) {
+func (r *rank) lengths() []int {
+	limits, all := []int{32, 64, 4 << 10}, []int{0, 1, 3, 777, long}
+	credit, err := r.Vars().Get("credit")
+	if r.ok(err); ifFull(true, credit != tinyCredit && !testing.Short()) {
+		limits, all = append(limits, 8<<10, 32<<10, 128<<10), append(all, 1<<20+3)
+	}
+	for _, limit := range limits {
 		all = append(all, limit-1, limit, limit+1)
 	}
-	return append(all, unlessShort(1<<20+3, long))
+	return all
 }
 
 func waiting(request *comm.Request) bool {
@@ -67,7 +72,7 @@ func waited(start func(context.Context, *comm.Comm, []byte, int, int) *comm.Requ
 // everySend meets a receive that was posted before it, and has room to spare.
 func everySend(r *rank, _ *sampler) {
 	for tag, send := range []sendFunc{comm.Send[byte], comm.Ssend[byte], waited(comm.Isend[byte]), waited(comm.Issend[byte])} {
-		for _, length := range lengths() {
+		for _, length := range r.lengths() {
 			r.at("send %d of %d bytes", tag, length)
 			buf, data := make([]byte, length+9), message(r.Rank(), tag, length)
 			receipt := comm.Irecv(r.ctx, r.Comm, buf, r.previous(), tag)
@@ -87,7 +92,7 @@ func everySend(r *rank, _ *sampler) {
 // everyReceive finds a message that has come before it, as a probe shows.
 func everyReceive(r *rank, _ *sampler) {
 	from := r.previous()
-	for _, length := range lengths() {
+	for _, length := range r.lengths() {
 		r.at("%d bytes", length)
 		sends := []*comm.Request{r.isend(r.next(), 1, 1, length), r.isend(r.next(), 2, 2, length), r.isend(r.next(), 3, 3, length)}
 		envelope, err := comm.Probe(r.ctx, r.Comm, from, 3)
@@ -173,7 +178,7 @@ func mixedLength(sender, number int) int {
 
 // orderAcrossSizes has every rank send to every rank, itself too, and receive with wildcards.
 func orderAcrossSizes(r *rank, _ *sampler) {
-	messages := unlessShort(600, 200) / r.Size()
+	messages := ifFull(600, 200) / r.Size()
 	var sends []*comm.Request
 	for number := range messages {
 		for to := range r.Size() {

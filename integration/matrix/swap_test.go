@@ -40,13 +40,13 @@ func TestSwapBetweenAllPairsUnderTraffic(t *testing.T) {
 			if l.processes == 1 {
 				targets = append(targets, target{"inproc", "inproc"})
 			}
-			if !testing.Short() {
+			if ifFull(true, false) {
 				targets = append(targets, target{executable(t, tcpPlugin), "tcp"})
 			}
 			if sys.Supported {
 				targets = append(targets, target{"shm", "shm"})
 			}
-			if sys.Supported && !testing.Short() {
+			if sys.Supported && ifFull(!testing.Short(), false) {
 				targets = append(targets, target{executable(t, foreignPlugin), "unix"})
 			}
 			open(t, l).drive(t, func(r *rank) {

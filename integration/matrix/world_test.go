@@ -77,7 +77,7 @@ func inRealProcesses(t *testing.T, l layout, opts []comm.Option, body func(world
 		Args: []string{
 			"-test.v", "-test.run=^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$",
 			fmt.Sprint("-test.short=", testing.Short()),
-			fmt.Sprint("-seed=", *seed), fmt.Sprint("-exhaustive=", *exhaustive), fmt.Sprint("-huge=", *huge),
+			fmt.Sprint("-seed=", *seed), fmt.Sprint("-full=", *full), fmt.Sprint("-exhaustive=", *exhaustive), fmt.Sprint("-huge=", *huge),
 		},
 	})
 	if passed := strings.Count(output.String(), "--- PASS: "+t.Name()+" "); err != nil || status != 0 || passed != l.processes {
