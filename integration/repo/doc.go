@@ -1,5 +1,5 @@
 // Package repo holds the repository's rules as tests: which package may import
-// which, what is exported, and that the manual's code compiles. It imports nothing of Troupe's.
+// which, what is exported, and that the manual's code works. Its tests import only public packages.
 //
 // docs/api.txt lists the exported API. After adding to it, run
 //
@@ -14,5 +14,6 @@
 //   - Whatever else it needs goes in a comment right before the block, such as
 //     <!-- go: var sums []float64 -->.
 //
-// The README's first program is also run. If a text block follows it, that must hold the lines it prints.
+// The programs of the README and the tutorial are also run. A text block after each
+// holds the lines that it prints. A sh block in between may start it as ./app.
 package repo

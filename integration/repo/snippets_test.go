@@ -6,9 +6,6 @@ import (
 	"go/parser"
 	"go/token"
 	"go/types"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -80,31 +77,6 @@ func TestMistakesInSnippetsAreFound(t *testing.T) {
 	for i, err := range compile(t, blocks) {
 		if want := cases[i].want; (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", cases[i].code, err, want)
-		}
-	}
-}
-
-func TestReadmeProgramRuns(t *testing.T) {
-	blocks := blocksOf("README.md", read(t, "README.md"))
-	first := slices.IndexFunc(blocks, func(b block) bool { return b.language == "go" && b.code.isWhole() })
-	if first < 0 {
-		t.Fatal("the README has no whole program")
-	}
-	program := filepath.Join(t.TempDir(), "main.go")
-	if err := os.WriteFile(program, []byte(blocks[first].code.text), 0o644); err != nil {
-		t.Fatal(err)
-	}
-	var complaints strings.Builder
-	run := exec.CommandContext(t.Context(), "go", "run", program)
-	run.Stderr = &complaints
-	printed, err := run.Output()
-	if err != nil || len(printed) == 0 {
-		t.Fatalf("it printed %q and ended with %v\n%s", printed, err, &complaints)
-	}
-	if rest := blocks[first+1:]; len(rest) > 0 && rest[0].language == "text" {
-		// Ranks print in any order.
-		if shown := rest[0].code.text; !slices.Equal(slices.Sorted(strings.Lines(shown)), slices.Sorted(strings.Lines(string(printed)))) {
-			t.Errorf("it printed\n%sbut the README shows\n%s", printed, shown)
 		}
 	}
 }
