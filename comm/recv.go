@@ -26,7 +26,7 @@ func Recv[T any](ctx context.Context, c *Comm, buf []T, from, tag int) (Status, 
 	return Status(m.Status()), err
 }
 
-// RecvAlloc is a [Recv] that makes a slice as long as the message.
+// RecvAlloc is a [Recv] that makes a slice as long as the message, however long that is.
 func RecvAlloc[T any](ctx context.Context, c *Comm, from, tag int) ([]T, Status, error) {
 	var m core.Message
 	describe[T](&m, c, "RecvAlloc", nil, from, tag, message.Allocate)
@@ -48,7 +48,9 @@ func RecvValue[T any](ctx context.Context, c *Comm, from, tag int) (T, Status, e
 	return v, Status(m.Status()), c.core().End(&m.Note, err)
 }
 
-// Sendrecv sends src while it receives into dst, so that ranks which all call it can't block each other.
+// Sendrecv sends src while it receives into dst, so that ranks which all call it
+// can't block each other. Unlike in MPI, the receive's arguments come first, as
+// the destination does in copy. The two slices must not overlap.
 func Sendrecv[T any](ctx context.Context, c *Comm, dst []T, from, recvTag int, src []T, to, sendTag int) (Status, error) {
 	var in, out core.Message
 	describe(&in, c, "Sendrecv", dst, from, recvTag, message.Standard)
