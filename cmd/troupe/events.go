@@ -82,7 +82,7 @@ event is reported and skipped, and makes the exit status 1.`,
 	flags := cmd.Flags()
 	flags.StringVar(&subscription, "filter", "", "print only what matches a `SUBSCRIPTION`: KEY=VALUE pairs with commas between,\n"+
 		"for event_space, severity, event_name, jobid, host_name and client_name")
-	flags.StringVar(&format, "format", "text", "write text, or json with one event a line")
+	flags.StringVar(&format, "format", "text", "print as `FORMAT`: text, or json with one event a line")
 	flags.BoolVar(&source.noFollow, "no-follow", false, "stop at the end of the file")
 	flags.BoolVar(&source.nats, "nats", false, "read from NATS, even with no URL given")
 	flags.StringVar(&source.subject, "subject", "", "follow the NATS subjects that begin with `PREFIX`")

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"strconv"
 	"strings"
@@ -42,9 +43,15 @@ func (s exitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)
 // 2, is whatever cobra rejects and any faults.ErrArgument from a subcommand.
 func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := &cobra.Command{
-		Use:           "troupe",
-		Short:         "Start, measure and inspect message-passing jobs",
-		Version:       version(),
+		Use:   "troupe",
+		Short: "Start, measure and inspect message-passing jobs",
+		Long: `Start, measure and inspect the jobs of Go programs that pass messages with Troupe.
+
+Results go to standard output, and progress and errors to standard error. Wrong
+usage exits with status 2. The manual is at https://github.com/troupe/troupe.`,
+		Example: `  troupe bench
+  troupe run -n 4 -- ./app`,
+		Version:       fmt.Sprintf("%s %s %s/%s", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

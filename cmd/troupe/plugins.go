@@ -64,7 +64,7 @@ be loaded.`,
 			return err
 		},
 	}
-	cmd.Flags().StringVar(&format, "format", "table", "write a table, or json with one plugin a line")
+	cmd.Flags().StringVar(&format, "format", "table", "print as `FORMAT`: table, or json with one plugin a line")
 	return cmd
 }
 

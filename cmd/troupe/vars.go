@@ -41,9 +41,9 @@ Their values may be secrets, so one that the environment gives shows as ` + hidd
 		RunE: func(cmd *cobra.Command, _ []string) error { return flags.run(cmd) },
 	}
 	set := cmd.Flags()
-	set.StringVar(&flags.format, "format", "table", "write a table, or json with one variable or category a line")
-	set.StringSliceVar(&flags.categories, "category", nil, "list only what is in or below these categories")
-	set.StringVar(&flags.verbosity, "verbosity", "developer-all", "list up to this level: user, tuner or developer, with -basic, -detail or -all")
+	set.StringVar(&flags.format, "format", "table", "print as `FORMAT`: table, or json with one entry a line")
+	set.StringSliceVar(&flags.categories, "category", nil, "list only what is in or below the categories in `LIST`")
+	set.StringVar(&flags.verbosity, "verbosity", "developer-all", "list up to `LEVEL`: user, tuner or developer, with -basic, -detail or -all")
 	set.BoolVar(&flags.noDescriptions, "nodesc", false, "leave out the descriptions (also -nodesc)")
 	// To the parser, -nodesc is the short flag n with the value "odesc".
 	set.FuncP("one-dash-nodesc", "n", "", func(rest string) error {
