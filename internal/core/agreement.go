@@ -218,6 +218,7 @@ func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
 
 // Shrink makes a communicator of the members that are agreed to be left.
 func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
+	requireContext(ctx)
 	r := c.self
 	if c.isInter() {
 		return nil, errInter

@@ -99,11 +99,19 @@ func (c *Comm) find(id callID) *collective {
 	return c.running[id]
 }
 
+// requireContext panics on a nil context while that still leaves the rank's state whole.
+func requireContext(ctx context.Context) {
+	if ctx == nil {
+		panic("troupe: nil context")
+	}
+}
+
 // Run runs a blocking collective.
 func (c *Comm) Run(ctx context.Context, d *Collective) error {
 	if c == nil {
 		return errNilComm
 	}
+	requireContext(ctx)
 	c.self.Enter()
 	defer c.self.Leave()
 	return c.run(ctx, d)
@@ -128,6 +136,7 @@ func (c *Comm) Start(ctx context.Context, d *Collective) *Request {
 	if c == nil {
 		return failedRequest(&d.Note)
 	}
+	requireContext(ctx)
 	c.self.Enter()
 	defer c.self.Leave()
 	k := c.newCall(ctx, &d.Note)

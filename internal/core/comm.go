@@ -143,6 +143,7 @@ func (c *Comm) release() {
 
 // Close says that this rank is done with c. The last one ends a rank that has no body.
 func (c *Comm) Close(ctx context.Context) {
+	requireContext(ctx)
 	r := c.self
 	r.Enter()
 	if c.closed {

@@ -32,6 +32,7 @@ func (c *Comm) allgather(own []byte, purpose wire.Purpose) *Collective {
 // Each member opens the new context before the collective, so it is open
 // everywhere by the time that any member can send in it.
 func (c *Comm) derive(ctx context.Context, d *Collective, color int, list func() []*link.Member) (*Comm, error) {
+	requireContext(ctx)
 	r := c.self
 	if c.isInter() {
 		d.Invalid = errInter

@@ -2,10 +2,8 @@ package core
 
 import (
 	"context"
-	"fmt"
 	"runtime"
 
-	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/board"
 	"github.com/troupe/troupe/internal/link"
 	"github.com/troupe/troupe/internal/message"
@@ -104,8 +102,8 @@ func (x *collective) fitsBoard() bool {
 func (x *collective) runOnBoard() {
 	seat, returned := x.comm.seat, false
 	defer func() {
-		if !returned { // an operator has panicked, or ended the goroutine
-			x.fail(fmt.Errorf("%w: operator %q panicked: %v", faults.ErrArgument, x.Operator, recover()))
+		if !returned {
+			x.operatorFailed(recover())
 		}
 		seat.End()
 		x.finish()

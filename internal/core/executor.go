@@ -143,18 +143,31 @@ func (x *collective) receive(step *sched.Step) {
 }
 
 func (x *collective) combine(step *sched.Step) {
-	defer x.catch()
+	returned := false
+	defer func() {
+		if !returned {
+			x.operatorFailed(recover())
+		}
+	}()
 	if x.Blocks != nil {
 		x.mergeBlocks(step)
 	} else if to := x.memory(step.To); len(to) > 0 {
 		x.Apply(unsafe.Pointer(&to[0]), unsafe.Pointer(&x.memory(step.From)[0]), unsafe.Pointer(&x.memory(step.With)[0]), step.To.Len)
 	}
+	returned = true
 }
 
-// catch makes an operator's panic the collective's error, since it may run on any goroutine.
-func (x *collective) catch() {
-	if reason := recover(); reason != nil {
+// operatorFailed makes an operator's panic the collective's error, since it may run on any goroutine.
+func (x *collective) operatorFailed(reason any) {
+	if reason != nil {
 		x.fail(fmt.Errorf("%w: operator %q panicked: %v", faults.ErrArgument, x.Operator, reason))
+		return
+	}
+	x.fail(fmt.Errorf("%w: operator %q called runtime.Goexit", faults.ErrArgument, x.Operator))
+	if endpoint := x.comm.self.Endpoint; x.transfers == 0 && !x.onBoard {
+		endpoint.Post(x.advance)
+	} else {
+		endpoint.Post(func() {}) // another goroutine has to run the mailbox now
 	}
 }
 

@@ -71,6 +71,8 @@ func (r *Rank) patrolBy(deadline time.Time) {
 func (r *Rank) patrol() {
 	r.patrolAt = time.Time{}
 	now := time.Now()
+	// Each patrol looks at every call, so calls that come due one after another have to share one.
+	again := func(due time.Time) { r.patrolBy(now.Add(max(due.Sub(now), min(firstInquiry, r.slowCall())))) }
 	var awaited map[*call][]int
 	for k := range r.pendingCalls() {
 		w := k.watch
@@ -92,10 +94,10 @@ func (r *Rank) patrol() {
 				"tag", k.note.Tag, "awaits", awaited[k], "waited", age.Round(time.Millisecond))
 		}
 		if k.op == nil {
-			r.patrolBy(w.since.Add(w.inquireAt))
+			again(w.since.Add(w.inquireAt))
 		}
 		if !w.logged && r.Settings.SlowCall > 0 {
-			r.patrolBy(w.since.Add(r.Settings.SlowCall))
+			again(w.since.Add(r.Settings.SlowCall))
 		}
 	}
 }
@@ -137,7 +139,14 @@ func (c *Comm) answerInquiry(from int, f *wire.Frame) {
 	var theirs wire.Signature
 	copy(wire.Bytes(&theirs), f.Payload)
 	id := callID{f.Channel, f.Tag}
-	if c.expects(id, from, &theirs) || c.find(id) != nil || id.channel == wire.Ordered && id.tag > c.sequence {
+	expected := c.expects(id, from, &theirs)
+	if c.find(id) != nil {
+		return
+	}
+	if expected || id.channel == wire.Ordered && id.tag > c.sequence {
+		if expected && theirs.NeedsAll() {
+			c.abortIfShorthanded(id)
+		}
 		return
 	}
 	var ours []byte
@@ -146,6 +155,18 @@ func (c *Comm) answerInquiry(from int, f *wire.Frame) {
 	}
 	header := wire.Header{Kind: wire.Passed, Context: c.context.ID, Channel: id.channel, Tag: id.tag}
 	c.self.Engine.Tell(c.partner(from).Peer, header, ours)
+}
+
+// abortIfShorthanded ends a collective that needs all the members if one has ended, although this
+// rank has yet to call it. Those who wait for this rank would else never get to wait for that one.
+func (c *Comm) abortIfShorthanded(id callID) {
+	for _, member := range c.members {
+		// This rank forgets the keys that it is done with, so a member may have finished after such a call.
+		if err := member.Err(); err != nil && (id.channel == wire.Ordered || member.Fate().Failed()) {
+			c.foresee(id, c.abort(id, "", err))
+			return
+		}
+	}
 }
 
 // passed takes a member's word that it has left a collective. All that it sent for it has come by now.

@@ -117,8 +117,9 @@ func (m *Mailbox) enterSlowly() {
 
 // Leave gives the mailbox up.
 func (m *Mailbox) Leave() {
+	polled := m.spinning // by a waiter that has only made way, and would keep the dispatcher from working
 	m.mu.Unlock()
-	if m.Endpoint.HasPost() {
+	if m.Endpoint.HasPost() && !polled {
 		m.Notify()
 	}
 }

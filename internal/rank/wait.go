@@ -139,6 +139,7 @@ func (m *Mailbox) attend() {
 func (m *Mailbox) spin(ctx context.Context, s *Signal, condition Condition) (done bool) {
 	m.attend()
 	m.spinning, m.returned = true, true
+	defer func() { m.spinning = false }() // a user's operator may end the goroutine
 	polling, budget := m.Endpoint.Polling(), m.Settings.Spin
 	outnumbered := m.localRanks > m.threads
 	polls := 1
@@ -184,7 +185,6 @@ func (m *Mailbox) spin(ctx context.Context, s *Signal, condition Condition) (don
 			m.yield(polling, outnumbered, spent)
 		}
 	}
-	m.spinning = false
 	m.Waited += last - first
 	return done
 }

@@ -76,6 +76,11 @@ func (o *OperatorName) Set(name string) {
 	}
 }
 
+// NeedsAll reports whether no rank can complete the collective before all have called it.
+func (s *Signature) NeedsAll() bool {
+	return s.Kind == sched.Barrier || s.Count > 0 && !s.Kind.Rooted() && s.Kind != sched.Scan && s.Kind != sched.Exscan
+}
+
 // Hash stands for the signature where there is room for one word.
 func (s *Signature) Hash() uint64 {
 	word := func(i int) uint64 { return binary.NativeEndian.Uint64(Bytes(s)[8*i:]) }
