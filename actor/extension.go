@@ -68,11 +68,11 @@ func (e *Extension) Under(parent protoactor.SpawnerContext, props ...protoactor.
 		}
 		return parent.SpawnNamed(protoactor.PropsFromProducer(producer, options...), "rank"+e.system.ProcessRegistry.NextId())
 	}
-	return func(config *core.Config) {
+	return core.NewOption[comm.Option](func(config *core.Config) {
 		config.System, config.Received = e.system, receive
 		config.Spawn = func(int) rank.Spawner { return spawn }
 		config.Raised = func(event faults.Event) { e.system.EventStream.Publish(event) }
-	}
+	})
 }
 
 // Spawn starts n ranks, runs body on a goroutine for each, and returns their

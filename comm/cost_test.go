@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
@@ -48,6 +50,9 @@ func TestBlockingCallsAllocateNothing(t *testing.T) {
 }
 
 func TestTenThousandRanksTakeUnder64KiBEach(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow under the race detector, whose stacks are larger too")
+	}
 	const ranks = 10_000
 	before, held := worldtest.Memory(), 0
 	var summed, measured sync.WaitGroup
@@ -70,9 +75,17 @@ func TestTenThousandRanksTakeUnder64KiBEach(t *testing.T) {
 	}
 }
 
-func TestBusyRanksTakeTurnsOnOneThread(t *testing.T) {
-	const size, rounds = 5, 100
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+func TestBusyRanksTakeTurnsOnFewerThreads(t *testing.T) {
+	for _, threads := range []int{1, 2} {
+		t.Run(fmt.Sprint("threads=", threads), func(t *testing.T) {
+			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(threads))
+			takeTurns(t)
+		})
+	}
+}
+
+func takeTurns(t *testing.T) {
+	const size, rounds = 5, 50
 	worldtest.Each(t, func(t *testing.T, path worldtest.Path) {
 		path.Run(t, size, func(ctx context.Context, c *comm.Comm) error {
 			for round := range rounds {
@@ -85,6 +98,40 @@ func TestBusyRanksTakeTurnsOnOneThread(t *testing.T) {
 			}
 			return nil
 		})
+	})
+}
+
+// Every timer and every run of a mailbox by the dispatcher starts a goroutine. BenchmarkIdle has the CPU time.
+func TestAnIdleWorldStartsNoGoroutines(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		worldtest.Together(t, worldtest.Inproc.New(t, 8, comm.WithVar("slow_call", "0")), func(ctx context.Context, c *comm.Comm) error {
+			comm.Irecv[int](context.Background(), c, nil, comm.AnySource, 0)
+			return coll.Alltoall(ctx, c, make([]int, 8), make([]int, 8), coll.Algorithm("linear"))
+		})
+		time.Sleep(time.Second)
+		before := worldtest.GoroutinesStarted()
+		time.Sleep(50 * time.Second)
+		if started := worldtest.GoroutinesStarted() - before; started > 100 {
+			t.Errorf("%d goroutines were started in 50 s", started)
+		}
+	})
+}
+
+func TestWaitingCallsOfManyAgesAreNotEachPatrolledAlone(t *testing.T) {
+	const calls = 2000
+	synctest.Test(t, func(t *testing.T) {
+		ranks := worldtest.Inproc.New(t, 2, comm.WithVar("slow_call", "5s"))
+		for tag := range calls {
+			comm.Irecv[int](context.Background(), ranks[0], nil, 1, tag)
+			time.Sleep(time.Millisecond)
+		}
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		time.Sleep(10 * time.Second)
+		runtime.ReadMemStats(&after)
+		if each := (after.Mallocs - before.Mallocs) / calls; each > 100 {
+			t.Errorf("a call that only waits costs %d allocations", each)
+		}
 	})
 }
 

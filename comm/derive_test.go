@@ -61,13 +61,13 @@ func TestPlacementAndLeadersFollowTheHosts(t *testing.T) {
 		{comm.Placement{Hosts: 2, HostOf: []int{0, 1, 0, 1}, Uniform: true}, []int{0, 1}},
 		{comm.Placement{Hosts: 3, HostOf: []int{0, 0, 1, 2, 2}, Blocked: true}, []int{0, 2, 3}},
 	} {
-		hosts := func(config *core.Config) {
+		hosts := core.NewOption[comm.Option](func(config *core.Config) {
 			config.Simulation = &core.Simulation{
 				Scheduler: func(int) rank.Scheduler { return nil },
 				HostOf:    func(rank int) int { return want.HostOf[rank] },
 				Life:      func(int) context.Context { return t.Context() },
 			}
-		}
+		})
 		worldtest.Inproc.Run(t, len(want.HostOf), func(ctx context.Context, c *comm.Comm) error {
 			members := func(child *comm.Comm, err error) []int { return worldRanks(ctx, t, child, err) }
 			var neighbours, leaders []int

@@ -182,7 +182,7 @@ func TestRunReturnsTheErrorsOfTheBodiesAsTheyAre(t *testing.T) {
 
 func TestJoinAloneIsAWorldOfOne(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
-	c, err := comm.Join(ctx, func(config *core.Config) { config.Environ = []string{} })
+	c, err := comm.Join(ctx, core.NewOption[comm.Option](func(config *core.Config) { config.Environ = []string{} }))
 	if cancel(); err != nil {
 		t.Fatal(err)
 	}

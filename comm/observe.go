@@ -26,11 +26,11 @@ type Call struct {
 // waits on requests. It runs on any goroutine, and on several at once.
 // It must be quick, and must not call Troupe.
 func WithObserver(observe func(Call)) Option {
-	return func(config *core.Config) {
+	return core.NewOption[Option](func(config *core.Config) {
 		if observe != nil {
 			config.Observers = append(config.Observers, func(call core.Call) { observe(Call(call)) })
 		}
-	}
+	})
 }
 
 // Pending is a call that has not ended.

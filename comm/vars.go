@@ -88,7 +88,7 @@ type PerfVar struct {
 	// Continuous says that it is read-only and always started. Any other can be
 	// started, stopped, reset, and read and reset atomically.
 	Continuous bool
-	Unit       string   // of Sample.Float
+	Unit       string   // of PerfSample.Float
 	Labels     []string // what tells its samples apart; without any it has one sample
 	Enum       []string // the names of a state's values
 	Binding    string   // "none" for the rank's own, "communicator" or "process"
@@ -109,18 +109,18 @@ func (v *Vars) PerfVars() []PerfVar {
 	return all
 }
 
-// Category names the variables and the other categories that it holds.
-type Category struct {
+// VarCategory names the variables and the other categories that it holds.
+type VarCategory struct {
 	Name, Description                 string
 	ControlVars, PerfVars, Categories []string
 }
 
 // Categories lists the categories, each before those that it holds.
-func (v *Vars) Categories() []Category {
+func (v *Vars) Categories() []VarCategory {
 	catalog := v.core().Catalog()
-	var all []Category
+	var all []VarCategory
 	for _, c := range catalog.Categories {
-		category := Category{Name: c.Name, Description: c.Description}
+		category := VarCategory{Name: c.Name, Description: c.Description}
 		category.ControlVars, category.PerfVars, category.Categories = catalog.Contents(c.Name)
 		all = append(all, category)
 	}

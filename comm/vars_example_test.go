@@ -24,7 +24,7 @@ func ExampleVars_SetAll() {
 	// <nil>
 }
 
-func ExampleSession() {
+func ExamplePerfSession() {
 	err := comm.Run(context.Background(), 2, func(ctx context.Context, c *comm.Comm) error {
 		if c.Rank() == 1 {
 			_, _, err := comm.RecvAlloc[int64](ctx, c, 0, 0)

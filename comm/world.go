@@ -62,17 +62,19 @@ func Join(ctx context.Context, opts ...Option) (*Comm, error) {
 	return (*Comm)(comms[0]), nil
 }
 
-// Option is an option of [Run], [New] or [Join].
+// Option is an option of [Run], [New] or [Join]. The zero Option changes nothing.
 type Option core.Option
 
 // Launched makes every process that a launcher has started add its ranks to one world.
-func Launched() Option { return func(config *core.Config) { config.Launched = true } }
+func Launched() Option {
+	return core.NewOption[Option](func(config *core.Config) { config.Launched = true })
+}
 
 // WithVar sets a control variable. It beats the TROUPE_* environment, which beats the default.
 func WithVar(name, value string) Option {
-	return func(config *core.Config) {
+	return core.NewOption[Option](func(config *core.Config) {
 		config.Vars = append(config.Vars, vars.Assignment{Name: name, Value: value})
-	}
+	})
 }
 
 // WithNetmod forces one transport for every pair of ranks: "inproc", "shm",
@@ -82,15 +84,15 @@ func WithNetmod(nameOrPath string) Option { return WithVar("netmod", nameOrPath)
 // WithLinkedNetmod makes a netmod of this program known by its name, to
 // [WithNetmod] and [Comm.SwapNetmod]. It comes before any other of that name.
 func WithLinkedNetmod(linked netmod.Netmod) Option {
-	return func(config *core.Config) { config.Linked = append(config.Linked, linked) }
+	return core.NewOption[Option](func(config *core.Config) { config.Linked = append(config.Linked, linked) })
 }
 
 // WithPublisher adds a plugin, by name or path, that publishes the fault events.
 func WithPublisher(nameOrPath string) Option {
-	return func(config *core.Config) { config.Publishers = append(config.Publishers, nameOrPath) }
+	return core.NewOption[Option](func(config *core.Config) { config.Publishers = append(config.Publishers, nameOrPath) })
 }
 
 // WithLogger gives Troupe and its plugins a log. Without one they are silent, unless the log variable is set.
 func WithLogger(logger *slog.Logger) Option {
-	return func(config *core.Config) { config.Logger = logger }
+	return core.NewOption[Option](func(config *core.Config) { config.Logger = logger })
 }

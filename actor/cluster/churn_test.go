@@ -110,7 +110,7 @@ func (m *fakeMember) claim(key string) (func(), bool) {
 }
 
 func secret(text string) comm.Option {
-	return func(config *core.Config) { config.Environ = []string{"TROUPE_SECRET=" + text} }
+	return core.NewOption[comm.Option](func(config *core.Config) { config.Environ = []string{"TROUPE_SECRET=" + text} })
 }
 
 // caller is a member with a call of Join or Refill in progress.

@@ -61,7 +61,7 @@ func (m *member) start(ctx context.Context, rank, size int, address, secret stri
 		"TROUPE_ADDR=" + address, "TROUPE_SECRET=" + secret,
 		"TROUPE_IP=" + m.ip.String(), // founders that share a host must still be in reach of newcomers
 	})
-	return comm.Join(ctx, append(slices.Clip(m.opts), func(config *core.Config) { config.Environ = environ })...)
+	return comm.Join(ctx, append(slices.Clip(m.opts), core.NewOption[comm.Option](func(config *core.Config) { config.Environ = environ }))...)
 }
 
 func (w *World) join(ctx context.Context, g gossip, opts []comm.Option) (*comm.Comm, error) {

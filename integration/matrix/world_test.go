@@ -47,7 +47,7 @@ func openEach(t *testing.T, l layout, optionsOf func(process int) []comm.Option)
 	started, errs := make([]world, l.processes), make([]error, l.processes)
 	var starting sync.WaitGroup
 	for process := range l.processes {
-		launched := func(config *core.Config) { config.Launched, config.Environ = true, rendezvous.Environ(process) }
+		launched := core.NewOption[comm.Option](func(config *core.Config) { config.Launched, config.Environ = true, rendezvous.Environ(process) })
 		opts := append([]comm.Option{launched}, optionsOf(process)...)
 		starting.Go(func() { started[process], errs[process] = comm.New(t.Context(), l.each, opts...) })
 	}

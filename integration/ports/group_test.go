@@ -50,7 +50,7 @@ func newJob(t *testing.T, nodes, ranksEach int, opts ...comm.Option) group {
 	t.Cleanup(rendezvous.Close)
 	started := make([]group, nodes)
 	errs := concurrently(nodes, func(node int) (err error) {
-		launched := func(config *core.Config) { config.Launched, config.Environ = true, rendezvous.Environ(node) }
+		launched := core.NewOption[comm.Option](func(config *core.Config) { config.Launched, config.Environ = true, rendezvous.Environ(node) })
 		started[node], err = comm.New(t.Context(), ranksEach, append([]comm.Option{launched}, opts...)...)
 		return err
 	})

@@ -23,8 +23,13 @@ import (
 	"github.com/troupe/troupe/plugins/netmod"
 )
 
-// Option changes a Config.
-type Option func(*Config)
+// Option changes a Config. It is a struct, so that a public type defined as it lets nobody reach the Config.
+type Option struct{ apply func(*Config) }
+
+type anyOption interface{ ~struct{ apply func(*Config) } }
+
+// NewOption makes an option, of any type defined as Option.
+func NewOption[O anyOption](apply func(*Config)) O { return O{apply} }
 
 // Config is how a world is to be started.
 type Config struct {
@@ -48,10 +53,10 @@ type Config struct {
 }
 
 // NewConfig applies options, which may be of any type defined as Option.
-func NewConfig[O ~func(*Config)](options []O) Config {
+func NewConfig[O anyOption](options []O) Config {
 	var config Config
-	for _, apply := range options {
-		if apply != nil {
+	for _, option := range options {
+		if apply := Option(option).apply; apply != nil {
 			apply(&config)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/troupe/troupe/faults"
 )
 
-func newHandle(t *testing.T, session *comm.Session, name string) *comm.Handle {
+func newHandle(t *testing.T, session *comm.PerfSession, name string) *comm.PerfHandle {
 	t.Helper()
 	h, err := session.NewHandle(name)
 	require(t, err)
@@ -19,8 +19,8 @@ func newHandle(t *testing.T, session *comm.Session, name string) *comm.Handle {
 
 // naiveSession follows every change itself, for a counter and for a watermark.
 type naiveSession struct {
-	*comm.Session
-	counter, watermark *comm.Handle
+	*comm.PerfSession
+	counter, watermark *comm.PerfHandle
 	started            bool
 	count, high        int
 }
@@ -31,7 +31,7 @@ func TestSessionsAgreeWithANaiveModel(t *testing.T) {
 		c, level, ever, sessions := ranks[0], 0, 0, make([]naiveSession, 3)
 		for i := range sessions {
 			s := c.Vars().NewSession()
-			sessions[i] = naiveSession{Session: s, counter: newHandle(t, s, "sent_messages"), watermark: newHandle(t, s, "Unexpected-Messages-Peak")}
+			sessions[i] = naiveSession{PerfSession: s, counter: newHandle(t, s, "sent_messages"), watermark: newHandle(t, s, "Unexpected-Messages-Peak")}
 		}
 		want := func(got string, prefix string, n int) {
 			if got != prefix+strconv.Itoa(n) && (got != "" || n != 0) {
@@ -108,7 +108,7 @@ func TestReadResetLosesNothingUnderTraffic(t *testing.T) {
 
 func TestEveryHandleFollowsItsClassAndOutlivesItsRank(t *testing.T) {
 	ranks := newRanks(t, 2, comm.WithNetmod("tcp"), comm.WithVar("count_messages", "4"))
-	vars, handles := ranks[0].Vars(), map[string]*comm.Handle{}
+	vars, handles := ranks[0].Vars(), map[string]*comm.PerfHandle{}
 	session := vars.NewSession()
 	for _, v := range vars.PerfVars() {
 		handles[v.Name] = newHandle(t, session, v.Name)

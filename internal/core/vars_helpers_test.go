@@ -31,7 +31,7 @@ func wantClass(t *testing.T, err, class error, text string) {
 }
 
 func withEnviron(environ ...string) comm.Option {
-	return func(config *core.Config) { config.Environ = append([]string{}, environ...) }
+	return core.NewOption[comm.Option](func(config *core.Config) { config.Environ = append([]string{}, environ...) })
 }
 
 // tryRanks starts ranks that end with the test.
@@ -101,7 +101,7 @@ func exchange(t *testing.T, ranks []*comm.Comm, messages, bytes int) {
 }
 
 // showSamples writes "3", or "inproc=1 tcp=2".
-func showSamples(samples []comm.Sample, err error) string {
+func showSamples(samples []comm.PerfSample, err error) string {
 	if err != nil {
 		return err.Error()
 	}

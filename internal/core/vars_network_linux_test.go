@@ -66,7 +66,7 @@ func findsFrozenProcess(given ...vars.Assignment) func(trial) bool {
 		require(r.T, err)
 		rendezvous, frozen := newRendezvous(r.T), make(chan error, 1)
 		go func() { frozen <- joinAndFreeze(r.T, rendezvous.Environ(1), settings) }()
-		c := newRanks(r.T, 1, comm.Launched(), withEnviron(rendezvous.Environ(0)...), func(config *core.Config) { config.Vars = given })[0]
+		c := newRanks(r.T, 1, comm.Launched(), withEnviron(rendezvous.Environ(0)...), core.NewOption[comm.Option](func(config *core.Config) { config.Vars = given }))[0]
 		require(r.T, <-frozen)
 		return comesTrue(r.patience(), func() bool { return totalOf(r.T, c, "members_alive") == 50 })
 	}

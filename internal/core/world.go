@@ -49,6 +49,7 @@ type World struct {
 
 // Start makes n ranks in this process, and returns their world communicators.
 func Start(ctx context.Context, op string, n int, config Config) ([]*Comm, error) {
+	requireContext(ctx)
 	w := &World{config: config, families: map[familyID]*family{}}
 	members, err := w.open(ctx, n)
 	if err != nil {

@@ -336,11 +336,9 @@ func (e *Endpoint) Plugins() (infos []plugins.Info) {
 		case t.plugin != nil:
 			infos = append(infos, t.plugin.Info())
 		default:
-			info := plugins.Info{Kind: "netmod", Name: t.name, Version: t.netmod.Version, Values: t.config.Settings}
-			for _, setting := range t.netmod.Settings {
-				info.Settings = append(info.Settings, plugins.Setting(setting))
-			}
-			infos = append(infos, info)
+			infos = append(infos, plugins.Info{
+				Kind: "netmod", Name: t.name, Version: t.netmod.Version, Settings: t.netmod.Settings, Values: t.config.Settings,
+			})
 		}
 	}
 	return infos

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"runtime/metrics"
 	"slices"
 	"strings"
 	"sync"
@@ -74,7 +75,7 @@ func (p Path) launch(n int, opts []comm.Option, start func(first, ranks int, opt
 	}
 	defer rendezvous.Close()
 	return errors.Join(atOnce(n, func(index int) error {
-		environ := func(config *core.Config) { config.Environ = rendezvous.Environ(index) }
+		environ := core.NewOption[comm.Option](func(config *core.Config) { config.Environ = rendezvous.Environ(index) })
 		return start(index, 1, append(slices.Clip(opts), comm.Launched(), environ))
 	})...)
 }
@@ -188,4 +189,11 @@ func Memory() int {
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	return int(stats.HeapAlloc + stats.StackInuse)
+}
+
+// GoroutinesStarted returns how many goroutines the process has had so far.
+func GoroutinesStarted() int {
+	sample := []metrics.Sample{{Name: "/sched/goroutines-created:goroutines"}}
+	metrics.Read(sample)
+	return int(sample[0].Value.Uint64())
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/plugins"
 	"github.com/troupe/troupe/plugins/internal/loader"
 )
 
@@ -26,9 +27,7 @@ type Publisher struct {
 }
 
 // Setting declares something that users may set.
-type Setting struct {
-	Name, Default, Description string
-}
+type Setting = plugins.Setting
 
 // Config is what Troupe tells a publisher.
 type Config struct {

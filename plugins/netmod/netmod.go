@@ -11,6 +11,7 @@ import (
 	"net/netip"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/plugins"
 	"github.com/troupe/troupe/plugins/internal/loader"
 )
 
@@ -33,9 +34,7 @@ type Netmod struct {
 }
 
 // Setting declares something that users may set.
-type Setting struct {
-	Name, Default, Description string
-}
+type Setting = plugins.Setting
 
 // Config is what Troupe tells a netmod.
 type Config struct {

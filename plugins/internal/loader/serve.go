@@ -26,9 +26,7 @@ type Server struct {
 func Serve(description Description, build func(*slog.Logger) (Server, error)) {
 	config := handshake()
 	if os.Getenv(config.MagicCookieKey) != config.MagicCookieValue {
-		fmt.Fprintf(os.Stderr, "This is the %s plugin %q for Troupe. Programs load it by name or path; "+
-			"\"troupe plugins\" lists its settings.\n", description.Kind, description.Name)
-		os.Exit(2)
+		os.Exit(description.explain(os.Args[1:], os.Stdout, os.Stderr))
 	}
 	surviveBrokenPipes()
 	server, err := build(slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug})))

@@ -11,7 +11,7 @@ import (
 	"github.com/troupe/troupe/faults"
 )
 
-// Setting has the shape of each contract's own Setting.
+// Setting has the shape of plugins.Setting, whose package imports this one.
 type Setting struct {
 	Name, Default, Description string
 }
