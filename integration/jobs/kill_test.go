@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
@@ -60,6 +61,37 @@ func TestKillsAtRandomMoments(t *testing.T) {
 			}
 			job.only(living...).finish()
 		})
+	}
+}
+
+// A job's start and end have protocols of their own, which a kill in the midst of work never meets.
+func TestKillWhileAJobStartsOrEnds(t *testing.T) {
+	const size = 4
+	var life time.Duration // of the first job, which nothing disturbs
+	for seed := *firstSeed - 1; seed < *firstSeed+*kills/4; seed++ {
+		random := rand.New(rand.NewPCG(uint64(seed), 1))
+		began, victim := time.Now(), random.IntN(size)
+		job := startRanks(t, size, byLauncher, func(_ int, env []string) *exec.Cmd {
+			return command(append(env, "TROUPE_PEER_TIMEOUT=1h", "TROUPE_NETMOD="+[]string{"shm", "tcp"}[seed&1]),
+				program("rank"), "sum", "shrink")
+		})
+		if life == 0 {
+			job.finish()
+			life = time.Since(began)
+			continue
+		}
+		time.Sleep(time.Duration(random.Int64N(int64(life))))
+		job.processes[victim].Stop()
+		for rank, p := range job.processes {
+			lines, err := output(t, p)
+			switch {
+			case rank == victim:
+			case err != nil && len(lines) == 0 && strings.Contains(p.Stderr(), failed):
+			case err == nil && len(lines) == 2 && strings.Contains(lines[0], "shrink: ["):
+			default:
+				t.Fatalf("seed %d: rank %d printed %q and ended with %v", seed, rank, lines, err)
+			}
+		}
 	}
 }
 

@@ -60,11 +60,42 @@ func (d Drill) planCollective() collective {
 	return k
 }
 
-func (k collective) start(ctx context.Context, c *comm.Comm) *comm.Request {
-	dst, src := k.dst, k.src
-	if src == nil {
-		src = dst
+func (k collective) buffers() (dst, src []uint64) {
+	if k.src == nil {
+		return k.dst, k.dst
 	}
+	return k.dst, k.src
+}
+
+func (k collective) run(ctx context.Context, c *comm.Comm) error {
+	dst, src := k.buffers()
+	switch k.kind {
+	case sched.Bcast:
+		return coll.Bcast(ctx, c, dst, k.root, k.options...)
+	case sched.Reduce:
+		return coll.Reduce(ctx, c, dst, src, coll.Sum, k.root, k.options...)
+	case sched.Allreduce:
+		return coll.Allreduce(ctx, c, dst, src, coll.Sum, k.options...)
+	case sched.Gather:
+		return coll.Gather(ctx, c, dst, src, k.root, k.options...)
+	case sched.Allgather:
+		return coll.Allgather(ctx, c, dst, src, k.options...)
+	case sched.Alltoall:
+		return coll.Alltoall(ctx, c, dst, src, k.options...)
+	case sched.Scatter:
+		return coll.Scatter(ctx, c, dst, src, k.root, k.options...)
+	case sched.ReduceScatter:
+		return coll.ReduceScatter(ctx, c, dst, src, coll.Sum, k.options...)
+	case sched.Scan:
+		return coll.Scan(ctx, c, dst, src, coll.Sum, k.options...)
+	case sched.Exscan:
+		return coll.Exscan(ctx, c, dst, src, coll.Sum, k.options...)
+	}
+	return coll.Barrier(ctx, c, k.options...)
+}
+
+func (k collective) start(ctx context.Context, c *comm.Comm) *comm.Request {
+	dst, src := k.buffers()
 	switch k.kind {
 	case sched.Bcast:
 		return coll.Ibcast(ctx, c, dst, k.root, k.options...)
@@ -90,8 +121,8 @@ func (k collective) start(ctx context.Context, c *comm.Comm) *comm.Request {
 	return coll.Ibarrier(ctx, c, k.options...)
 }
 
-func (k collective) finish(request *comm.Request) error {
-	_, err := request.Wait()
+// check judges a call that has returned err.
+func (k collective) check(err error) error {
 	if clear(k.src); err != nil {
 		return fmt.Errorf("%s: %w", k.name, err)
 	}
@@ -115,11 +146,34 @@ func (d Drill) collectives(ctx context.Context) error {
 	}
 	err := d.sum(d.pattern(), d.length(), func(sum []uint64) error { return coll.Allreduce(ctx, c, sum, sum, coll.Sum) })
 	for i, call := range calls {
-		if failure := call.finish(requests[i]); i != spoiled || !givenUp(failure) {
-			err = errors.Join(err, failure)
+		if _, failure := requests[i].Wait(); i != spoiled || !givenUp(failure) {
+			err = errors.Join(err, call.check(failure))
 		}
 	}
 	return err
+}
+
+// blocking runs calls back to back, since only blocking ones read the members'
+// buffers directly. Ranks give some of them up, which must spoil no other.
+func (d Drill) blocking(ctx context.Context) error {
+	c, calls := d.Comm, make([]collective, 1+d.Plan.IntN(8))
+	for i := range calls {
+		calls[i] = d.planCollective()
+	}
+	for _, call := range calls {
+		own, cancel := soon(ctx)
+		quitter := d.Plan.IntN(4 * c.Size())
+		if quitter != c.Rank() {
+			own = ctx
+		}
+		err := call.run(own, c)
+		if cancel(); quitter < c.Size() && givenUp(err) {
+			clear(call.src) // a late read of the buffer shows in another rank's result
+		} else if err = call.check(err); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (d Drill) sum(data pattern, length int, allreduce func([]uint64) error) error {

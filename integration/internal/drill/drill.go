@@ -32,7 +32,7 @@ func New(c *comm.Comm, seed, round uint64) Drill {
 // Any does one piece of work of any kind. It is collective, and after an error
 // the other ranks may wait for this one until the communicator is revoked.
 func (d Drill) Any(ctx context.Context) error {
-	return Pick(d, d.Exchange, d.Exchange, d.collectives, d.collectives, d.ragged, d.keyed, d.impatient, d.split)(ctx)
+	return Pick(d, d.Exchange, d.Exchange, d.collectives, d.blocking, d.blocking, d.ragged, d.keyed, d.impatient, d.split)(ctx)
 }
 
 // Pick returns one of the choices, the same on every rank.
