@@ -5,8 +5,6 @@ import (
 	"errors"
 	"math/rand/v2"
 	"sync"
-"os" //DEBUG
-"runtime/pprof" //DEBUG
 	"testing"
 	"testing/synctest"
 	"time"
@@ -69,18 +67,20 @@ func TestManyWaitersDoNotKeepTheDispatcherBusy(t *testing.T) {
 	})
 }
 
-// The calls are nonblocking, since Go keeps the memory of goroutines that have ended.
-func TestMemoryReturnsAfterBurstsOfKeys(t *testing.T) {
+// The first bursts widen the lanes and fill the bounded pools, Go's own among them. A leak would show in every one.
+func TestBurstsOfKeysSoonAddNoMemory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ranks := worldtest.Inproc.New(t, burstRanks)
 		memory := []int{worldtest.Memory()}
-		for round := range 6 {
+		defer func() { t.Log("bytes at first, and after each burst:", memory) }()
+		for round := range 15 {
 			burst(t, ranks, round*burstKeys, false)
-			time.Sleep(3 * time.Minute)
-			memory = append(memory, worldtest.Memory())
+			time.Sleep(3 * time.Minute) // past key_expiry
+			if memory = append(memory, worldtest.Memory()); memory[round+1]-memory[round] < 64<<10 {
+				return
+			}
 		}
-		t.Log("bytes at first, and after each burst:", memory)
-		if f, _ := os.Create("/tmp/promises/heap"); true { pprof.WriteHeapProfile(f) } //DEBUG
+		t.Error("memory keeps growing")
 	})
 }
 

@@ -128,7 +128,7 @@ func TestClosedCommunicatorsAreFreed(t *testing.T) {
 				if err != nil {
 					return err
 				}
-				worldtest.Is(t, errors.Join(comm.Send(ctx, dup, make([]byte, 1000), 1-c.Rank(), 0), dup.Close(ctx)), nil)
+				worldtest.Is(t, errors.Join(comm.Send(ctx, dup, make([]byte, 1000), 1-c.Rank(), 0), coll.Barrier(ctx, c), dup.Close(ctx)), nil)
 			}
 			return nil
 		})

@@ -58,7 +58,7 @@ func wantPluginSetting(t *testing.T, vars *comm.Vars, plugin, key, byDefault, va
 	t.Helper()
 	name := plugin + "." + key
 	if !slices.ContainsFunc(vars.ControlVars(), func(v comm.ControlVar) bool { return v.Name == name && v.Default == byDefault }) ||
-		!slices.ContainsFunc(vars.Categories(), func(c comm.Category) bool { return c.Name == plugin && slices.Contains(c.ControlVars, name) }) {
+		!slices.ContainsFunc(vars.Categories(), func(c comm.VarCategory) bool { return c.Name == plugin && slices.Contains(c.ControlVars, name) }) {
 		t.Errorf("%s is not listed", name)
 	}
 	if got, err := vars.Get("TROUPE_" + strings.ToUpper(strings.ReplaceAll(name, ".", "_"))); got != value {
@@ -185,4 +185,16 @@ func TestSetAllAfterAFailure(t *testing.T) {
 	shrunk := deriveAll(t, survivors, func(c *comm.Comm) (*comm.Comm, error) { return c.Shrink(t.Context()) })[:2]
 	require(t, setAll(t, shrunk, "pedantic", "on")...)
 	wantValues(t, survivors, "pedantic", "true")
+}
+
+func TestAKeyedCollectiveAcrossSetAllNeverGivesWrongData(t *testing.T) {
+	for name, value := range map[string]string{"segment": "4", "pedantic": "true"} {
+		ranks := newRanks(t, 2, comm.WithVar("segment", "2"))
+		bcast := func(c *comm.Comm) error {
+			return coll.Bcast(t.Context(), c, make([]byte, 4), 0, coll.Key(1), coll.Algorithm("ring"))
+		}
+		require(t, bcast(ranks[0]))
+		require(t, setAll(t, ranks, name, value)...)
+		wantClass(t, bcast(ranks[1]), faults.ErrMismatch, name)
+	}
 }
