@@ -95,6 +95,24 @@ func TestUnderMPICH(t *testing.T) {
 	launcher(func(args ...string) *exec.Cmd { return command(nil, slices.Concat(mpiexec, args)...) }).passes(t, "crash")
 }
 
+// Under PMI nobody dials a rendezvous, so the ranks must tell the shared network from a bridge that each host has.
+func TestUnderMPICHAcrossHosts(t *testing.T) {
+	t.Parallel()
+	mpiexec, c := installed(t, "MPICH_PREFIX", "mpiexec"), newCluster(t, 3)
+	script := "#!/bin/sh\ncase $1 in\n"
+	for i, h := range c.hosts {
+		h.addDockerBridge()
+		script += fmt.Sprintf("10.9.0.%d) pid=%d ;;\n", i+1, h.pid)
+	}
+	rsh := filepath.Join(t.TempDir(), "rsh")
+	c.hub.run(`echo "$2" >"$1"; chmod +x "$1"`, rsh, script+`esac; shift; exec nsenter --net --target "$pid" sh -c "$*"`)
+	job := c.hosts[0].command(nil, mpiexec, "-launcher", "rsh", "-launcher-exec", rsh,
+		"-localhost", "10.9.0.1", "-hosts", "10.9.0.1,10.9.0.2,10.9.0.3", "-n", "4")
+	check(t, wantAnswers(t, job, 4, func(int) [][2]string {
+		return [][2]string{{"hosts", "[0 1 2 0]"}, {"drill 1", "[0 1 2 3] after 10 rounds"}}
+	}))
+}
+
 // meetingPlace is what a user sets for a launcher without PMI. The port is free on a new host.
 var meetingPlace = []string{"TROUPE_ADDR=127.0.0.1:7400", "TROUPE_SECRET=hush"}
 
@@ -126,7 +144,7 @@ PartitionName=all Nodes=node Default=YES
 
 // startSlurm starts a cluster of one node, and returns the way to run srun there.
 func startSlurm(t *testing.T) (srun func(env []string, mpi string) launcher) {
-	if out, err := command(nil, "sh", "-c", "slurmctld -V && slurmd -V").CombinedOutput(); err != nil {
+	if out, err := command(nil, "sh", "-c", "command -v slurmctld && command -v slurmd && command -v srun").CombinedOutput(); err != nil {
 		lacking(t, "needs Slurm: %v: %s", err, out)
 	}
 	node, dir := newHost(t), t.TempDir()

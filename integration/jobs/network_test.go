@@ -52,6 +52,11 @@ func (h host) resolve(table string) {
 	h.run(`echo "$2" >"$1"; mount --bind "$1" /etc/hosts`, h.t.TempDir()+"/hosts", table)
 }
 
+// addDockerBridge gives the host an address that others have too, and that leads to none of them.
+func (h host) addDockerBridge() {
+	h.run("ip link add name docker0 type bridge; ip address add 172.17.0.1/16 dev docker0; ip link set docker0 up")
+}
+
 // cluster is hosts on one switch, with the addresses 10.9.0.1 and up, and no way out.
 type cluster struct {
 	t     *testing.T
@@ -175,7 +180,7 @@ func TestRanksAdvertiseTheAddressThatReachesTheRendezvous(t *testing.T) {
 	for i, h := range c.hosts {
 		h.setName(fmt.Sprint("node", i))
 		h.resolve(fmt.Sprintf("127.0.1.1 node%d\n%s", i, []string{"", "10.9.0.1 node0"}[min(i, 1)]))
-		h.run("ip link add name docker0 type bridge; ip address add 172.17.0.1/16 dev docker0; ip link set docker0 up")
+		h.addDockerBridge()
 	}
 	c.hosts[2].run("ip address add 10.9.0.103/24 dev eth0")
 	job := c.startJob("node0:7400", []int{0, 0, 1, 2}, func(host int) []string {
