@@ -13,6 +13,9 @@ import (
 	"github.com/troupe/troupe/internal/wire"
 )
 
+// votePieceBytes of a vote go in one frame, which the smallest ring has room for wherever its writer stands.
+const votePieceBytes = 16 << 10
+
 // agreements runs a communicator's agreements, one after another. One that its
 // caller has stopped waiting for goes on, since the other members need it.
 type agreements struct {
@@ -23,6 +26,7 @@ type agreements struct {
 	decided *agreement   // the latest, which must go on answering
 	early   []vote       // for those that have not started here
 	losses  map[int]loss
+	pieces  map[*link.Member][]byte // of the long votes that are arriving
 }
 
 type agreement struct {
@@ -119,9 +123,16 @@ func (all *agreements) start(a *agreement) {
 func (all *agreements) send(number int64, sends []agree.Send) {
 	c := all.comm
 	for _, send := range sends {
-		payload, _ := codec.Marshal(send.Message) // it holds only numbers
 		partner := c.partner(send.To)
-		c.self.Engine.Tell(partner.Peer, wire.Header{Kind: wire.Vote, Context: c.context.ID, Tag: number}, payload)
+		if c.members[send.To].Fate() != link.Alive {
+			continue // its loss is on the way, and a frame would open a link
+		}
+		payload, _ := codec.Marshal(send.Message) // it holds only numbers
+		header := wire.Header{Kind: wire.Vote, Context: c.context.ID, Tag: number, Element: uint32(len(payload))}
+		for piece := range slices.Chunk(payload, votePieceBytes) {
+			header.Element -= uint32(len(piece)) // how much is still to come
+			c.self.Engine.Tell(partner.Peer, header, piece)
+		}
 		c.self.Engine.Watch(&c.context, partner)
 	}
 }
@@ -129,14 +140,23 @@ func (all *agreements) send(number int64, sends []agree.Send) {
 // watchAll finds the members that have closed the communicator without taking part.
 func (all *agreements) watchAll() {
 	for c, index := all.comm, 0; index < len(c.members); index++ {
-		if index != c.context.Rank {
-			c.self.Engine.Watch(&c.context, c.partner(index))
+		if partner := c.partner(index); index != c.context.Rank && c.members[index].Fate() == link.Alive {
+			c.self.Engine.Watch(&c.context, partner)
 		}
 	}
 }
 
 func (all *agreements) receive(from *link.Member, f *wire.Frame) {
-	message, err := codec.Unmarshal[agree.Message](f.Payload)
+	payload := append(all.pieces[from], f.Payload...)
+	if f.Element > 0 {
+		if all.pieces == nil {
+			all.pieces = map[*link.Member][]byte{}
+		}
+		all.pieces[from] = payload
+		return
+	}
+	delete(all.pieces, from)
+	message, err := codec.Unmarshal[agree.Message](payload)
 	if err != nil {
 		all.comm.self.Endpoint.Peer(from).Violated(err)
 		return

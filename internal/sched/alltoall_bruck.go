@@ -1,5 +1,7 @@
 package sched
 
+import "math/bits"
+
 // Source: Bruck, Ho, Kipnis, Upfal and Weathersby, "Efficient algorithms for all-to-all communications in multiport message-passing systems", 1997.
 // Restrictions: none.
 var alltoallBruckRow = Algorithm{
@@ -21,6 +23,9 @@ func alltoallBruckCost(s shape) Cost {
 // alltoallBruck rests a travelling block in the place where the last block with
 // the same distance belongs, so that nothing is rotated before or after.
 func alltoallBruck(b *builder) {
+	if steps := len(b.steps) + 1 + (b.size+3)*bits.Len(uint(b.size-1)); steps > cap(b.steps) {
+		b.steps = append(make([]Step, 0, steps), b.steps...) // growing by turns would allocate five times as much
+	}
 	outbox, inbox := b.scratch(b.size/2*b.count), b.scratch(b.size/2*b.count)
 	b.copy(b.block(b.dst, b.rank), b.block(b.src, b.rank))
 	for hop := 1; hop < b.size; hop *= 2 {
