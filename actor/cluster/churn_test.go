@@ -205,6 +205,7 @@ func (f *fakeCluster) found(t *testing.T, size int) (callers []*caller) {
 
 // Members that come first and leave at a random moment may or may not have been given ranks.
 func TestThoseWhoStayEndInOneWorld(t *testing.T) {
+	t.Parallel()
 	const size = 3
 	for seed := range uint64(16) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {

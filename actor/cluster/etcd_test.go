@@ -76,6 +76,7 @@ func takePart(ctx context.Context, endpoint string) error {
 }
 
 func TestProcessesFormAWorldThroughEtcdAndKeepItFull(t *testing.T) {
+	t.Parallel() // it mostly waits for leases to expire
 	endpoint := etcdtest.Start(t)
 	var members []*etcdtest.Member
 	for range 3 {

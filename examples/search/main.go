@@ -112,7 +112,9 @@ func startMember(ctx context.Context, o options) (*protocluster.Cluster, error) 
 		return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
 	}))
 	actor.Register(system)
-	member := protocluster.New(system, protocluster.Configure("search", provider, disthash.New(), remote.Configure(o.ip, 0)))
+	settings := protocluster.Configure("search", provider, disthash.New(), remote.Configure(o.ip, 0))
+	settings.GossipInterval = 100 * time.Millisecond // founding or refilling the world takes a few rounds
+	member := protocluster.New(system, settings)
 	member.StartMember()
 	return member, nil
 }

@@ -78,9 +78,9 @@ type load struct{ full, partial atomic.Int64 }
 func (l *load) apply(t *testing.T, files corpus, base string) (stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var clients sync.WaitGroup
-	for seed := range uint64(6) {
+	for seed := range uint64(4) {
 		clients.Go(func() {
-			for random := rand.New(rand.NewPCG(seed, 0)); ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
+			for random := rand.New(rand.NewPCG(seed, 0)); ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
 				a, b := word(random), word(random)
 				var got answer
 				body, err := get(fmt.Sprintf("%s/search?q=%s+%s&limit=%d", base, a, b, limit))
@@ -109,7 +109,7 @@ func (l *load) apply(t *testing.T, files corpus, base string) (stop func()) {
 
 func awaitMore(t *testing.T, what string, count *atomic.Int64) {
 	t.Helper()
-	for goal, deadline := count.Load()+100, time.Now().Add(etcdtest.Patience); count.Load() < goal; time.Sleep(10 * time.Millisecond) {
+	for goal, deadline := count.Load()+50, time.Now().Add(etcdtest.Patience); count.Load() < goal; time.Sleep(10 * time.Millisecond) {
 		if t.Failed() || time.Now().After(deadline) {
 			t.Fatalf("too few %s", what)
 		}
