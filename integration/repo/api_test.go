@@ -20,7 +20,7 @@ var update = flag.Bool("update", false, "rewrite "+apiFile)
 func TestAPIOnlyGrows(t *testing.T) {
 	var current []string
 	for _, p := range loadTypes(t, publicPaths(t)) {
-		current = append(current, listAPI(p)...)
+		current = append(current, listAPI(t, p)...)
 	}
 	slices.Sort(current)
 	if *update {
@@ -49,7 +49,7 @@ type listing struct {
 	hidden []*types.TypeName // mentioned, and in no public package's list
 }
 
-func listAPI(p *types.Package) []string {
+func listAPI(t *testing.T, p *types.Package) []string {
 	l := listing{of: p, listed: map[*types.TypeName]bool{}}
 	for _, name := range p.Scope().Names() {
 		if !ast.IsExported(name) {
@@ -69,6 +69,9 @@ func listAPI(p *types.Package) []string {
 	for len(l.hidden) > 0 {
 		object := l.hidden[0]
 		if l.hidden = l.hidden[1:]; !l.listed[object] {
+			if isInternal(object.Pkg().Path()) {
+				t.Fatalf("%s lets users reach %s, which could then never change", p.Path(), object.Type())
+			}
 			l.addType(object.Pkg().Name()+"."+object.Name(), object)
 		}
 	}
