@@ -9,10 +9,11 @@ import (
 
 // agenda holds what is due now, in an order that the seed decides, and what is due later.
 type agenda struct {
-	random *rand.Rand
-	due    []func()
-	later  alarms
-	serial uint64
+	random     *rand.Rand
+	deliveries []func()
+	turns      []func()
+	later      alarms
+	serial     uint64
 }
 
 type alarm struct {
@@ -21,23 +22,26 @@ type alarm struct {
 	ring   func()
 }
 
-func (a *agenda) soon(step func()) { a.due = append(a.due, step) }
-
 func (a *agenda) at(seconds float64, ring func()) {
 	a.serial++
 	heap.Push(&a.later, alarm{seconds, a.serial, ring})
 }
 
 // step takes one of the steps that are due, and reports whether there was any.
+// All the turns together have the chance of one delivery: any order may come
+// up, but a flood of parcels doesn't cost a switch of goroutines each.
 func (a *agenda) step() bool {
-	last := len(a.due) - 1
-	if last < 0 {
+	if len(a.deliveries)+len(a.turns) == 0 {
 		return false
 	}
-	chosen := a.random.IntN(last + 1)
-	step := a.due[chosen]
-	a.due[chosen], a.due[last] = a.due[last], nil
-	a.due = a.due[:last]
+	steps := &a.deliveries
+	if len(a.turns) > 0 && a.random.IntN(len(a.deliveries)+1) == 0 {
+		steps = &a.turns
+	}
+	due := *steps
+	chosen, last := a.random.IntN(len(due)), len(due)-1
+	step := due[chosen]
+	due[chosen], due[last], *steps = due[last], nil, due[:last]
 	step()
 	return true
 }

@@ -130,7 +130,7 @@ func (c *courier) travel(limit float64) {
 
 func (c *courier) land(s *shipment) {
 	if s.landed = true; s.pair == nil || s.pair.first == s {
-		c.agenda.soon(func() { c.deliver(s) })
+		c.agenda.deliveries = append(c.agenda.deliveries, func() { c.deliver(s) })
 	}
 }
 

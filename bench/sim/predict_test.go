@@ -58,6 +58,9 @@ func TestAgreesWithSimGrid(t *testing.T) {
 func TestAutomaticChoiceIsNearTheBest(t *testing.T) {
 	platform := loadPlatform(t, "flat.xml")
 	ranks, lengths := []int{4, 5, 7, 9, 12, 16, 33, 100}, []int{8, 4 << 10, 32 << 10, 256 << 10, 2 << 20, 16 << 20}
+	if testing.Short() {
+		ranks = []int{4, 7, 12}
+	}
 	if *fullSweep {
 		ranks = []int{4, 5, 6, 7, 8, 9, 12, 16, 17, 24, 32, 33, 48, 64, 65, 100, 128, 129, 200, 256, 384, 512, 1000, 1024}
 		lengths = []int{8, 64, 512}

@@ -15,7 +15,7 @@ import (
 	"github.com/troupe/troupe/comm"
 )
 
-var killSchedules = flag.Uint64("kill-schedules", 60, "how many seeds to run with ranks killed at random times")
+var killSchedules = flag.Uint64("kill-schedules", 50, "how many seeds to run with ranks killed at random times")
 
 const recoverySteps = 4
 

@@ -68,10 +68,11 @@ func collectiveBody(call Collective) body {
 
 func TestRunAgreesWithSimGrid(t *testing.T) {
 	for _, row := range simGridRows(t) {
-		if !*fullSweep && (row.Ranks > 64 || row.Ranks > 16 && row.Bytes > 1024) {
+		if !*fullSweep && row.Bytes > 1024 && (row.Ranks > 16 || testing.Short() && row.Op != "alltoall") {
 			continue // their buffers take seconds
 		}
-		outcome := run(t, loadPlatform(t, row.platform), Job{Ranks: row.Ranks}, collectiveBody(row.Collective))
+		awaitReceivers := comm.WithVar("stream_eager_limit", "4KiB") // as SimGrid's transfers do
+		outcome := run(t, loadPlatform(t, row.platform), Job{Ranks: row.Ranks}, collectiveBody(row.Collective), awaitReceivers)
 		row.check(t, outcome.Time.Seconds())
 	}
 }

@@ -129,7 +129,7 @@ func (w *world) run(ctx context.Context) {
 func (w *world) takeNews() bool {
 	w.mu.Lock()
 	for _, t := range w.news.ready {
-		w.agenda.soon(t.resume)
+		w.agenda.turns = append(w.agenda.turns, t.resume)
 	}
 	for _, p := range w.news.pauses {
 		w.agenda.at(w.courier.now+p.length.Seconds(), p.end)

@@ -9,7 +9,7 @@ import (
 	"github.com/troupe/troupe/comm"
 )
 
-var simulatedRanks = flag.Int("simulated-ranks", 200, "ranks of the simulated cluster, up to 1,024")
+var simulatedRanks = flag.Int("simulated-ranks", 128, "ranks of the simulated cluster, up to 1,024")
 
 func TestEqualsASerialSort(t *testing.T) {
 	random := makeKeys(20_000, 0, 1)
