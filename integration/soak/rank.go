@@ -227,16 +227,9 @@ func countAtRest(ctx context.Context, c *comm.Comm) (census, error) {
 
 func round(ctx context.Context, d drill.Drill) error {
 	c := d.Comm
-	switch d.Plan.IntN(30) {
+	switch d.Plan.IntN(40) {
 	case 0:
-		netmod := drill.Pick(d, "auto", "auto", "shm", "tcp", "tcp", pluginPath(crew.TCPPlugin), pluginPath(crew.QUICPlugin))
-		return d.ExchangeAround(ctx, func() error {
-			err := c.SwapNetmod(ctx, netmod)
-			if err == nil && c.Rank() == 0 {
-				report{Swapped: true}.send()
-			}
-			return err
-		})
+		return swapUnderTraffic(ctx, d)
 	case 1:
 		killer, killed := d.Plan.IntN(c.Size()), make(chan error, 1)
 		if c.Rank() != killer {
@@ -244,8 +237,23 @@ func round(ctx context.Context, d drill.Drill) error {
 		}
 		time.AfterFunc(rand.N(time.Millisecond), func() { killed <- killPlugin() })
 		return errors.Join(d.Exchange(ctx), <-killed)
+	case 2:
+		return d.Within(ctx, swapUnderTraffic) // each rank is left with links over several netmods
+	case 3:
+		return c.Vars().SetAll(ctx, drill.Pick(d, "shm_eager_limit", "stream_eager_limit"), drill.Pick(d, "4KiB", "32KiB", "128KiB"))
 	}
 	return d.Any(ctx)
+}
+
+func swapUnderTraffic(ctx context.Context, d drill.Drill) error {
+	netmod := drill.Pick(d, "auto", "auto", "shm", "tcp", "tcp", pluginPath(crew.TCPPlugin), pluginPath(crew.QUICPlugin))
+	return d.ExchangeAround(ctx, func() error {
+		err := d.Comm.SwapNetmod(ctx, netmod)
+		if err == nil && d.Comm.Rank() == 0 {
+			report{Swapped: true}.send()
+		}
+		return err
+	})
 }
 
 func pluginPath(name string) string { return filepath.Join(filepath.Dir(os.Args[0]), name) }

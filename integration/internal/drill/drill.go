@@ -111,8 +111,12 @@ func compare(what string, got, want []uint64) error {
 	return nil
 }
 
-// split works in a new communicator, after checking its members.
 func (d Drill) split(ctx context.Context) error {
+	return d.Within(ctx, func(ctx context.Context, d Drill) error { return d.Any(ctx) })
+}
+
+// Within does work in each communicator of a random split, after checking its members.
+func (d Drill) Within(ctx context.Context, work func(context.Context, Drill) error) error {
 	c := d.Comm
 	colors, keys, seed := make([]int, c.Size()), make([]int, c.Size()), d.Plan.Uint64()
 	for rank := range colors {
@@ -141,7 +145,7 @@ func (d Drill) split(ctx context.Context) error {
 	}
 	if got := child.Group().Members(); !slices.Equal(got, want) {
 		err = wrong("a split has members %v, not %v", got, want)
-	} else if err = New(child, seed, uint64(colors[c.Rank()])).Any(ctx); err != nil {
+	} else if err = work(ctx, New(child, seed, uint64(colors[c.Rank()]))); err != nil {
 		child.Revoke()
 	}
 	return errors.Join(err, child.Close(ctx))
