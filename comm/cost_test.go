@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"runtime"
 	"sync"
 	"testing"
@@ -135,16 +136,19 @@ func TestWaitingCallsOfManyAgesAreNotEachPatrolledAlone(t *testing.T) {
 	})
 }
 
-// BenchmarkMatch sends and receives one message while others wait unreceived.
+// BenchmarkMatch sends and receives one message while others wait unreceived. Its tag is drawn
+// at random, or the queue would settle in the order of the receives. Many tags miss the cache.
 func BenchmarkMatch(b *testing.B) {
-	for _, waiting := range []int{100, 100_000} {
-		b.Run(fmt.Sprint("waiting=", waiting), func(b *testing.B) {
+	for _, load := range [][2]int{{100, 100}, {100_000, 100}, {100_000, 100_000}} {
+		waiting, tags := load[0], load[1]
+		b.Run(fmt.Sprintf("waiting=%d/tags=%d", waiting, tags), func(b *testing.B) {
 			ctx, ranks, data := b.Context(), worldtest.Inproc.New(b, 2, comm.WithVar("credit", "64MiB")), make([]int, 1)
 			for tag := range waiting {
 				worldtest.Is(b, comm.Send(ctx, ranks[0], data, 1, tag), nil)
 			}
 			worldtest.Is(b, worldtest.Second(comm.Probe(ctx, ranks[1], 0, waiting-1)), nil)
-			for tag := 0; b.Loop(); tag = (tag + 37) % 100 {
+			for random := rand.New(rand.NewPCG(1, 1)); b.Loop(); {
+				tag := random.IntN(tags)
 				if err := cmp.Or(comm.Send(ctx, ranks[0], data, 1, tag), worldtest.Second(comm.Recv(ctx, ranks[1], data, 0, tag))); err != nil {
 					b.Fatal(err)
 				}

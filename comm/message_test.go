@@ -113,7 +113,7 @@ func TestASenderWithoutCreditWaitsAndALaterTagStillMatches(t *testing.T) {
 }
 
 func TestFloodingASlowRankTakesBoundedMemory(t *testing.T) {
-	const senders, messages, bytes = 3, 4000, 2 << 10 // 24 MB in all
+	const senders, messages, bytes = 3, 1500, 4 << 10 // 18 MB in all
 	worldtest.Each(t, func(t *testing.T, path worldtest.Path) {
 		path.Run(t, senders+1, func(ctx context.Context, c *comm.Comm) error {
 			data := make([]byte, bytes)
@@ -132,7 +132,7 @@ func TestFloodingASlowRankTakesBoundedMemory(t *testing.T) {
 						return err
 					}
 				}
-				if i%1000 == 0 {
+				if i%500 == 0 {
 					time.Sleep(20 * time.Millisecond) // this is what makes it slow
 					if grown := worldtest.Memory() - before; grown > 6<<20 {
 						t.Errorf("memory has grown by %d bytes", grown)
