@@ -16,10 +16,11 @@ import (
 // votePieceBytes of a vote go in one frame, which the smallest ring has room for wherever its writer stands.
 const votePieceBytes = 16 << 10
 
-// agreements runs a communicator's agreements, one after another. One that its
+// agreements runs a series of a communicator's agreements, one after another. One that its
 // caller has stopped waiting for goes on, since the other members need it.
 type agreements struct {
 	comm    *Comm
+	channel wire.Channel // tells its votes from those of the other series
 	called  int64
 	started int64
 	queue   []*agreement // called and without an outcome; the first one is running
@@ -48,12 +49,27 @@ type loss struct {
 	absentFrom int64 // the first agreement that the member never started, or 0 if that is unknown
 }
 
+// commit settles whether all members make a change, after a collective in which
+// they compared their plans. failure is how that ended here.
+//
+// Its agreements are counted apart from the user's: a member that has failed
+// earlier never makes this call, and its Agree must still meet the others'.
+func (c *Comm) commit(ctx context.Context, op string, failure error) (agree.Value, error) {
+	// If all was well here, every member has entered the call, so the wait ends by itself.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	if failure != nil {
+		cancel() // others may wait for this rank's vote, but there is no need to wait for theirs
+	}
+	return c.commits.agree(ctx, op, failure == nil)
+}
+
 // agree returns the decision of the next agreement.
-func (c *Comm) agree(ctx context.Context, op string, ok bool) (agree.Value, error) {
+func (all *agreements) agree(ctx context.Context, op string, ok bool) (agree.Value, error) {
+	c := all.comm
 	if c.closed {
 		return agree.Value{}, c.unusable
 	}
-	all := &c.agreements
 	all.called++
 	a := &agreement{number: all.called, ok: ok && ctx.Err() == nil}
 	k := c.newCall(ctx, &Note{Op: op, Peer: faults.None, Tag: faults.None})
@@ -128,7 +144,7 @@ func (all *agreements) send(number int64, sends []agree.Send) {
 			continue // its loss is on the way, and a frame would open a link
 		}
 		payload, _ := codec.Marshal(send.Message) // it holds only numbers
-		header := wire.Header{Kind: wire.Vote, Context: c.context.ID, Tag: number, Element: uint32(len(payload))}
+		header := wire.Header{Kind: wire.Vote, Channel: all.channel, Context: c.context.ID, Tag: number, Element: uint32(len(payload))}
 		for piece := range slices.Chunk(payload, votePieceBytes) {
 			header.Element -= uint32(len(piece)) // how much is still to come
 			c.self.Engine.Tell(partner.Peer, header, piece)
@@ -209,6 +225,11 @@ func (all *agreements) note(index int, l loss) {
 }
 
 // lose takes the news that nothing more will come from a member.
+func (c *Comm) lose(index int, l loss) {
+	c.agreements.lose(index, l)
+	c.commits.lose(index, loss{confirmed: l.confirmed})
+}
+
 func (all *agreements) lose(index int, l loss) {
 	if index == all.comm.context.Rank {
 		return
@@ -232,7 +253,7 @@ func (all *agreements) tellLoss(a *agreement, index int) {
 func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
 	c.self.Enter()
 	defer c.self.Leave()
-	value, err := c.agree(ctx, "Agree", ok)
+	value, err := c.agreements.agree(ctx, "Agree", ok)
 	return value.OK && err == nil, err
 }
 
@@ -250,7 +271,7 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	}
 	child := r.newComm(familyID{mix(c.context.ID, ^uint64(c.agreements.called)), c.family.id.group}, c)
 	child.name = c.name
-	value, err := c.agree(ctx, "Shrink", true)
+	value, err := c.agreements.agree(ctx, "Shrink", true)
 	r.Leave()
 	if err == nil && slices.Contains(value.Gone, c.context.Rank) {
 		err = fmt.Errorf("%w: the other members have given this rank up", faults.ErrProcFailed)

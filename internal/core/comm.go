@@ -43,7 +43,8 @@ type Comm struct {
 	recent   [8]*message.Partner // by rank, modulo the length
 	wildcards
 	collectives
-	agreements agreements
+	agreements agreements // Agree and Shrink
+	commits    agreements // SwapNetmod and SetAll
 	counts     messageCounts
 
 	seat       *board.Seat
@@ -59,6 +60,7 @@ type Comm struct {
 func (r *Rank) newComm(id familyID, parent *Comm) *Comm {
 	c := &Comm{self: r, partners: map[int]*message.Partner{}}
 	c.context.ID, c.context.Host, c.agreements.comm = id.context, (*contextHost)(c), c
+	c.commits.comm, c.commits.channel = c, wire.Ordered
 	if parent != nil {
 		c.handler, c.info = parent.handler, maps.Clone(parent.info)
 	}
@@ -197,7 +199,11 @@ func (h *contextHost) Expects(from *message.Peer, header *wire.Header, signature
 func (h *contextHost) Handle(from *message.Peer, f *wire.Frame) {
 	c := (*Comm)(h)
 	if f.Kind == wire.Vote {
-		c.agreements.receive(memberOf(from), f)
+		series := &c.agreements
+		if f.Channel == c.commits.channel {
+			series = &c.commits
+		}
+		series.receive(memberOf(from), f)
 		return
 	}
 	index, among := c.indexOf(from)
@@ -206,7 +212,7 @@ func (h *contextHost) Handle(from *message.Peer, f *wire.Frame) {
 	case f.Kind == wire.Closed:
 		c.self.Engine.PartnerClosed(c.partner(index))
 		c.reviewWildcards()
-		c.agreements.lose(index, loss{confirmed: true, absentFrom: f.Tag})
+		c.lose(index, loss{confirmed: true, absentFrom: f.Tag})
 	case f.Kind == wire.Inquiry:
 		c.answerInquiry(index, f)
 	case f.Kind == wire.Passed:

@@ -28,9 +28,10 @@ func (c *Comm) findSeat(ctx context.Context, purpose wire.Purpose) {
 	r.Leave()
 	var b *board.Board
 	var memory []byte
-	if shares == link.SharesAddresses {
+	switch shares {
+	case link.SharesAddresses:
 		b = c.localBoard(id)
-	} else if shares == link.SharesSegments {
+	case link.SharesSegments:
 		size, chunk := len(c.members), r.world.settings.DirectChunk
 		var err error
 		if memory, err = r.world.node.MapSegment(ctx, c.members[0].Process, id, board.Bytes(size, chunk)); err == nil {

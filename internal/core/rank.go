@@ -84,7 +84,7 @@ func (h *rankHost) Lost(peer *link.Peer) {
 	for _, c := range r.openComms() {
 		if index, among := c.rankOf[member]; among && c.formed {
 			c.reviewWildcards()
-			c.agreements.lose(index, loss{confirmed: member.Fate() != link.Suspected})
+			c.lose(index, loss{confirmed: member.Fate() != link.Suspected})
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,16 +62,9 @@ func (c *Comm) SwapNetmod(ctx context.Context, nameOrPath string) error {
 }
 
 func (c *Comm) swap(ctx context.Context, route *link.Route, problem error) error {
-	if err := c.checkReadiness(ctx, route, problem); err != nil {
-		// Others may have found all well, and wait for this rank's vote. There is no need to wait for theirs.
-		ended, cancel := context.WithCancel(ctx)
-		cancel()
-		_, _ = c.agree(ended, "SwapNetmod", false)
-		return err
-	}
-	// Every member has entered the swap, so this wait ends by itself.
-	decision, err := c.agree(context.WithoutCancel(ctx), "SwapNetmod", true)
-	if err != nil {
+	failure := c.checkReadiness(ctx, route, problem)
+	decision, err := c.commit(ctx, "SwapNetmod", failure)
+	if err = cmp.Or(failure, err); err != nil {
 		return err
 	}
 	if !decision.OK || c.closed {

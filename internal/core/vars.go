@@ -109,16 +109,11 @@ func (c *Comm) SetVarAll(ctx context.Context, name, value string) error {
 	if problem == nil {
 		own, problem = c.propose(v, value)
 	}
-	if err := c.compareProposals(ctx, own, problem); err != nil {
-		// Others may have found all well, and wait for this rank's vote. There is no need to wait for theirs.
-		ended, cancel := context.WithCancel(ctx)
-		cancel()
-		_, _ = c.agree(ended, "SetAll", false)
-		return err
-	}
-	// Every member has entered the call, so this wait ends by itself.
-	decision, err := c.agree(context.WithoutCancel(ctx), "SetAll", true)
+	failure := c.compareProposals(ctx, own, problem)
+	decision, err := c.commit(ctx, "SetAll", failure)
 	switch {
+	case failure != nil:
+		return failure
 	case err != nil:
 		return fmt.Errorf("%s is unchanged here, but the others' decision is unknown: %w", v.Name, err)
 	case !decision.OK:

@@ -214,7 +214,7 @@ func (s *stream) close() {
 	s.disconnect()
 	s.dropUnread()
 	s.cancelDial()
-	s.log = outLog{}
+	s.log, s.buffer, s.frame.Payload = outLog{}, nil, nil // the peer is remembered for a long time
 	e := s.peer.endpoint
 	e.streams = slices.DeleteFunc(e.streams, func(other *stream) bool { return other == s })
 }
