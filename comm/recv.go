@@ -7,6 +7,7 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/codec"
 	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/message"
 )
 
@@ -21,6 +22,9 @@ type Status struct{ Source, Tag, Count int }
 // ErrTruncated, and one of another element type ErrMismatch; both are consumed.
 // After the context's error, nothing has been consumed.
 func Recv[T any](ctx context.Context, c *Comm, buf []T, from, tag int) (Status, error) {
+	if status, done := c.core().ReceiveUsual(ctx, core.Bytes(buf), kernel.BasicCode[T](), from, tag); done {
+		return Status(status), nil
+	}
 	var m core.Message
 	err := c.core().End(&m.Note, c.core().Receive(ctx, describe(&m, c, "Recv", buf, from, tag, message.Standard)))
 	return Status(m.Status()), err
@@ -65,6 +69,9 @@ func Sendrecv[T any](ctx context.Context, c *Comm, dst []T, from, recvTag int, s
 // Irecv starts a [Recv]. It never blocks, and takes its place among the
 // receives now. Leave buf alone until the request has ended.
 func Irecv[T any](ctx context.Context, c *Comm, buf []T, from, tag int) *Request {
+	if q := c.core().StartUsualReceive(ctx, core.Bytes(buf), kernel.BasicCode[T](), from, tag); q != nil {
+		return (*Request)(q)
+	}
 	var m core.Message
 	return (*Request)(c.core().StartReceive(ctx, describe(&m, c, "Irecv", buf, from, tag, message.Standard)))
 }

@@ -29,6 +29,9 @@ func describeValue[T any](m *core.Message, c *Comm, op string, v T, to, tag int)
 // T must hold no pointers: numbers, and arrays and structs of them, travel as
 // raw memory. For anything else use [SendValue].
 func Send[T any](ctx context.Context, c *Comm, data []T, to, tag int) error {
+	if c.core().SendUsual(ctx, core.Bytes(data), kernel.BasicCode[T](), to, tag) {
+		return nil
+	}
 	var m core.Message
 	return c.core().End(&m.Note, c.core().Send(ctx, describe(&m, c, "Send", data, to, tag, message.Standard)))
 }
@@ -49,6 +52,9 @@ func SendValue[T any](ctx context.Context, c *Comm, v T, to, tag int) error {
 // Isend starts a [Send]. It never blocks, and the message takes its place in
 // the order now. Leave data alone until the request has ended.
 func Isend[T any](ctx context.Context, c *Comm, data []T, to, tag int) *Request {
+	if q := c.core().StartUsualSend(ctx, core.Bytes(data), kernel.BasicCode[T](), to, tag); q != nil {
+		return (*Request)(q)
+	}
 	var m core.Message
 	return (*Request)(c.core().StartSend(ctx, describe(&m, c, "Isend", data, to, tag, message.Standard)))
 }

@@ -175,7 +175,7 @@ func (c *Comm) expireKeys() {
 	for now := time.Now(); len(c.expiries) > 0 && !c.expiries[0].at.After(now); {
 		due := c.expiries[0]
 		c.expiries = c.expiries[1:]
-		if known := c.known[due.id]; known.expires == due.at {
+		if known := c.known[due.id]; known.expires.Equal(due.at) {
 			if delete(c.known, due.id); known.err == nil {
 				err := fmt.Errorf("%w: rank %d didn't call the collective within key_expiry, which is %v",
 					faults.ErrAborted, c.context.Rank, c.self.Settings.KeyExpiry)

@@ -25,10 +25,11 @@ type call struct {
 	op         *message.Op // transfer, if the call is one
 	collective *collective // neither this nor op for an agreement
 
-	request *Request // nil if it blocks
-	waiters int
-	done    chan struct{}
-	handled bool // the error handler has had its error
+	request  *Request // nil if it blocks
+	progress progress // the request's, unless it has succeeded
+	waiters  int
+	done     chan struct{}
+	handled  bool // the error handler has had its error
 
 	watch          *watch // nil until the rank first rests while it is pending
 	watching       watch  // its memory

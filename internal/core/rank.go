@@ -40,8 +40,9 @@ type Rank struct {
 	spareCalls       int
 	spareCollective  *collective
 	spareCollectives int
-	requests         *[requestBatch]Request
-	requestsLeft     int
+	requests         requests
+	glancing         []*Request // those of the engine's glances
+	concluded        int        // how many of them have ended
 
 	patrolTimer *time.Timer
 	patrolAt    time.Time // zero unless the timer is set
@@ -98,6 +99,8 @@ func (h *rankHost) Broken(cause error) {
 	h.Engine.Report()
 	go (*Rank)(h).end(context.Background(), cause)
 }
+
+func (h *rankHost) SettleGlances() { (*Rank)(h).settleGlances() }
 
 func (h *rankHost) Resting() { (*Rank)(h).guardCalls() }
 

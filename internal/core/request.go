@@ -9,38 +9,66 @@ import (
 	"github.com/troupe/troupe/internal/rank"
 )
 
-// requestBatch requests are allocated at a time.
-const requestBatch = 12 // just under the size from which an allocation gets a header
-
 // Status describes a message.
 type Status struct{ Source, Tag, Count int }
 
-// Request is the user's handle on a nonblocking call.
+// Request is the user's handle on a nonblocking call. It is all that such a call
+// allocates, and it is small since a stream of them sets the collector's pace.
 type Request struct {
-	self   *Rank // nil if it was started on a nil communicator
-	call   *call // nil once it has succeeded
-	status Status
+	self *Rank // nil if it was started on a nil communicator
+	*progress
 }
 
-func (r *Rank) newRequest() *Request {
-	if r.requestsLeft == 0 {
-		r.requests, r.requestsLeft = new([requestBatch]Request), requestBatch
+// progress is how far a request has got. That of one which has succeeded never changes, and may be shared.
+type progress struct {
+	call    *call // nil for a glance, and once it has succeeded
+	glances int   // for a glance, how many have to be taken for it to end
+	status  Status
+}
+
+// requests makes a rank's requests, in batches just under the size from which an allocation gets a header.
+type requests struct {
+	blank     []Request
+	unused    []progress
+	successes [8]*progress // the latest, by a hash of their status
+}
+
+func (r *Rank) newRequest(p *progress) *Request {
+	all := &r.requests
+	if len(all.blank) == 0 {
+		all.blank = make([]Request, 32)
 	}
-	r.requestsLeft--
-	q := &r.requests[r.requestsLeft]
-	q.self = r
+	q := &all.blank[len(all.blank)-1]
+	all.blank, q.self, q.progress = all.blank[:len(all.blank)-1], r, p
 	return q
+}
+
+// success returns the progress of a request that has ended with a status.
+func (all *requests) success(status Status) *progress {
+	latest := &all.successes[uint(status.Source+3*status.Tag)%uint(len(all.successes))]
+	if *latest == nil || (*latest).status != status {
+		if len(all.unused) == 0 {
+			all.unused = make([]progress, 12)
+		}
+		*latest, all.unused = &all.unused[0], all.unused[1:]
+		(*latest).status = status
+	}
+	return *latest
 }
 
 // detach makes a call nonblocking, before it is started.
 func (k *call) detach() *Request {
-	k.request = k.comm.self.newRequest()
-	k.request.call = k
+	k.serve(k.comm.self.newRequest(nil))
 	return k.request
 }
 
+func (k *call) serve(q *Request) {
+	k.request, k.progress, q.progress = q, progress{call: k}, &k.progress
+}
+
 func failedRequest(note *Note) *Request {
-	return &Request{call: &call{signal: rank.Signal{Raised: true}, err: (*Comm)(nil).End(note, errNilComm), handled: true}}
+	k := &call{signal: rank.Signal{Raised: true}, err: (*Comm)(nil).End(note, errNilComm), handled: true}
+	return &Request{progress: &progress{call: k}}
 }
 
 func (k *call) finishRequest() {
@@ -53,7 +81,7 @@ func (k *call) finishRequest() {
 	}
 	if k.err != nil {
 		k.transfer.Data = nil // the request keeps the call
-	} else if k.request.call = nil; k.waiters == 0 {
+	} else if k.request.progress = c.self.requests.success(k.progress.status); k.waiters == 0 {
 		k.recycle()
 	}
 }
@@ -115,8 +143,11 @@ func WaitAll[R any](requests []R, convert func(R) *Request) error {
 				holding.Leave()
 			}
 			holding = q.self
-			holding.Enter()
+			holding.EnterGlancing()
 			holding.Endpoint.Flush()
+		}
+		if q.glances > 0 {
+			holding.awaitGlance(q)
 		}
 		if q.call == nil {
 			continue

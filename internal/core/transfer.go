@@ -11,7 +11,6 @@ import (
 	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/match"
 	"github.com/troupe/troupe/internal/message"
-	"github.com/troupe/troupe/internal/wire"
 )
 
 // Message describes a user's send or receive. A receive leaves the message's source, tag and data in it.
@@ -119,32 +118,6 @@ func (c *Comm) sendEager(m *Message, mayPoll bool) bool {
 	return true
 }
 
-// glancePolls is how long a blocking receive looks for its message before it is posted.
-const glancePolls = 48
-
-// glance reports whether the message has come without a call being needed.
-func (c *Comm) glance(m *Message, idlePolls int) bool {
-	if m.Mode != message.Standard || c.context.Holds(wire.PointToPoint) {
-		return false
-	}
-	r := c.self
-	g := &r.Engine.Glance
-	g.Context, g.Element, g.Data = &c.context, m.Element.Code, m.Data
-	if g.Key.Source, g.Key.Tag = int64(m.Peer), int64(m.Tag); m.Peer != match.Any {
-		g.Key.Source += int64(c.remote.first)
-	}
-	r.Glance(idlePolls)
-	if g.Data = nil; g.Context != nil {
-		g.Context = nil
-		return false
-	}
-	m.Peer, m.Tag, m.Bytes = int(g.Key.Source)-c.remote.first, int(g.Key.Tag), g.Bytes
-	if r.Settings.CountMessages > 0 {
-		c.count(m.Peer, m.Tag, m.Bytes, false)
-	}
-	return true
-}
-
 func (k *call) newOp(m *Message) *message.Op {
 	k.op = &k.transfer
 	k.op.Owner, k.op.Ctx = k, k.ctx
@@ -194,7 +167,7 @@ func (k *call) Completed(op *message.Op) {
 		c.count(k.note.Peer, k.note.Tag, op.Bytes, op.Note == sending)
 	}
 	if k.request != nil {
-		k.request.status = status(source, k.note.Tag, k.note.Bytes, op.Element)
+		k.progress.status = status(source, k.note.Tag, k.note.Bytes, op.Element)
 	}
 	k.finish(op.Err)
 }
@@ -234,11 +207,8 @@ func (c *Comm) Receive(ctx context.Context, m *Message) error {
 	}
 	c.self.Enter()
 	defer c.self.Leave()
-	if err := c.check(ctx, m, match.Any); err != nil || c.glance(m, glancePolls) {
+	if err := c.check(ctx, m, match.Any); err != nil {
 		return err
-	}
-	if c.unusable != nil {
-		return c.unusable
 	}
 	k := c.newCall(ctx, &m.Note)
 	k.receive(m)
@@ -332,7 +302,7 @@ func (c *Comm) startSend(ctx context.Context, m *Message, mayPoll bool) *Request
 			if r.Endpoint.HasStreams() {
 				r.Hasten()
 			}
-			return c.succeeded(m, c.Rank())
+			return c.sentAtOnce(m)
 		}
 		err = c.unusable
 	}
@@ -347,10 +317,10 @@ func (c *Comm) startSend(ctx context.Context, m *Message, mayPoll bool) *Request
 	return q
 }
 
-// succeeded returns the request of a nonblocking transfer that needed no call.
-func (c *Comm) succeeded(m *Message, source int) *Request {
-	q := c.self.newRequest()
-	if q.status = status(source, m.Tag, m.Bytes, m.Element); m.start != nil {
+// sentAtOnce returns the request of a nonblocking send that needed no call.
+func (c *Comm) sentAtOnce(m *Message) *Request {
+	q := c.self.newRequest(c.self.requests.success(status(c.Rank(), m.Tag, m.Bytes, m.Element)))
+	if m.start != nil {
 		_ = c.conclude(&m.Note, c.name, nil, true)
 	}
 	return q
@@ -364,12 +334,6 @@ func (c *Comm) StartReceive(ctx context.Context, m *Message) *Request {
 	c.self.Enter()
 	defer c.self.Leave()
 	err := c.check(ctx, m, match.Any)
-	if err == nil {
-		if c.glance(m, 1) {
-			return c.succeeded(m, m.Peer)
-		}
-		err = c.unusable
-	}
 	k := c.newCall(ctx, &m.Note)
 	q := k.detach()
 	if err != nil {

@@ -49,6 +49,17 @@ func ElementOf[T any]() (Element, error) {
 	return compositeElement(t)
 }
 
+// BasicCode returns the code of a T that is a number or bool, and else 0. It takes fewer steps than ElementOf.
+func BasicCode[T any]() uint32 {
+	if kind := reflect.TypeFor[T]().Kind(); kind <= reflect.Complex128 {
+		return uint32(kind)
+	}
+	return 0
+}
+
+// Basic returns the element with a code that BasicCode has returned.
+func Basic(code uint32) Element { return Element{int(basicSizes[code]), code} }
+
 func compositeElement(t reflect.Type) (Element, error) {
 	if known, ok := composites.Load(t); ok {
 		return known.(Element), nil

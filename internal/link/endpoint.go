@@ -196,12 +196,17 @@ func (e *Endpoint) discard(s source) {
 	}
 }
 
-// Poll looks at each source once, and reports whether there was any work.
+// Poll runs the posts and looks at each source once, and reports whether there was any work.
 func (e *Endpoint) Poll() bool {
-	worked := e.hasPost.Load()
-	if worked {
+	posted := e.hasPost.Load()
+	if posted {
 		e.RunPosts()
 	}
+	return e.PollSources() || posted
+}
+
+// PollSources is Poll without the posts, so that the handler gets nothing but frames.
+func (e *Endpoint) PollSources() (worked bool) {
 	for _, s := range e.polled {
 		if s.poll() {
 			worked = true

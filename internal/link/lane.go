@@ -112,6 +112,7 @@ func (l *lane) poll() bool {
 		loan := &l.head.loans[l.reader.Slot()]
 		frame.Loan, *loan = *loan, nil
 	}
+	l.peer.inbound = &l.reader
 	l.peer.arrive(frame)
 	frame.Loan = nil
 	l.reader.Pop()

@@ -12,6 +12,7 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/lifecycle"
 	"github.com/troupe/troupe/internal/message"
+	"github.com/troupe/troupe/internal/ring"
 	"github.com/troupe/troupe/internal/wire"
 )
 
@@ -41,6 +42,7 @@ type Peer struct {
 	outEpoch uint8
 	inEpoch  uint8
 	held     []wire.Frame
+	inbound  *ring.Reader // of the last frame that came through memory
 
 	lane    *lane
 	ring    *ringOut
@@ -205,6 +207,9 @@ func (p *Peer) arrive(f *wire.Frame) {
 		p.on(lifecycle.PeerCloseAck)
 	}
 }
+
+// Advance replaces a frame that is being delivered with the next, if that is a short message and has come.
+func (p *Peer) Advance(f *wire.Frame) bool { return p.inbound != nil && p.inbound.Advance(f) }
 
 func (p *Peer) on(event lifecycle.Event) {
 	var reply lifecycle.Reply

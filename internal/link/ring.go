@@ -213,6 +213,7 @@ func (r *ringIn) poll() bool {
 		r.peer.Violated(err)
 		return false
 	}
+	r.peer.inbound = &r.reader
 	r.peer.arrive(frame)
 	if r.reader.Pop() {
 		r.end.bell.Ring()
@@ -225,8 +226,12 @@ func (r *ringIn) sleep() bool {
 	return !r.reader.Ready() || r.broken
 }
 
-func (r *ringIn) wake()  { r.reader.Wake() }
-func (r *ringIn) close() { r.end.close() }
+func (r *ringIn) wake() { r.reader.Wake() }
+
+func (r *ringIn) close() {
+	r.peer.inbound = nil
+	r.end.close()
+}
 
 // Pullable implements message.Link.
 func (p *Peer) Pullable(bytes int) int {

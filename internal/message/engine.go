@@ -22,7 +22,7 @@ const (
 // Engine is one rank's end of the protocol.
 type Engine struct {
 	Counters Counters
-	Glance   Glance
+	Glances  Glances
 
 	settings *vars.Settings
 	contexts map[uint64]*Context

@@ -1,22 +1,58 @@
 package message
 
 import (
+	"context"
+	"slices"
+
 	"github.com/troupe/troupe/internal/match"
 	"github.com/troupe/troupe/internal/wire"
 )
 
-// Glance is a receive that its caller keeps open only while it polls, and that
-// so needs no place in a queue. It comes after every receive that is posted.
+// SendUsual is SendEager for a message of the user's, in fewer steps.
+func (e *Engine) SendUsual(c *Context, to *Partner, data []byte, element uint32, tag int64) bool {
+	peer := to.Peer
+	spent := peer.spent + len(data) + envelopeCost
+	if len(data) > peer.EagerLimit || spent > e.settings.Credit || to.Gone() != nil {
+		return false
+	}
+	peer.spent = spent
+	e.header = wire.Header{Kind: wire.Eager, Element: element, Source: int32(c.Rank), Context: c.ID, Tag: tag}
+	peer.Link.Send(&e.header, data, nil)
+	return true
+}
+
+// Glance is a receive that has no place in a queue yet. It comes after every
+// receive that is posted, and only TakeUsual sees it. So its owner must post or
+// drop it before the engine does anything but send.
 type Glance struct {
-	Context *Context  // nil when there is none, and once it has its message
-	Key     match.Key // then the message's
+	Context *Context
+	Ctx     context.Context // nil if its caller waits for it from the start
+	Key     match.Key       // the message's, once it is taken
 	Element uint32
-	Data    []byte
-	Bytes   int
+	Data    []byte // likewise
+}
+
+// Glances holds glances in the order of their calls. Messages are taken in that order too.
+type Glances struct {
+	List  []Glance
+	Taken int
+}
+
+// MayGlance reports whether a receive that is started now could do nothing but wait.
+func (c *Context) MayGlance(from *Partner) bool {
+	return !c.Holds(wire.PointToPoint) && (from == nil || from.watched && from.Gone() == nil)
+}
+
+// AddGlance returns a new last glance, to be filled in.
+func (e *Engine) AddGlance() *Glance {
+	g := &e.Glances
+	g.List = slices.Grow(g.List, 1)[:len(g.List)+1]
+	e.Counters.PendingPeak = max(e.Counters.PendingPeak, e.Counters.Pending+len(g.List)-g.Taken)
+	return &g.List[len(g.List)-1]
 }
 
 // TakeUsual is a short cut before Handle. It takes the usual frame, and reports whether f
-// was one: an eager message that the oldest receive, or else the glance, takes as it is.
+// was one: an eager message that the oldest receive, or else the oldest glance, takes as it is.
 func (e *Engine) TakeUsual(from *Peer, f *wire.Frame) bool {
 	c := e.recent
 	if f.Kind != wire.Eager || f.Channel != wire.PointToPoint || c == nil || c.ID != f.Context {
@@ -25,13 +61,17 @@ func (e *Engine) TakeUsual(from *Peer, f *wire.Frame) bool {
 	key, receives := match.Key{Source: int64(f.Source), Tag: f.Tag}, &c.receives[wire.PointToPoint]
 	oldest := receives.Oldest()
 	if oldest == nil {
-		g := &e.Glance
-		if g.Context != c || !g.Key.Accepts(key) || g.Element != f.Element || len(g.Data) < len(f.Payload) ||
-			c.Holds(wire.PointToPoint) || c.revoked {
+		if e.Glances.Taken == len(e.Glances.List) {
 			return false
 		}
-		g.Context, g.Key, g.Bytes = nil, key, copy(g.Data, f.Payload)
-		e.owe(from, g.Bytes)
+		g := &e.Glances.List[e.Glances.Taken]
+		if g.Context != c || !g.Key.Accepts(key) || g.Element != f.Element || len(g.Data) < len(f.Payload) ||
+			g.Ctx != nil && g.Ctx.Err() != nil {
+			return false
+		}
+		e.Glances.Taken++
+		g.Key, g.Data = key, g.Data[:copy(g.Data, f.Payload)]
+		e.owe(from, len(g.Data))
 		return true
 	}
 	op := oldest.Value

@@ -11,8 +11,8 @@ import (
 	"github.com/troupe/troupe/internal/wire"
 )
 
-// Envelope is the message by which a frame reaches a rank's Receive. It is
-// valid only during that call.
+// Envelope is the message by which a frame reaches a rank's Receive, along with the short
+// messages right behind it that receives await. It is valid only during that call.
 type Envelope struct {
 	from  *link.Peer
 	frame *wire.Frame // nil once handled
@@ -174,6 +174,7 @@ func (m *Mailbox) Deliver(from *link.Peer, f *wire.Frame) {
 func (m *Mailbox) open() {
 	from, frame := m.envelope.from, m.envelope.frame
 	m.envelope.frame = nil
+	m.Settle()
 	if err := m.Engine.Handle(&from.Peer, frame); err != nil {
 		from.Violated(err)
 	}
@@ -190,10 +191,22 @@ func (a *rankActor) Receive(ctx actor.Context) {
 		m.receive(ctx)
 	case envelope != &m.envelope || envelope.frame == nil:
 	case m.Engine.TakeUsual(&envelope.from.Peer, envelope.frame):
-		envelope.frame = nil
+		m.takeRun()
 	default:
 		m.open()
 	}
+}
+
+// takeRun goes on with the messages that lie behind the envelope's, while glances await them.
+func (m *Mailbox) takeRun() {
+	from, frame, glances := m.envelope.from, m.envelope.frame, &m.Engine.Glances
+	for glances.Taken < len(glances.List) && from.Advance(frame) {
+		if !m.Engine.TakeUsual(&from.Peer, frame) {
+			m.open()
+			return
+		}
+	}
+	m.envelope.frame = nil
 }
 
 func (m *Mailbox) receive(ctx actor.Context) {

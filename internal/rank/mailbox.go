@@ -38,6 +38,8 @@ type Host interface {
 	Lost(peer *link.Peer)
 	// Broken says that the rank can't go on. It must not block.
 	Broken(cause error)
+	// SettleGlances must leave no glance of the engine's waiting.
+	SettleGlances()
 	// Resting says that no goroutine is about to poll.
 	Resting()
 	// Received takes a message that another actor has sent.
@@ -104,8 +106,22 @@ func (m *Mailbox) Init(host Host, endpoint *link.Endpoint, settings vars.Setting
 
 // Enter takes the mailbox.
 func (m *Mailbox) Enter() {
+	m.EnterGlancing()
+	m.Settle()
+}
+
+// EnterGlancing is Enter for a caller that may leave the engine's glances as they are.
+// It can send, add glances, and call the mailbox's methods.
+func (m *Mailbox) EnterGlancing() {
 	if !m.mu.TryLock() {
 		m.enterSlowly()
+	}
+}
+
+// Settle leaves no glance waiting.
+func (m *Mailbox) Settle() {
+	if len(m.Engine.Glances.List) > 0 {
+		m.host.SettleGlances()
 	}
 }
 
@@ -184,16 +200,21 @@ func (m *Mailbox) Poll() bool {
 	if !m.Endpoint.Poll() {
 		return false
 	}
+	m.reportWork()
+	return true
+}
+
+func (m *Mailbox) reportWork() {
 	m.Engine.Report()
 	if len(m.watching) > 0 {
 		m.wakeWatchers()
 	}
-	return true
 }
 
 // CatchUp handles what has come so far, for a caller that is not going to wait.
 func (m *Mailbox) CatchUp() {
 	const most = 1024 // polls, so that a flood can't hold the caller
+	m.Settle()
 	for polls := 0; polls < most && m.Poll(); polls++ {
 	}
 	if m.state.Load() != attended && !m.Endpoint.Sleep() {
@@ -248,6 +269,7 @@ func (m *Mailbox) tick() {
 	}
 	defer m.Leave()
 	m.timing = false
+	m.Settle()
 	switch {
 	case m.closed || m.state.Load() != attended:
 	case m.returned:

@@ -73,7 +73,7 @@ func (m *Mailbox) Await(ctx context.Context, s *Signal, condition Condition) err
 		return m.awaitSimulated(ctx, s, condition)
 	}
 	var err error
-	for !over(s, condition) {
+	for m.Settle(); !over(s, condition); {
 		if !m.spinning && m.spin(ctx, s, condition) {
 			break
 		}
@@ -88,28 +88,34 @@ func (m *Mailbox) Await(ctx context.Context, s *Signal, condition Condition) err
 	return err
 }
 
-// Glance polls memory for the engine's Glance, until that has its message or so
-// many polls have found nothing. It does nothing where a poll is dear.
-func (m *Mailbox) Glance(idlePolls int) {
-	if m.Endpoint.Polling() != link.PollMemory || !m.Attended() || m.spinning {
-		return
+// MayGlance reports whether glances may be left in the engine: a poll is cheap, and the timer will settle them.
+func (m *Mailbox) MayGlance() bool {
+	return m.Attended() && !m.spinning && m.Endpoint.Polling() == link.PollMemory
+}
+
+// Glance polls memory until so many of the engine's glances are taken, and reports whether
+// they are. It gives up when they are settled, or so many polls have found nothing.
+func (m *Mailbox) Glance(count, idlePolls int) bool {
+	glances := &m.Engine.Glances
+	if glances.Taken >= count || !m.MayGlance() {
+		return glances.Taken >= count
 	}
 	if m.localRanks > m.threads || m.Settings.Spin == 0 {
 		idlePolls = 1
 	}
-	const most = 128 // polls, so that other traffic can't hold the caller
-	for range most {
-		if m.Poll() {
-			if m.Engine.Glance.Context == nil {
+	for len(glances.List) > 0 && !m.Endpoint.HasPost() {
+		if m.Endpoint.PollSources() {
+			if m.reportWork(); glances.Taken >= count {
 				m.returned = true
-				return
+				return true
 			}
 		} else if idlePolls--; idlePolls == 0 {
-			return
+			break
 		} else {
 			sys.Pause()
 		}
 	}
+	return false
 }
 
 // passOn leaves the mailbox in good hands when a waiter goes.

@@ -1,6 +1,6 @@
 // Package ring is a lock-free queue of frames with one writer and one reader,
 // laid out in plain memory so that it works within a process and between two.
-// It imports only wire and sys.
+// It imports only wire.
 //
 // A frame takes one cache line, a cell, which holds its header, a short payload
 // and the stamp that publishes it: the reader's one miss fetches all three. A
@@ -12,14 +12,13 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/troupe/troupe/internal/sys"
 	"github.com/troupe/troupe/internal/wire"
 )
 
 const (
 	lineBytes   = 64
 	inlineBytes = lineBytes - wire.HeaderBytes
-	cellsAhead  = 6
+	cellsAhead  = 8
 )
 
 type cell struct {
@@ -61,7 +60,9 @@ func newSide(memory []byte, shape Shape) side {
 }
 
 // Slot is the index of the cell that this side uses next.
-func (s *side) Slot() int { return int(s.cell) & (len(s.cells) - 1) }
+func (s *side) Slot() int { return s.slot(s.cell) }
+
+func (s *side) slot(cell uint32) int { return int(cell) & (len(s.cells) - 1) }
 
 // place returns where in the arena the next payload lies, and the offset after it.
 // A payload never wraps: it skips to the start instead.
@@ -79,6 +80,7 @@ func takeFlag(flag *atomic.Uint32) bool { return flag.Load() != 0 && flag.Swap(0
 // Writer is the sending end.
 type Writer struct {
 	side
+	owned    uint32 // the first cell that ownCells has yet to write
 	consumed uint64 // as last read
 }
 
@@ -110,8 +112,9 @@ func (w *Writer) HasRoom(length int) bool {
 func (w *Writer) Push(h *wire.Header, data, trailer []byte) (wake bool) {
 	length := len(data) + len(trailer)
 	c := &w.cells[w.Slot()]
-	// Publishing waits for the cell's line, so in a burst the next ones are fetched meanwhile.
-	sys.PrefetchToWrite(unsafe.Pointer(c), min(cellsAhead, len(w.cells)-w.Slot()))
+	if w.cell == w.owned {
+		w.ownCells()
+	}
 	payload := c.inline[:]
 	if length > inlineBytes {
 		var start int
@@ -130,6 +133,15 @@ func (w *Writer) Push(h *wire.Header, data, trailer []byte) (wake bool) {
 	return w.TakeWake()
 }
 
+// ownCells takes the lines of the next free cells from the reader's cache all at once. Publishing
+// waits for its cell's line, so a burst would else miss on one after another. A prefetch does less well.
+func (w *Writer) ownCells() {
+	free := uint32(len(w.cells)) - (w.cell - uint32(w.consumed))
+	for w.owned++; w.owned-w.cell < min(cellsAhead, free); w.owned++ {
+		w.cells[w.slot(w.owned)].header.Length = 0
+	}
+}
+
 // TakeWake reports, once, that the reader has gone to sleep.
 func (w *Writer) TakeWake() bool { return takeFlag(&w.control.readerAsleep) }
 
@@ -142,20 +154,29 @@ func (w *Writer) Sleep() { w.control.writerAsleep.Store(1) }
 // Reader is the receiving end.
 type Reader struct {
 	side
-	end uint32 // the offset after the frame being read
+	frame    *wire.Frame // what Peek has filled, until Pop
+	end      uint32      // the offset after it
+	consumed uint64      // as last published
 }
 
 // NewReader returns the reader of the ring in memory.
 func NewReader(memory []byte, shape Shape) Reader { return Reader{side: newSide(memory, shape)} }
 
 // Ready reports whether a frame waits.
-func (r *Reader) Ready() bool { return atomic.LoadUint32(&r.cells[r.Slot()].header.Stamp) == r.cell+1 }
+func (r *Reader) Ready() bool { return r.stamped(r.cell) != nil }
+
+func (r *Reader) stamped(number uint32) *cell {
+	if c := &r.cells[r.slot(number)]; atomic.LoadUint32(&c.header.Stamp) == number+1 {
+		return c
+	}
+	return nil
+}
 
 // Peek fills f with the frame that is Ready. Its payload stays in the ring until Pop.
 func (r *Reader) Peek(f *wire.Frame) error {
 	c := &r.cells[r.Slot()]
 	f.Header = c.header
-	r.end = r.offset
+	r.frame, r.end = f, r.offset
 	switch length := int(f.Length); {
 	case f.Length <= uint32(inlineBytes):
 		f.Payload = c.inline[:length]
@@ -169,15 +190,36 @@ func (r *Reader) Peek(f *wire.Frame) error {
 	return nil
 }
 
-// Pop frees the frame that Peek gave, and reports whether the caller must wake the writer.
+// Advance moves f, if Peek has filled it, on to the next frame, if that is a
+// plain message of the same epoch and fits its cell. It reports whether it did.
+func (r *Reader) Advance(f *wire.Frame) bool {
+	if r.frame != f {
+		return false
+	}
+	c := r.stamped(r.cell + 1)
+	if c == nil {
+		return false
+	}
+	next := c.header
+	if !next.IsPlainMessage() || next.Epoch != f.Epoch || next.Length > uint32(inlineBytes) {
+		return false
+	}
+	r.cell++
+	f.Header, f.Payload = next, c.inline[:next.Length]
+	return true
+}
+
+// Pop frees the frames that Peek and Advance gave, and reports whether the caller must wake the writer.
 func (r *Reader) Pop() (wake bool) {
 	r.cell++
+	r.frame = nil
 	// Cells alone are given back a quarter of the ring at a time, which saves a fence on most short frames.
-	if r.end == r.offset && int(r.cell)&(len(r.cells)/4-1) != 0 {
+	if r.end == r.offset && int(r.cell-uint32(r.consumed)) < len(r.cells)/4 {
 		return false
 	}
 	r.offset = r.end
-	r.control.consumed.Store(uint64(r.offset)<<32 | uint64(r.cell))
+	r.consumed = uint64(r.offset)<<32 | uint64(r.cell)
+	r.control.consumed.Store(r.consumed)
 	return takeFlag(&r.control.writerAsleep)
 }
 
