@@ -30,6 +30,7 @@ type task struct {
 	alerted  bool  // there was work for it while it wasn't asleep
 	doom     error // what it is to crash with, at its next turn
 	returned bool
+	finished bool
 	outcome  RankOutcome
 }
 
@@ -78,8 +79,10 @@ func (t *task) finish(err error) {
 	w := t.world
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	t.outcome.Err = err
+	t.outcome.Err, t.finished = err, true
 	w.living--
+	t.turns++ // for any goroutine that the body has left waiting
+	t.resumed.Broadcast()
 	t.yield()
 }
 
@@ -92,7 +95,6 @@ func (t *task) Ready() {
 		t.alerted = true
 	} else if !t.queued {
 		t.queued, w.news.ready = true, append(w.news.ready, t)
-		w.changed.Signal()
 	}
 }
 
@@ -100,7 +102,7 @@ func (t *task) Ready() {
 func (t *task) Suspend() {
 	w := t.world
 	w.mu.Lock()
-	if t.alerted {
+	if t.alerted || t.finished {
 		t.alerted = false
 		w.mu.Unlock()
 		return
@@ -117,8 +119,8 @@ func (t *task) Suspend() {
 func (t *task) yield() {
 	if t.world.running == t {
 		t.world.running = nil
+		t.world.yielded.Signal()
 	}
-	t.world.changed.Signal()
 }
 
 // awaitTurn is called with world.mu held, and releases it.
@@ -144,11 +146,14 @@ func (t *task) resume() {
 	w := t.world
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if t.finished {
+		return
+	}
 	t.asleep, t.queued, w.running = false, false, t
 	t.turns++
 	t.resumed.Broadcast()
 	for w.running != nil {
-		w.changed.Wait()
+		w.yielded.Wait()
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -40,7 +41,7 @@ type world struct {
 
 	// Taking turns orders everything in a body that keeps the rules. The lock is for one that doesn't.
 	mu      sync.Mutex
-	changed sync.Cond
+	yielded sync.Cond
 	running *task
 	living  int
 	news    news
@@ -61,7 +62,7 @@ type pause struct {
 
 func newWorld(platform Platform, job Job) *world {
 	w := &world{platform: platform, living: job.Ranks}
-	w.changed.L, w.agenda.random = &w.mu, rand.New(rand.NewPCG(job.Seed, 0))
+	w.yielded.L, w.agenda.random = &w.mu, rand.New(rand.NewPCG(job.Seed, 0))
 	w.courier = newCourier(platform, job.Ranks, &w.agenda, func(rank int) bool { return w.tasks[rank].crashed.Load() })
 	for rank := range job.Ranks {
 		w.tasks = append(w.tasks, newTask(w, rank))
@@ -101,7 +102,6 @@ func (w *world) carry(parcel link.Parcel) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.news.parcels = append(w.news.parcels, parcel)
-	w.changed.Signal()
 }
 
 // run returns when every task has finished.
@@ -120,7 +120,7 @@ func (w *world) run(ctx context.Context) {
 		case w.stopped == nil:
 			w.stop(w.deadlock())
 		default:
-			w.awaitStragglers()
+			w.rouse()
 		}
 	}
 }
@@ -189,11 +189,10 @@ func (w *world) stop(cause error) {
 	}
 }
 
-// awaitStragglers waits for goroutines that run out of turn.
-func (w *world) awaitStragglers() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.living > 0 && len(w.news.ready)+len(w.news.parcels)+len(w.news.pauses) == 0 && w.news.misuse == nil {
-		w.changed.Wait()
+// rouse wakes the goroutines of a stopped run that have missed a wake-up by running out of turn.
+func (w *world) rouse() {
+	runtime.Gosched()
+	for _, t := range w.tasks {
+		t.Ready()
 	}
 }
