@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"testing"
 
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
@@ -60,7 +61,10 @@ func edgeCounts(r *rank) []int { return []int{0, 1, r.Size() - 1, r.Size() + 1} 
 
 // shortCollectives has lengths that tiny segments and chunks cut into many pieces.
 func shortCollectives(r *rank, s *sampler) {
-	sweep(r, s, integers, append(edgeCounts(r), 131)...)
+	sweep(r, s, integers, append(unlessShort(edgeCounts(r), []int{1}), 131)...)
+	if testing.Short() {
+		return
+	}
 	sweep(r, s, matrices, 1, 37)
 	sweep(r, s, octets, 333)
 	sweep(r, s, wides, 7)

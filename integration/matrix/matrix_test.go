@@ -101,7 +101,7 @@ func TestMatrix(t *testing.T) {
 			for _, l := range ifFull(over.tiny, over.tiny[:1]) {
 				t.Run(l.String()+" tiny", func(t *testing.T) { over.run(t, l, tiny, all) })
 			}
-			if l := over.regular; l.processes > 0 {
+			if l := over.regular; l.processes > 0 && (l.processes == 1 || !testing.Short()) {
 				scenarios := slices.Concat(ifFull(all, pointToPoint), []scenario{{"long collectives", longCollectives}})
 				t.Run(l.String(), func(t *testing.T) { over.run(t, l, nil, scenarios) })
 			}
@@ -166,7 +166,7 @@ func certificates(t *testing.T) string {
 }
 
 func TestEveryAlgorithmAtEverySize(t *testing.T) {
-	for size := 1; size <= 17; size++ {
+	for size := 1; size <= unlessShort(17, 7); size++ {
 		t.Run(fmt.Sprint(size, " ranks"), func(t *testing.T) {
 			open(t, layout{1, size}, tiny...).play(t, 1, scenario{"edges", func(r *rank, s *sampler) {
 				sweep(r, s, integers, edgeCounts(r)...)
