@@ -45,6 +45,9 @@ type Member struct {
 	endpoint *Endpoint // if it is in this process
 	end      atomic.Pointer[End]
 	peers    []*Peer // those to tell of its end; under Node.mu
+	// detours counts its answers to ranks of this process that went by socket or ring. After a swap, one may
+	// concern a loan, and only this counter orders the two ranks' uses of that in Go's memory model.
+	detours atomic.Uint64
 }
 
 // Fate returns what this process knows of the member.

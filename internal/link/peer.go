@@ -150,6 +150,8 @@ func (p *Peer) Send(h *wire.Header, data, trailer []byte) {
 	if h.Kind == wire.Eager {
 		p.traffic.Messages++
 		p.traffic.Bytes += uint64(len(data))
+	} else if _, byLane := p.out.(*lane); !byLane && p.Member.endpoint != nil {
+		p.endpoint.Self.detours.Add(1)
 	}
 	h.Epoch = p.outEpoch
 	p.out.send(h, data, trailer, nil)
@@ -187,6 +189,9 @@ func (p *Peer) tell(kind wire.Kind) {
 
 // arrive takes a frame from any of the peer's paths.
 func (p *Peer) arrive(f *wire.Frame) {
+	if f.Kind != wire.Eager {
+		p.Member.detours.Load()
+	}
 	switch {
 	case f.Epoch != p.inEpoch && f.Kind != wire.Data:
 		p.held = append(p.held, wire.Frame{Header: f.Header, Payload: bytes.Clone(f.Payload), Loan: f.Loan})

@@ -1,7 +1,6 @@
 package link
 
 import (
-	"bytes"
 	"math/rand/v2"
 	"slices"
 	"sync/atomic"
@@ -16,6 +15,8 @@ const (
 	// ringPiece is how much of a large message goes in one frame: the receiver
 	// copies one piece out while the sender copies the next one in.
 	ringPiece = 32 << 10
+	// So many buffers of this size are kept for control frames, which often wait behind a large message.
+	spareBuffers, spareBytes = 16, 128
 )
 
 func ringShape(arenaBytes int) ring.Shape {
@@ -49,7 +50,8 @@ type ringOut struct {
 	refused bool
 	listed  bool // among the endpoint's backlogged
 	backlog []delayed
-	next    int // of the backlog
+	next    int      // of the backlog
+	spare   [][]byte // for the payloads of delayed control frames
 
 	// guard is read along with every pull from this process. It is cleared when
 	// the link is severed, so a receiver knows whether the offer still stood.
@@ -124,7 +126,7 @@ func (r *ringOut) send(h *wire.Header, data, trailer []byte, _ *wire.Loan) {
 		r.poll()
 	}
 	if len(r.backlog) > 0 || r.end.memory == nil || !r.writer.HasRoom(length) {
-		r.delay(delayed{*h, bytes.Join([][]byte{data, trailer}, nil)})
+		r.delay(delayed{*h, append(append(r.spareFor(length), data...), trailer...)})
 	} else if r.writer.Push(h, data, trailer) {
 		r.end.bell.Ring()
 	}
@@ -133,6 +135,14 @@ func (r *ringOut) send(h *wire.Header, data, trailer []byte, _ *wire.Loan) {
 func (r *ringOut) sendData(id int64, offset int, data []byte) {
 	r.delay(delayed{wire.Header{Kind: wire.Data, Tag: id, Context: uint64(offset)}, data})
 	r.poll()
+}
+
+func (r *ringOut) spareFor(length int) (buffer []byte) {
+	if length > spareBytes || len(r.spare) == 0 {
+		return make([]byte, 0, max(length, spareBytes))
+	}
+	buffer, r.spare = r.spare[len(r.spare)-1], r.spare[:len(r.spare)-1]
+	return buffer
 }
 
 func (r *ringOut) delay(frame delayed) {
@@ -158,6 +168,9 @@ func (r *ringOut) poll() (worked bool) {
 		frame, piece := &r.backlog[r.next], r.piece()
 		if r.writer.Push(&frame.header, piece, nil) {
 			r.end.bell.Ring()
+		}
+		if frame.header.Kind != wire.Data && cap(piece) == spareBytes && len(r.spare) < spareBuffers {
+			r.spare = append(r.spare, piece[:0])
 		}
 		frame.header.Context += uint64(len(piece))
 		if frame.payload = frame.payload[len(piece):]; len(frame.payload) == 0 {
