@@ -44,7 +44,7 @@ type Config struct {
 	// System hosts the ranks, which Spawn starts, given their index in this process. Both or neither are set.
 	System *actor.ActorSystem
 	Spawn  func(index int) rank.Spawner
-	// Received takes what other actors send to a rank. The rank's mailbox is held: see Comm.SendHeld.
+	// Received takes what other actors send to a rank. The rank's mailbox is held: see Comm.DepositHeld.
 	Received func(world *Comm, ctx actor.Context)
 	// Raised takes every event of the world's bus, from the first.
 	Raised func(faults.Event)
