@@ -68,6 +68,7 @@ var (
 	}
 )
 
+//nolint:staticcheck // spelling out the types is the test
 func _[T any]() {
 	var (
 		_ func(ctx context.Context, c *comm.Comm, data []T, to, tag int) error                 = comm.Send[T]
