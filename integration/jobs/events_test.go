@@ -75,7 +75,7 @@ func TestEachSurvivorPublishesADeathOnce(t *testing.T) {
 		job.do("drill 1").want("[0 1 2] after 10 rounds")
 		job.only(1).signal(syscall.SIGKILL)
 		survivors.do("recv 1").want(failed)
-		survivors.do("sum").want(failed)
+		survivors.do("sum").want(failed, aborted)
 		survivors.do("shrink").want("[0 2]")
 		survivors.finish()
 
@@ -112,7 +112,7 @@ func TestAbortIsInTheLogWhenItReturns(t *testing.T) {
 		}
 		job.only(1).do("abort").want("ok")
 		wantOnlyTheAbort()
-		others.do("sum").want(revoked, failed)
+		others.do("sum").want(revoked, failed, aborted)
 		others.do("shrink").want("[0 2]")
 		job.finish()
 		wantOnlyTheAbort()

@@ -27,6 +27,8 @@ var (
 	failed   = faults.ErrProcFailed.Error()
 	revoked  = faults.ErrRevoked.Error()
 	noQuorum = faults.ErrNoQuorum.Error()
+	// In a collective, a rank may hear that a member has left it before it hears of the death that made it leave.
+	aborted = faults.ErrAborted.Error()
 )
 
 // eachNetmod runs a test over both netmods that join processes.
@@ -105,7 +107,7 @@ func TestDeathBeforeAnyLinkEndsEveryWait(t *testing.T) {
 		job.only(2).do("recv -1")
 		survivors := job.only(0, 1, 2)
 		survivors.want(failed)
-		survivors.do("sum").want(failed)
+		survivors.do("sum").want(failed, aborted)
 		survivors.do("shrink").want("[0 1 2]")
 		survivors.do("sum").want("3")
 		survivors.finish()
@@ -121,7 +123,10 @@ func TestDeathWithinACollectiveEndsEveryWait(t *testing.T) {
 		job.only(0).signal(syscall.SIGKILL)
 		job.only(3).do("sum 100000")
 		survivors := job.only(1, 2, 3)
-		survivors.want(failed)
+		if answers := survivors.answers(); !slices.Contains(answers, failed) ||
+			slices.ContainsFunc(answers, func(answer string) bool { return answer != failed && answer != aborted }) {
+			t.Fatalf("the ranks answer %q", answers)
+		}
 		survivors.do("shrink").want("[1 2 3]")
 		survivors.do("sum 100000").want("3")
 		survivors.finish()

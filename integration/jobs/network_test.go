@@ -163,7 +163,7 @@ func TestOnlyTheMajorityOutlivesAPartition(t *testing.T) {
 	job.do("drill 1").want("[0 1 2 3 4] after 10 rounds")
 
 	c.hub.run("ip link set port0 nomaster")
-	job.do("sum").want(failed)
+	job.do("sum").want(failed, aborted)
 	three.do("shrink")
 	two.do("shrink").want(noQuorum)
 	three.want("[1 3 4]")

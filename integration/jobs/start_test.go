@@ -4,6 +4,7 @@ package jobs
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -13,6 +14,8 @@ import (
 	"testing"
 	"time"
 )
+
+var shortJobs = flag.Int("short-jobs", 3, "how many jobs TestShortJobsEndCleanly runs")
 
 func TestRankWithAnotherThresholdIsRefused(t *testing.T) {
 	startRanks(t, 3, byKernel, func(rank int, env []string) *exec.Cmd {
@@ -68,5 +71,12 @@ func visit(t *testing.T, network, address string) {
 	}
 	for range 20 {
 		dial()
+	}
+}
+
+// Ranks that finish at once are still opening links to those that have already gone.
+func TestShortJobsEndCleanly(t *testing.T) {
+	for range *shortJobs {
+		startRanks(t, 8, byLauncher, func(_ int, env []string) *exec.Cmd { return command(env, program("rank"), "sum") }).finish()
 	}
 }
