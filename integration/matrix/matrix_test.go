@@ -85,7 +85,7 @@ var transports = []transport{
 	{name: "inproc", netmod: "inproc", tiny: []layout{{1, 5}, {1, 1}, {1, 2}, {1, 8}}, regular: layout{1, 3}},
 	{name: "inproc without polling", netmod: "inproc", vars: []string{"spin", "0", "pedantic", "true"}, tiny: []layout{{1, 4}}},
 	{name: "shm with pulls", netmod: "shm", vars: []string{"shm_pull", "on"}, real: true, tiny: []layout{{3, 1}}, regular: layout{2, 1}},
-	{name: "shm without pulls", netmod: "shm", vars: []string{"shm_pull", "off"}, real: true, tiny: []layout{{3, 1}, {4, 1}}, regular: layout{2, 1}},
+	{name: "shm without pulls", netmod: "shm", vars: []string{"shm_pull", "off", "shm_uncached", "on"}, real: true, tiny: []layout{{3, 1}, {4, 1}}, regular: layout{2, 1}},
 	{name: "mixed", netmod: "inproc+shm", real: true, tiny: []layout{{2, 3}}},
 	{name: "tcp", netmod: "tcp", vars: []string{"netmod", "tcp"}, tiny: []layout{{3, 1}, {4, 1}}, regular: layout{2, 1}},
 	{name: "tls", netmod: "tcp", vars: []string{"netmod", "tcp"}, tls: true, tiny: []layout{{2, 1}, {3, 1}}},

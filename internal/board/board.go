@@ -1,5 +1,5 @@
 // Package board runs the direct collectives, among ranks that share memory.
-// It has no clock or goroutine, and imports only sys and pure packages.
+// It has no goroutine, and imports only sys and pure packages.
 //
 // Each rank owns a few slots that it alone writes. A collective goes in rounds,
 // numbered after its sequence number. In a round a rank offers data by stamping

@@ -22,12 +22,12 @@ func (s *Seat) offer(buffer []byte, blocks int, t stripe, kept int) error {
 	case s.lending:
 		s.lend(buffer)
 	case blocks == 1:
-		copy(s.place(s.rank), t.of(buffer))
+		s.Sharer.Copy(s.place(s.rank), t.of(buffer))
 	default:
 		place, blockBytes := s.place(s.rank), len(buffer)/blocks
 		for block := range blocks {
 			if block != kept {
-				copy(place[block*t.bytes:], t.of(buffer[block*blockBytes:]))
+				s.Sharer.Copy(place[block*t.bytes:], t.of(buffer[block*blockBytes:]))
 			}
 		}
 	}

@@ -23,6 +23,8 @@ type Seat struct {
 	*Board
 	// Spins is how often a word is read before the Waiter is asked.
 	Spins int
+	// Sharer copies offers into slots.
+	Sharer sys.Sharer
 
 	rank   int
 	own    *desk

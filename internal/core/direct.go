@@ -76,6 +76,7 @@ func (c *Comm) sit(b *board.Board) {
 		return
 	}
 	c.seat = b.Seat(c.context.Rank, (*boardWaiter)(c))
+	c.seat.Sharer = c.self.Endpoint.NewSharer()
 	if c.self.Endpoint.Polling() != link.PollCrowded && c.self.member.Process.Ranks <= runtime.GOMAXPROCS(0) {
 		c.seat.Spins = boardSpins
 	}

@@ -94,6 +94,11 @@ var scenes = map[string]scene{
 		require(t, comm.Send(t.Context(), ranks[0], []byte{}, 1, 0), comm.WaitAll(first))
 		return ranks[1]
 	}},
+	"uncached writes": {want: map[string]string{"uncached_bytes": "32768"}, play: func(t *testing.T) *comm.Comm {
+		ranks := newRanks(t, 2, comm.WithNetmod("shm"), comm.WithVar("shm_uncached", "on"))
+		exchange(t, ranks, 2, 16<<10)
+		return ranks[0]
+	}},
 	"credit for three": {want: map[string]string{"credit_stalls": "5"}, play: func(t *testing.T) *comm.Comm {
 		ranks := newRanks(t, 2, comm.WithVar("credit", "16KiB"))
 		stalls(t, ranks)

@@ -34,6 +34,7 @@ var sources = map[string]func(c *Comm) tally{
 	"unexpected_bytes":    func(c *Comm) tally { return single(c.self.Engine.Counters.UnexpectedBytes) },
 	"pending_transfers":   func(c *Comm) tally { return single(c.self.Engine.Counters.Pending) },
 	"credit_stalls":       func(c *Comm) tally { return single(c.self.Engine.Counters.CreditStalls) },
+	"uncached_bytes":      func(c *Comm) tally { return single(c.self.Endpoint.UncachedBytes) },
 	"algorithm_calls":     (*Comm).tallyAlgorithms,
 	"collective_calls":    func(c *Comm) tally { return single(c.userCalls) },
 	"plugin_restarts":     func(c *Comm) tally { return single(c.self.world.pluginRestarts.Load()) },

@@ -97,7 +97,7 @@ func (c *Comm) describe(t *message.Transfer, m *Message) {
 }
 
 // sendEager reports whether the message has gone without a call being needed.
-func (c *Comm) sendEager(m *Message, mayPoll bool) bool {
+func (c *Comm) sendEager(m *Message) bool {
 	r := c.self
 	t := message.Transfer{
 		Context: &c.context, Partner: c.partner(c.remote.first + m.Peer),
@@ -105,7 +105,7 @@ func (c *Comm) sendEager(m *Message, mayPoll bool) bool {
 	}
 	m.Bytes = len(m.Data)
 	if !r.Engine.SendEager(&t) {
-		if !t.Small() || !mayPoll {
+		if !t.Small() {
 			return false
 		}
 		if r.CatchUp(); c.unusable != nil || !r.Engine.SendEager(&t) { // credit may be waiting
@@ -188,7 +188,7 @@ func (c *Comm) Send(ctx context.Context, m *Message) (err error) {
 	}
 	c.self.Enter()
 	defer c.self.Leave()
-	if err = c.check(ctx, m, 0); err != nil || c.sendEager(m, true) {
+	if err = c.check(ctx, m, 0); err != nil || c.sendEager(m) {
 		c.deliverOwn(m)
 		return err
 	}
@@ -233,7 +233,7 @@ func (c *Comm) Exchange(ctx context.Context, out, in *Message) error {
 	receipt := c.newCall(ctx, &in.Note)
 	receipt.receive(in)
 	var sent error
-	if !c.sendEager(out, true) {
+	if !c.sendEager(out) {
 		if sent = c.unusable; sent == nil {
 			k := c.newCall(ctx, &out.Note)
 			k.send(out)
@@ -277,7 +277,7 @@ func (c *Comm) StartSend(ctx context.Context, m *Message) *Request {
 	}
 	c.self.Enter()
 	defer c.self.Leave()
-	q := c.startSend(ctx, m, true)
+	q := c.startSend(ctx, m)
 	c.deliverOwn(m)
 	return q
 }
@@ -289,15 +289,12 @@ func (c *Comm) deliverOwn(m *Message) {
 	}
 }
 
-// SendHeld is StartSend for a caller that the mailbox is running.
-func (c *Comm) SendHeld(ctx context.Context, m *Message) *Request { return c.startSend(ctx, m, false) }
-
-func (c *Comm) startSend(ctx context.Context, m *Message, mayPoll bool) *Request {
+func (c *Comm) startSend(ctx context.Context, m *Message) *Request {
 	r := c.self
 	err := c.check(ctx, m, 0)
 	if err == nil {
 		r.Endpoint.Corked = r.Attended()
-		sent := c.sendEager(m, mayPoll)
+		sent := c.sendEager(m)
 		if r.Endpoint.Corked = false; sent {
 			if r.Endpoint.HasStreams() {
 				r.Hasten()

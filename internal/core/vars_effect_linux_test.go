@@ -48,6 +48,7 @@ func effects(t *testing.T) map[string]effect {
 		"shm_limit":          {"0", "1GiB", usesTCP(shm), false},
 		"shm_pull":           {"on", "off", pulls(comm.WithVar("shm_pull_min", "1")), false},
 		"shm_pull_min":       {"1", "1GiB", pulls(comm.WithVar("shm_pull", "on")), false},
+		"shm_uncached":       {"on", "off", trial.writesUncached, false},
 		"direct_max_ranks":   {"2", "1", allreducesBy("direct"), false},
 		"direct_chunk":       {"64", "64KiB", trial.combinesSmallPieces, false},
 		"segment":            {"1KiB", "1MiB", func(r trial) bool { return r.sentInBcast(0) == 4 }, false},
@@ -236,6 +237,12 @@ func pulls(opt comm.Option) func(trial) bool {
 		require(r.T, comm.WaitAll(received))
 		return pulled
 	}
+}
+
+func (r trial) writesUncached() bool {
+	ranks := r.ranks(2, comm.WithNetmod("shm"))
+	allreduceBytes(r.T, ranks, 64<<10)
+	return totalOf(r.T, ranks[0], "uncached_bytes") > 0
 }
 
 func allreduceBytes(t *testing.T, ranks []*comm.Comm, bytes int, opts ...coll.Option) {

@@ -61,6 +61,8 @@ type Endpoint struct {
 	// Corked lets streams hold small frames back until the next Poll or Sleep.
 	Corked  bool
 	Traffic map[string]*Traffic
+	// UncachedBytes were written to shared memory past the caches.
+	UncachedBytes uint64
 
 	node     *Node
 	handler  Handler

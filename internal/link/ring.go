@@ -23,6 +23,11 @@ func ringShape(arenaBytes int) ring.Shape {
 	return ring.Shape{Cells: ringCells, ArenaBytes: arenaBytes}
 }
 
+// NewSharer returns a way to copy into one piece of shared memory.
+func (e *Endpoint) NewSharer() sys.Sharer {
+	return sys.NewSharer(e.settings.ShmUncached, &e.UncachedBytes)
+}
+
 // ringEnd is a mapped ring and the doorbell of the rank at its other end.
 type ringEnd struct {
 	memory  []byte
@@ -97,6 +102,7 @@ func (r *ringOut) opened(end ringEnd, shape ring.Shape, err error) {
 		}
 	default:
 		r.end, r.writer = end, ring.NewWriter(end.memory, shape)
+		r.writer.Sharer = p.endpoint.NewSharer()
 		r.list()
 	}
 }

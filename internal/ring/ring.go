@@ -1,6 +1,6 @@
 // Package ring is a lock-free queue of frames with one writer and one reader,
 // laid out in plain memory so that it works within a process and between two.
-// It imports only wire.
+// It imports only wire and sys.
 //
 // A frame takes one cache line, a cell, which holds its header, a short payload
 // and the stamp that publishes it: the reader's one miss fetches all three. A
@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/troupe/troupe/internal/sys"
 	"github.com/troupe/troupe/internal/wire"
 )
 
@@ -80,6 +81,8 @@ func takeFlag(flag *atomic.Uint32) bool { return flag.Load() != 0 && flag.Swap(0
 // Writer is the sending end.
 type Writer struct {
 	side
+	// Sharer copies the payloads that lie in the arena.
+	Sharer   sys.Sharer
 	owned    uint32 // the first cell that ownCells has yet to write
 	consumed uint64 // as last read
 }
@@ -120,8 +123,10 @@ func (w *Writer) Push(h *wire.Header, data, trailer []byte) (wake bool) {
 		var start int
 		start, w.offset = w.place(length)
 		payload = w.arena[start:]
+		w.Sharer.Copy(payload, data)
+	} else {
+		copy(payload, data)
 	}
-	copy(payload, data)
 	if len(trailer) > 0 {
 		copy(payload[len(data):], trailer)
 	}

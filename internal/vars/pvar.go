@@ -91,6 +91,10 @@ var perfTable = []*Perf{
 		Description: "Small messages that had to wait for their receiver because the credit was used up.",
 	},
 	{
+		Name: "uncached_bytes", Class: Aggregate, Unit: "bytes", Category: "shared-memory", Binding: BindNone, Verbosity: TunerDetail,
+		Description: "Bytes written to shared memory past the caches. See shm_uncached.",
+	},
+	{
 		Name: "algorithm_calls", Class: Counter, Unit: "calls", Labels: []string{"collective", "algorithm"},
 		Category: "collectives", Binding: BindNone, Verbosity: TunerBasic,
 		Description: "Collectives that the program has started on any communicator, by the algorithm chosen.",

@@ -21,10 +21,11 @@ type Settings struct {
 	CopyChunk        int
 	MaxValue         int
 
-	ShmRing    int
-	ShmLimit   int
-	ShmPull    string // "auto", "on" or "off"
-	ShmPullMin int
+	ShmRing     int
+	ShmLimit    int
+	ShmPull     string // "auto", "on" or "off"
+	ShmPullMin  int
+	ShmUncached string // "auto", "on" or "off"
 
 	DirectMaxRanks int
 	DirectChunk    int

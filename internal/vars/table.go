@@ -100,6 +100,13 @@ var table = []*Var{
 		field: size(func(s *Settings) *int { return &s.ShmPullMin }, 1, math.MaxInt),
 	},
 	{
+		Name: "shm_uncached", Default: "auto", Category: "shared-memory",
+		Scope: ReadOnly, Binding: BindNone, Verbosity: TunerDetail,
+		Description: "Whether pieces of 8 KiB or more are written to shared memory past the caches, on amd64. That is much " +
+			"faster between cores that share no cache, and slower between those that do, so auto keeps timing both ways.",
+		field: enum(func(s *Settings) *string { return &s.ShmUncached }, "auto", "on", "off"),
+	},
+	{
 		Name: "direct_max_ranks", Default: "64", Category: "collectives",
 		Scope: ReadOnly, Shared: true, Binding: BindNone, Verbosity: TunerBasic,
 		Description: "Most ranks for which a collective reads the members' buffers directly. That saves copies, but each " +
