@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/bits"
-	"unsafe"
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/codec"
@@ -24,26 +23,6 @@ type Message struct {
 
 // Value is the element of a message that holds one encoded value.
 var Value = kernel.Element{Code: kernel.CodeValue}
-
-// Bytes returns the memory of a slice.
-func Bytes[T any](data []T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(data))), len(data)*int(unsafe.Sizeof(data[0])))
-}
-
-// Elements is the reverse of Bytes, for a T without pointers.
-func Elements[T any](data []byte) []T {
-	var zero T
-	if len(data) == 0 || unsafe.Sizeof(zero) == 0 {
-		return nil
-	}
-	return unsafe.Slice((*T)(unsafe.Pointer(&data[0])), len(data)/int(unsafe.Sizeof(zero)))
-}
-
-// Overlap reports whether two buffers share any memory.
-func Overlap(a, b []byte) bool {
-	startA, startB := uintptr(unsafe.Pointer(unsafe.SliceData(a))), uintptr(unsafe.Pointer(unsafe.SliceData(b)))
-	return len(a) > 0 && len(b) > 0 && startA < startB+uintptr(len(b)) && startB < startA+uintptr(len(a))
-}
 
 // Encode encodes a value for a message on c, which may be nil.
 func Encode[T any](c *Comm, v T) ([]byte, error) {
@@ -270,74 +249,9 @@ func (c *Comm) Peek(m *Message) (bool, error) {
 	return waiting && err == nil, err
 }
 
-// StartSend is the nonblocking Send. It ends the user's call itself.
-func (c *Comm) StartSend(ctx context.Context, m *Message) *Request {
-	if c == nil {
-		return failedRequest(&m.Note)
-	}
-	c.self.Enter()
-	defer c.self.Leave()
-	q := c.startSend(ctx, m)
-	c.deliverOwn(m)
-	return q
-}
-
 // deliverOwn lets a message to this rank itself arrive, so that a wildcard can't be refused while it is on its way.
 func (c *Comm) deliverOwn(m *Message) {
 	if c.remote.first+m.Peer == c.context.Rank {
 		c.self.CatchUp()
 	}
-}
-
-func (c *Comm) startSend(ctx context.Context, m *Message) *Request {
-	r := c.self
-	err := c.check(ctx, m, 0)
-	if err == nil {
-		r.Endpoint.Corked = r.Attended()
-		sent := c.sendEager(m)
-		if r.Endpoint.Corked = false; sent {
-			if r.Endpoint.HasStreams() {
-				r.Hasten()
-			}
-			return c.sentAtOnce(m)
-		}
-		err = c.unusable
-	}
-	k := c.newCall(ctx, &m.Note)
-	q := k.detach()
-	if err != nil {
-		k.finish(err)
-		return q
-	}
-	k.send(m)
-	r.Hasten()
-	return q
-}
-
-// sentAtOnce returns the request of a nonblocking send that needed no call.
-func (c *Comm) sentAtOnce(m *Message) *Request {
-	q := c.self.newRequest(c.self.requests.success(status(c.Rank(), m.Tag, m.Bytes, m.Element)))
-	if m.start != nil {
-		_ = c.conclude(&m.Note, c.name, nil, true)
-	}
-	return q
-}
-
-// StartReceive is the nonblocking Receive. It ends the user's call itself.
-func (c *Comm) StartReceive(ctx context.Context, m *Message) *Request {
-	if c == nil {
-		return failedRequest(&m.Note)
-	}
-	c.self.Enter()
-	defer c.self.Leave()
-	err := c.check(ctx, m, match.Any)
-	k := c.newCall(ctx, &m.Note)
-	q := k.detach()
-	if err != nil {
-		k.finish(err)
-		return q
-	}
-	k.receive(m)
-	c.self.Hasten()
-	return q
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"slices"
 	"strings"
@@ -14,7 +13,6 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/auth"
 	"github.com/troupe/troupe/internal/sys"
-	"github.com/troupe/troupe/plugins"
 	"github.com/troupe/troupe/plugins/netmod"
 	"github.com/troupe/troupe/plugins/netmod/tcp"
 )
@@ -239,161 +237,4 @@ func (n *Node) listeningAt(id uint64) string {
 		return ""
 	}
 	return t.listener.Addr().String()
-}
-
-var (
-	bestRoute = &Route{kind: best}
-	tcpRoute  = &Route{Name: "tcp", kind: streamed}
-)
-
-func (e *Endpoint) routeFor(member *Member) *Route {
-	switch route := e.overrides[member]; {
-	case route != nil:
-		return route
-	case member.ID.Job == e.Self.ID.Job:
-		return e.route
-	case member.Process.Netmod == "" && e.node.self.Netmod == "":
-		return bestRoute
-	}
-	return tcpRoute // another job doesn't have this one's netmod
-}
-
-func (e *Endpoint) kindFor(member *Member) pathKind {
-	switch kind := e.routeFor(member).kind; {
-	case member != e.Self && e.node.config.Carrier != nil:
-		return simulated
-	case member == e.Self, kind == best && member.endpoint != nil:
-		return inProcess
-	case kind != best:
-		return kind
-	case member.Process.Host == e.node.config.Host && member.Process.Socket != "":
-		return sharedRing
-	}
-	return streamed
-}
-
-// transportFor returns what a stream to the member goes over, also where a ring has fallen back to one.
-func (e *Endpoint) transportFor(member *Member) *transport {
-	if t := e.routeFor(member).transport; t != nil {
-		return t
-	}
-	return e.node.builtin
-}
-
-// Netmod names what carries this rank's frames to the member.
-func (e *Endpoint) Netmod(member *Member) string {
-	switch kind, p := e.kindFor(member), e.peers[member]; {
-	case kind == inProcess:
-		return "inproc"
-	case kind == simulated:
-		return "sim"
-	case kind == sharedRing && (p == nil || p.ring == nil || !p.ring.refused):
-		return "shm"
-	}
-	return e.transportFor(member).name
-}
-
-// Sharing is what memory a rank shares with a set of members, by their routes.
-type Sharing uint8
-
-// Each is more than the one before.
-const (
-	SharesNothing Sharing = iota
-	SharesSegments
-	SharesAddresses
-)
-
-// Shares says what memory this rank may share with all the members.
-func (e *Endpoint) Shares(members []*Member) Sharing {
-	shares := SharesAddresses
-	for _, member := range members {
-		switch e.kindFor(member) {
-		case streamed, simulated:
-			return SharesNothing
-		case sharedRing:
-			shares = SharesSegments
-		default:
-		}
-	}
-	return shares
-}
-
-func (e *Endpoint) routesInUse() []*Route {
-	routes := []*Route{e.route}
-	for _, route := range e.overrides {
-		if !slices.Contains(routes, route) {
-			routes = append(routes, route)
-		}
-	}
-	return routes
-}
-
-// Plugins describes the netmods in use that are not built in.
-func (e *Endpoint) Plugins() (infos []plugins.Info) {
-	for _, route := range e.routesInUse() {
-		switch t := route.transport; {
-		case t == nil:
-		case t.plugin != nil:
-			infos = append(infos, t.plugin.Info())
-		default:
-			infos = append(infos, plugins.Info{
-				Kind: "netmod", Name: t.name, Version: t.netmod.Version, Settings: t.netmod.Settings, Values: t.config.Settings,
-			})
-		}
-	}
-	return infos
-}
-
-func (e *Endpoint) mayUse(t *transport) bool {
-	return t.id == 0 || slices.ContainsFunc(e.routes, func(route *Route) bool { return route.transport == t })
-}
-
-// BeginSwap hands a prepared route to the endpoint, which then takes connections over it.
-func (e *Endpoint) BeginSwap(route *Route) {
-	e.routes = append(e.routes, route)
-	e.node.swapping.Add(1)
-}
-
-// Reroute moves the links with the members to a route given to BeginSwap.
-func (e *Endpoint) Reroute(route *Route, members []*Member) {
-	if e.overrides == nil {
-		e.overrides = map[*Member]*Route{}
-	}
-	for _, member := range members {
-		e.overrides[member] = route
-	}
-	if e.node.ownJobIsAmong(e.overrides, route) {
-		e.route = route
-	}
-	for _, member := range members {
-		if p := e.peers[member]; p != nil && member != e.Self {
-			p.reroute()
-		}
-	}
-}
-
-// ownJobIsAmong reports whether every living member of this job has the route.
-func (n *Node) ownJobIsAmong(routes map[*Member]*Route, route *Route) bool {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for id, member := range n.members {
-		if id.Job == n.config.Job && member.Fate() == Alive && routes[member] != route {
-			return false
-		}
-	}
-	return true
-}
-
-// EndSwap returns the routes that the endpoint no longer uses, for the caller to release.
-func (e *Endpoint) EndSwap() (unused []*Route) {
-	e.node.swapping.Add(-1)
-	maps.DeleteFunc(e.overrides, func(member *Member, _ *Route) bool { return member.Fate() != Alive })
-	inUse := e.routesInUse()
-	e.routes = slices.DeleteFunc(e.routes, func(route *Route) bool {
-		if !slices.Contains(inUse, route) {
-			unused = append(unused, route)
-		}
-		return !slices.Contains(inUse, route)
-	})
-	return unused
 }

@@ -1,0 +1,40 @@
+package core
+
+import (
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/link"
+)
+
+func (c *Comm) revokeNotice() link.Notice {
+	return link.Notice{Context: c.family.id.context, Group: c.family.id.group, Revoke: true}
+}
+
+// Revoke makes every member's calls on c fail, but for Agree and Shrink.
+func (c *Comm) Revoke() {
+	c.self.Enter()
+	defer c.self.Leave()
+	if !c.closed {
+		c.applyRevoke()
+		c.self.Engine.Report()
+	}
+}
+
+// applyRevoke revokes c on this rank. Each process passes the news on, in case the first teller dies.
+func (c *Comm) applyRevoke() {
+	r, w := c.self, c.self.world
+	if c.context.Revoked() || c.closed {
+		return
+	}
+	c.revoked, c.unusable = true, faults.ErrRevoked
+	w.spread(c.revokeNotice())
+	if c.formed && !c.family.revokeTold.Swap(true) {
+		w.node.Tell(c.processes, c.revokeNotice())
+	}
+	r.Engine.Revoke(&c.context)
+	if c.blocking != nil {
+		c.blocking.stop(faults.ErrRevoked)
+	}
+	for _, x := range c.running {
+		x.stop(faults.ErrRevoked)
+	}
+}
