@@ -248,7 +248,9 @@ func (r *ringIn) sleep() bool {
 func (r *ringIn) wake() { r.reader.Wake() }
 
 func (r *ringIn) close() {
-	r.peer.inbound = nil
+	if r.peer != nil { // a ring that comes after its link has ended is never attached
+		r.peer.inbound = nil
+	}
 	r.end.close()
 }
 
