@@ -12,11 +12,13 @@ import (
 	"time"
 )
 
-// mpirun is Open MPI's launcher, told not to spend time on looking for networks.
 func mpirun(b *testing.B, args ...string) []string {
-	return append([]string{
-		installed(b, "OPENMPI_PREFIX", "mpirun"), "--allow-run-as-root", "--oversubscribe", "--mca", "pml", "ob1", "--mca", "btl", "self,sm",
-	}, args...)
+	return append([]string{installed(b, "OPENMPI_PREFIX", "mpirun"), "--allow-run-as-root", "--oversubscribe"}, args...)
+}
+
+// tunedMpirun spends no time on looking for networks.
+func tunedMpirun(b *testing.B, args ...string) []string {
+	return append(mpirun(b, "--mca", "pml", "ob1", "--mca", "btl", "self,sm"), args...)
 }
 
 // builtPeers returns one program twice, built with Troupe and with Open MPI.
@@ -62,15 +64,21 @@ func moments(b *testing.B, lines []string, event string, count, ranks int) (nano
 // BenchmarkStart times a whole job of eight processes that do one allreduce.
 func BenchmarkStart(b *testing.B) {
 	ours, theirs := builtPeers(b)
-	compare(b, []string{built(b, troupeCommand), "run", "-n", "8", ours, "start"}, mpirun(b, "-n", "8", theirs, "start"),
-		func(job *exec.Cmd) time.Duration {
-			began := time.Now()
-			lines, err := output(b, start(b, job, nil))
-			took := time.Since(began)
-			moments(b, lines, "started", 8, 8)
-			check(b, err)
-			return took
-		})
+	against := func(mpirun []string) func(*testing.B) {
+		return func(b *testing.B) {
+			compare(b, []string{built(b, troupeCommand), "run", "-n", "8", ours, "start"}, append(mpirun, "-n", "8", theirs, "start"),
+				func(job *exec.Cmd) time.Duration {
+					began := time.Now()
+					lines, err := output(b, start(b, job, nil))
+					took := time.Since(began)
+					moments(b, lines, "started", 8, 8)
+					check(b, err)
+					return took
+				})
+		}
+	}
+	b.Run("default", against(mpirun(b)))
+	b.Run("tuned", against(tunedMpirun(b)))
 }
 
 // BenchmarkRecovery times the way from the SIGKILL of one of four processes
@@ -78,7 +86,7 @@ func BenchmarkStart(b *testing.B) {
 func BenchmarkRecovery(b *testing.B) {
 	ours, theirs := builtPeers(b)
 	compare(b, []string{built(b, troupeCommand), "run", "--keep-going", "-n", "4", ours, "recover"},
-		mpirun(b, "--with-ft", "ulfm", "-n", "4", theirs, "recover"),
+		tunedMpirun(b, "--with-ft", "ulfm", "-n", "4", theirs, "recover"),
 		func(job *exec.Cmd) time.Duration {
 			lines, _ := output(b, start(b, job, nil)) // the status may be that of the killed rank
 			return time.Duration(slices.Max(moments(b, lines, "recovered", 3, 3)) - moments(b, lines, "killed", 4, 1)[0])
