@@ -42,10 +42,15 @@ func (r *Rank) awaitGlance(q *Request) {
 // concludeGlances ends the requests of the glances that have their messages.
 func (r *Rank) concludeGlances() {
 	glances := &r.Engine.Glances
-	for ; r.concluded < glances.Taken; r.concluded++ {
-		q, g := r.glancing[r.concluded], &glances.List[r.concluded]
-		q.progress = r.requests.success(glanceStatus(g))
+	var last *message.Glance
+	var success *progress
+	for i := r.concluded; i < glances.Taken; i++ {
+		if g := &glances.List[i]; last == nil || !g.Resembles(last) {
+			last, success = g, r.requests.success(glanceStatus(g))
+		}
+		r.glancing[i].progress = success
 	}
+	r.concluded = glances.Taken
 	if r.concluded == len(r.glancing) {
 		r.dropGlances()
 	}

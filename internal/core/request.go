@@ -129,8 +129,8 @@ func WaitAll[R any](requests []R, convert func(R) *Request) error {
 	var holding *Rank
 	var failed []*call
 	// The last is the likeliest to end last, and one wait then serves for all.
-	for _, request := range slices.Backward(requests) {
-		q := convert(request)
+	for i := len(requests) - 1; i >= 0; i-- {
+		q := convert(requests[i])
 		if q == nil {
 			continue
 		}

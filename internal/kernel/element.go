@@ -51,6 +51,16 @@ func ElementOf[T any]() (Element, error) {
 
 // BasicCode returns the code of a T that is a number or bool, and else 0. It takes fewer steps than ElementOf.
 func BasicCode[T any]() uint32 {
+	switch any((*T)(nil)).(type) { // quicker than reflection, for the commonest types
+	case *byte:
+		return uint32(reflect.Uint8)
+	case *float32:
+		return uint32(reflect.Float32)
+	case *float64:
+		return uint32(reflect.Float64)
+	case *int:
+		return uint32(reflect.Int)
+	}
 	if kind := reflect.TypeFor[T]().Kind(); kind <= reflect.Complex128 {
 		return uint32(kind)
 	}

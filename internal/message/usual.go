@@ -32,6 +32,11 @@ type Glance struct {
 	Data    []byte // likewise
 }
 
+// Resembles reports whether two glances have taken messages with the same envelope.
+func (g *Glance) Resembles(other *Glance) bool {
+	return g.Key == other.Key && g.Context == other.Context && g.Element == other.Element && len(g.Data) == len(other.Data)
+}
+
 // Glances holds glances in the order of their calls. Messages are taken in that order too.
 type Glances struct {
 	List  []Glance

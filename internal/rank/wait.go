@@ -2,6 +2,7 @@ package rank
 
 import (
 	"context"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"time"
@@ -16,7 +17,8 @@ const (
 	// A round that gave the CPU away counts as this long, since the rest was another process's time.
 	yieldedRound = time.Microsecond
 	// After this long a waiter suspects that what it awaits needs its CPU.
-	patience = 5 * time.Microsecond
+	patience   = 5 * time.Microsecond
+	spreadOdds = 16
 )
 
 // Signal is something that goroutines can wait for. The zero value is not raised.
@@ -200,8 +202,15 @@ func (m *Mailbox) yield(polling link.Polling, outnumbered bool, spent time.Durat
 	if outnumbered || m.localRanks == m.threads && spent >= patience {
 		runtime.Gosched()
 	}
-	if polling == link.PollCrowded || spent >= patience && !outnumbered {
+	if polling == link.PollCrowded {
 		sys.Yield()
+	} else if spent >= patience && !outnumbered {
+		before := time.Since(m.began)
+		sys.Yield()
+		// Another thread has had this CPU. If it is a rank's, it sees the same, so chance picks the one that moves.
+		if time.Since(m.began)-before >= patience && rand.IntN(spreadOdds) == 0 {
+			sys.Spread()
+		}
 	}
 }
 

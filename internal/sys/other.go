@@ -49,3 +49,6 @@ func CPUs() []int {
 	}
 	return cpus
 }
+
+// Spread does nothing.
+func Spread() bool { return false }
