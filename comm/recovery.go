@@ -42,7 +42,8 @@ func (c *Comm) AckFailed() { c.core().AckFailed() }
 // Retry runs step on every member until it has succeeded on all that are left.
 // When ranks have failed it shrinks the communicator, and calls step again with
 // the new one. So a step must be fit to repeat, and keep its result apart until
-// Retry has returned. It is collective.
+// Retry has returned. It must not call Agree, Shrink or Retry on the communicator
+// that it is given: a member that has failed earlier would skip that call. Retry is collective.
 //
 // Retry returns the communicator to go on with, also along with an error. If
 // that is not c, then c has been closed. A step that fails although no rank

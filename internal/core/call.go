@@ -54,6 +54,7 @@ func (c *Comm) newCall(ctx context.Context, note *Note) *call {
 		r.spareCalls--
 	} else {
 		k = new(call)
+		k.progress = progress{self: r, call: k}
 	}
 	k.note = *note
 	k.comm, k.ctx = c, ctx
@@ -98,7 +99,7 @@ func (k *call) recycle() {
 	}
 	if r.spareCalls < maxSpareCalls {
 		k.comm, k.ctx, k.signal.Raised, k.err = nil, nil, false, nil
-		k.op, k.collective, k.request, k.done = nil, nil, nil, nil
+		k.op, k.collective, k.request, k.done, k.progress.status = nil, nil, nil, nil, Status{}
 		k.next, r.spareCall = r.spareCall, k
 		r.spareCalls++
 	}

@@ -15,13 +15,16 @@ const (
 	maxGlances  = 64
 )
 
-// glancing has the progress of a request for each place among the glances. It is never written again.
-var glancing = func() (places [maxGlances]progress) {
-	for i := range places {
-		places[i].glances = i + 1
+// glanceRequest returns the request of the glance that has just been added.
+func (r *Rank) glanceRequest() *Request {
+	all, place := &r.requests, len(r.glancing)
+	if place == len(all.places) {
+		all.places = append(all.places, progress{self: r, glances: place + 1})
 	}
-	return places
-}()
+	q := r.newRequest(&all.places[place])
+	r.glancing = append(r.glancing, q)
+	return q
+}
 
 func glanceComm(g *message.Glance) *Comm { return (*Comm)(g.Context.Host.(*contextHost)) }
 
@@ -30,9 +33,9 @@ func glanceStatus(g *message.Glance) Status {
 	return status(int(g.Key.Source)-glanceComm(g).remote.first, int(g.Key.Tag), len(g.Data), kernel.Basic(g.Element))
 }
 
-// awaitGlance ends a request that is a glance, or else makes it a call.
-func (r *Rank) awaitGlance(q *Request) {
-	if r.Glance(q.glances, glancePolls) {
+// awaitGlances ends the requests of the first so many glances, or else makes them calls.
+func (r *Rank) awaitGlances(count int) {
+	if r.Glance(count, glancePolls) {
 		r.concludeGlances()
 	} else {
 		r.settleGlances()
@@ -46,9 +49,9 @@ func (r *Rank) concludeGlances() {
 	var success *progress
 	for i := r.concluded; i < glances.Taken; i++ {
 		if g := &glances.List[i]; last == nil || !g.Resembles(last) {
-			last, success = g, r.requests.success(glanceStatus(g))
+			last, success = g, r.success(glanceStatus(g))
 		}
-		r.glancing[i].progress = success
+		r.glancing[i].advance(success)
 	}
 	r.concluded = glances.Taken
 	if r.concluded == len(r.glancing) {
@@ -67,7 +70,8 @@ func (r *Rank) settleGlances() {
 		c := glanceComm(g)
 		m := Message{Note: Note{Op: "Irecv", Peer: int(g.Key.Source) - c.remote.first, Tag: int(g.Key.Tag)}, Data: g.Data, Element: kernel.Basic(g.Element)}
 		k := c.newCall(g.Ctx, &m.Note)
-		k.serve(q)
+		k.request = q
+		q.advance(&k.progress)
 		k.newOp(&m).Note = receiving
 		r.Engine.Receive(k.op)
 	}

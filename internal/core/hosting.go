@@ -32,7 +32,7 @@ func (c *Comm) DepositHeld(data []byte, tag int, lost func()) {
 	q := k.request
 	k.send(m)
 	go func() {
-		if <-done; held(c, func() bool { return q.call != nil && q.call.err != nil }) {
+		if <-done; held(c, func() bool { return q.progress().call != nil }) {
 			lost()
 		}
 	}()

@@ -45,7 +45,7 @@ func (c *Comm) startSend(ctx context.Context, m *Message) *Request {
 
 // sentAtOnce returns the request of a nonblocking send that needed no call.
 func (c *Comm) sentAtOnce(m *Message) *Request {
-	q := c.self.newRequest(c.self.requests.success(status(c.Rank(), m.Tag, m.Bytes, m.Element)))
+	q := c.self.newRequest(c.self.success(status(c.Rank(), m.Tag, m.Bytes, m.Element)))
 	if m.start != nil {
 		_ = c.conclude(&m.Note, c.name, nil, true)
 	}

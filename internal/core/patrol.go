@@ -36,7 +36,7 @@ func (r *Rank) guard(ctx context.Context, q *Request) (stop func() bool) {
 	return context.AfterFunc(ctx, func() {
 		r.Endpoint.Post(func() {
 			if !q.finished() {
-				q.call.cancel(ctx.Err())
+				q.progress().call.cancel(ctx.Err())
 			}
 		})
 	})

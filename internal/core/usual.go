@@ -47,7 +47,7 @@ func (c *Comm) StartUsualSend(ctx context.Context, data []byte, element uint32, 
 	}
 	r := c.self
 	if !r.Endpoint.HasStreams() && c.sendUsual(data, element, to, tag) { // streams are better corked
-		q = r.newRequest(r.requests.success(status(c.Rank(), tag, len(data), kernel.Basic(element))))
+		q = r.newRequest(r.success(status(c.Rank(), tag, len(data), kernel.Basic(element))))
 	}
 	r.Leave()
 	return q
@@ -85,8 +85,7 @@ func (c *Comm) StartUsualReceive(ctx context.Context, buf []byte, element uint32
 		g := r.Engine.AddGlance()
 		g.Context, g.Ctx, g.Element, g.Data = &c.context, ctx, element, buf
 		g.Key = match.Key{Source: int64(source), Tag: int64(tag)}
-		q = r.newRequest(&glancing[len(r.glancing)])
-		r.glancing = append(r.glancing, q)
+		q = r.glanceRequest()
 		r.Hasten()
 	}
 	r.Leave()

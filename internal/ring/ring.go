@@ -20,6 +20,9 @@ const (
 	lineBytes   = 64
 	inlineBytes = lineBytes - wire.HeaderBytes
 	cellsAhead  = 8
+	// The arena's lines are taken ahead, and freed late, for payloads of up to shortBytes.
+	shortBytes = 512
+	bytesAhead = 1024
 )
 
 type cell struct {
@@ -82,9 +85,10 @@ func takeFlag(flag *atomic.Uint32) bool { return flag.Load() != 0 && flag.Swap(0
 type Writer struct {
 	side
 	// Sharer copies the payloads that lie in the arena.
-	Sharer   sys.Sharer
-	owned    uint32 // the first cell that ownCells has yet to write
-	consumed uint64 // as last read
+	Sharer      sys.Sharer
+	owned       uint32 // the first cell that ownCells has yet to write
+	ownedOffset uint32 // likewise for ownArena
+	consumed    uint64 // as last read
 }
 
 // NewWriter returns the writer of the ring in memory.
@@ -122,6 +126,9 @@ func (w *Writer) Push(h *wire.Header, data, trailer []byte) (wake bool) {
 	if length > inlineBytes {
 		var start int
 		start, w.offset = w.place(length)
+		if length <= shortBytes && w.ownedOffset-w.offset > bytesAhead {
+			w.ownArena()
+		}
 		payload = w.arena[start:]
 		w.Sharer.Copy(payload, data)
 	} else {
@@ -144,6 +151,14 @@ func (w *Writer) ownCells() {
 	free := uint32(len(w.cells)) - (w.cell - uint32(w.consumed))
 	for w.owned++; w.owned-w.cell < min(cellsAhead, free); w.owned++ {
 		w.cells[w.slot(w.owned)].header.Length = 0
+	}
+}
+
+// ownArena is ownCells for the free lines that follow the latest payload.
+func (w *Writer) ownArena() {
+	free := uint32(len(w.arena)) - (w.offset - uint32(w.consumed>>32))
+	for w.ownedOffset = w.offset; w.ownedOffset-w.offset < min(bytesAhead, free); w.ownedOffset += lineBytes {
+		w.arena[int(w.ownedOffset)&(len(w.arena)-1)] = 0
 	}
 }
 
@@ -182,21 +197,15 @@ func (r *Reader) Peek(f *wire.Frame) error {
 	c := &r.cells[r.Slot()]
 	f.Header = c.header
 	r.frame, r.end = f, r.offset
-	switch length := int(f.Length); {
-	case f.Length <= uint32(inlineBytes):
-		f.Payload = c.inline[:length]
-	case f.Length <= uint32(len(r.arena)):
-		var start int
-		start, r.end = r.place(length)
-		f.Payload = r.arena[start : start+length]
-	default:
+	if f.Length > uint32(max(inlineBytes, len(r.arena))) {
 		return fmt.Errorf("%w: %d bytes in a ring of %d", wire.ErrBadFrame, f.Length, len(r.arena))
 	}
+	r.locate(c, f)
 	return nil
 }
 
 // Advance moves f, if Peek has filled it, on to the next frame, if that is a
-// plain message of the same epoch and fits its cell. It reports whether it did.
+// short plain message of the same epoch. It reports whether it did.
 func (r *Reader) Advance(f *wire.Frame) bool {
 	if r.frame != f {
 		return false
@@ -206,12 +215,24 @@ func (r *Reader) Advance(f *wire.Frame) bool {
 		return false
 	}
 	next := c.header
-	if !next.IsPlainMessage() || next.Epoch != f.Epoch || next.Length > uint32(inlineBytes) {
+	if !next.IsPlainMessage() || next.Epoch != f.Epoch || int(next.Length) > min(shortBytes, len(r.arena)) {
 		return false
 	}
 	r.cell++
-	f.Header, f.Payload = next, c.inline[:next.Length]
+	f.Header, r.offset = next, r.end
+	r.locate(c, f)
 	return true
+}
+
+// locate finds the payload of a frame that is no longer than the arena.
+func (r *Reader) locate(c *cell, f *wire.Frame) {
+	if length := int(f.Length); length <= inlineBytes {
+		f.Payload = c.inline[:length]
+	} else {
+		var start int
+		start, r.end = r.place(length)
+		f.Payload = r.arena[start : start+length]
+	}
 }
 
 // Pop frees the frames that Peek and Advance gave, and reports whether the caller must wake the writer.
@@ -219,10 +240,9 @@ func (r *Reader) Pop() (wake bool) {
 	r.cell++
 	r.frame = nil
 	// Cells alone are given back a quarter of the ring at a time, which saves a fence on most short frames.
-	if r.end == r.offset && int(r.cell-uint32(r.consumed)) < len(r.cells)/4 {
+	if r.offset = r.end; r.offset == uint32(r.consumed>>32) && int(r.cell-uint32(r.consumed)) < len(r.cells)/4 {
 		return false
 	}
-	r.offset = r.end
 	r.consumed = uint64(r.offset)<<32 | uint64(r.cell)
 	r.control.consumed.Store(r.consumed)
 	return takeFlag(&r.control.writerAsleep)

@@ -1,36 +1,68 @@
 package sys
 
 import (
-	"fmt"
+	"bytes"
 	"os"
 	"runtime"
+	"strconv"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
 // Spread moves the calling thread, which shares its CPU with a runnable one, to another
-// if that proves one idle. It leaves the thread's affinity as it was, and reports whether it moved.
+// if that proves one idle. It leaves the thread's affinity as it was.
 //
 // A kernel that packs work onto few CPUs can leave two ranks taking turns on one for seconds.
-func Spread() bool {
+func Spread() {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var allowed unix.CPUSet
 	var current uint32
 	if unix.SchedGetaffinity(0, &allowed) != nil || allowed.Count() < 2 || runnable() > allowed.Count() {
-		return false
+		return
 	}
 	_, _, _ = unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&current)), 0, 0)
 	others := allowed
 	others.Clear(int(current))
-	return unix.SchedSetaffinity(0, &others) == nil && unix.SchedSetaffinity(0, &allowed) == nil
+	if unix.SchedSetaffinity(0, &others) == nil {
+		_ = unix.SchedSetaffinity(0, &allowed) // a wider set is never refused
+	}
 }
 
-// runnable returns how many of the host's threads run or wait to, or a huge number if that is unknown.
+const unknownThreads = 1 << 30
+
+// runnable returns how many of the host's threads run or wait to, or unknownThreads.
+// It allocates nothing, as a wait must not.
 func runnable() int {
-	threads, load := 1<<30, 0.0
-	text, _ := os.ReadFile("/proc/loadavg")
-	_, _ = fmt.Sscanf(string(text), "%f %f %f %d/", &load, &load, &load, &threads)
+	var text [128]byte
+	path, here := []byte("/proc/loadavg\x00"), unix.AT_FDCWD
+	fd, _, errno := unix.RawSyscall(unix.SYS_OPENAT, uintptr(here), uintptr(unsafe.Pointer(&path[0])), unix.O_RDONLY|unix.O_CLOEXEC)
+	if errno != 0 {
+		return unknownThreads
+	}
+	defer unix.Close(int(fd))
+	_, _, _ = unix.RawSyscall(unix.SYS_READ, fd, uintptr(unsafe.Pointer(&text[0])), uintptr(len(text)))
+	before, _, _ := bytes.Cut(text[:], []byte("/")) // as in "0.20 0.18 0.12 1/80 11206"
+	threads, err := strconv.Atoi(string(before[bytes.LastIndexByte(before, ' ')+1:]))
+	if err != nil {
+		return unknownThreads
+	}
 	return threads
+}
+
+// Yield lets another thread have this CPU.
+func Yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+
+// CPUs lists the CPUs that this process may run on.
+func CPUs() []int {
+	var set unix.CPUSet
+	known := unix.SchedGetaffinity(os.Getpid(), &set) == nil
+	var cpus []int
+	for cpu := range len(set) * 64 {
+		if known && set.IsSet(cpu) || !known && cpu < runtime.NumCPU() {
+			cpus = append(cpus, cpu)
+		}
+	}
+	return cpus
 }

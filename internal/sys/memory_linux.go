@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"runtime"
 	"syscall"
 	"unsafe"
 
@@ -152,20 +151,4 @@ func control(conn syscall.Conn, use func(fd int) error) error {
 	var used error
 	err = raw.Control(func(fd uintptr) { used = use(int(fd)) })
 	return errors.Join(err, used)
-}
-
-// Yield lets another thread have this CPU.
-func Yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
-
-// CPUs lists the CPUs that this process may run on.
-func CPUs() []int {
-	var set unix.CPUSet
-	known := unix.SchedGetaffinity(os.Getpid(), &set) == nil
-	var cpus []int
-	for cpu := range len(set) * 64 {
-		if known && set.IsSet(cpu) || !known && cpu < runtime.NumCPU() {
-			cpus = append(cpus, cpu)
-		}
-	}
-	return cpus
 }

@@ -51,4 +51,4 @@ func CPUs() []int {
 }
 
 // Spread does nothing.
-func Spread() bool { return false }
+func Spread() {}
