@@ -73,6 +73,11 @@ func deskBytes(size int) int {
 	return (int(unsafe.Sizeof(header{})) + size*int(unsafe.Sizeof(desk{})) + page - 1) &^ (page - 1)
 }
 
+// SharedChunk returns the chunk for a segment. It shrinks as the ranks grow from 4 to 16, to save memory.
+func SharedChunk(size, chunkBytes int) int {
+	return max(chunkBytes*4/min(max(size, 4), 16)&^(lineBytes-1), lineBytes)
+}
+
 // Bytes is how much zeroed memory [InSegment] needs.
 func Bytes(size, chunkBytes int) int { return deskBytes(size) + size*slots*chunkBytes }
 

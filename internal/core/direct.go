@@ -32,7 +32,8 @@ func (c *Comm) findSeat(ctx context.Context, purpose wire.Purpose) {
 	case link.SharesAddresses:
 		b = c.localBoard(id)
 	case link.SharesSegments:
-		size, chunk := len(c.members), r.world.settings.DirectChunk
+		size := len(c.members)
+		chunk := board.SharedChunk(size, r.world.settings.DirectChunk)
 		var err error
 		if memory, err = r.world.node.MapSegment(ctx, c.members[0].Process, id, board.Bytes(size, chunk)); err == nil {
 			b = board.InSegment(memory, size, chunk)

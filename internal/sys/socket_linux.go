@@ -93,6 +93,10 @@ func (p *Poller) Take(conn net.Conn, ready func()) (*Socket, error) {
 	if err != nil {
 		return nil, err
 	}
+	if peer, isTCP := conn.RemoteAddr().(*net.TCPAddr); isTCP && peer.IP.IsLoopback() {
+		// Loopback is never congested, and a default that paces, such as BBR, only delays long messages.
+		_ = unix.SetsockoptString(s.fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
+	}
 	if err := unix.EpollCtl(p.fd, unix.EPOLL_CTL_ADD, s.fd, &unix.EpollEvent{Events: unix.EPOLLONESHOT, Fd: int32(s.fd)}); err != nil {
 		_ = unix.Close(s.fd)
 		return nil, os.NewSyscallError("epoll_ctl", err)

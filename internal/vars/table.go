@@ -71,7 +71,7 @@ var table = []*Var{
 		field: size(func(s *Settings) *int { return &s.MaxValue }, 1, math.MaxInt),
 	},
 	{
-		Name: "shm_ring", Default: "512KiB", Category: "shared-memory",
+		Name: "shm_ring", Default: "1MiB", Category: "shared-memory",
 		Scope: ReadOnly, Binding: BindNone, Verbosity: TunerBasic,
 		Description: "Size of each ring in shared memory, a power of two. Larger stalls senders less; smaller stays in " +
 			"cache and fits more links under shm_limit.",
@@ -114,10 +114,11 @@ var table = []*Var{
 		field: count(func(s *Settings) *int { return &s.DirectMaxRanks }, 0, math.MaxInt32),
 	},
 	{
-		Name: "direct_chunk", Default: "64KiB", Category: "collectives",
+		Name: "direct_chunk", Default: "256KiB", Category: "collectives",
 		Scope: ReadOnly, Shared: true, Binding: BindNone, Verbosity: TunerDetail,
 		Description: "Piece of a buffer that a direct collective handles at a time, a multiple of 64. Smaller stays in " +
-			"cache and notices cancellation sooner; larger synchronises less often.",
+			"cache and notices cancellation sooner; larger synchronises less often. Among processes each rank has four in " +
+			"shared memory, so for more than four ranks it shrinks in proportion, down to a quarter.",
 		field: size(func(s *Settings) *int { return &s.DirectChunk }, 64, gib, multipleOf(64)),
 	},
 	{
