@@ -59,19 +59,21 @@ func TestAnOperatorThatEndsItsGoroutineBlocksNobody(t *testing.T) {
 		return a
 	}, coll.Commutative())
 	for _, algorithm := range []string{"direct", "binomial"} {
-		for _, blocking := range []bool{true, false} {
+		for _, form := range []string{"blocking", "Done", "Wait"} {
 			synctest.Test(t, func(t *testing.T) {
 				err := worldtest.Inproc.Try(t, 2, func(ctx context.Context, c *comm.Comm) error {
 					time.Sleep(time.Duration(c.Rank()) * time.Second)
-					if blocking {
+					if form == "blocking" {
 						return coll.Reduce(ctx, c, []int{0}, []int{1}, exits, 0, coll.Algorithm(algorithm))
 					}
 					request := coll.Ireduce(ctx, c, []int{0}, []int{1}, exits, 0, coll.Algorithm(algorithm))
-					<-request.Done()
+					if form == "Done" {
+						<-request.Done()
+					}
 					return comm.WaitAll(request)
 				})
 				if err == nil {
-					t.Errorf("%s, blocking %v: the root has a result", algorithm, blocking)
+					t.Errorf("%s, %s: the root has a result", algorithm, form)
 				}
 			})
 		}

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/internal/report"
+	"github.com/troupe/troupe/internal/sched"
 )
 
 // The ranks that bench and tune start are copies of this test program.
@@ -39,6 +40,21 @@ func TestBenchOnEachNetmod(t *testing.T) {
 	got := summary(t, timings(t, "bench bcast -n 3 --algo Ring --sizes 1k --netmod "+strings.Join(netmods, ",")))
 	if want := "bcast ring " + strings.Join(netmods, " 3 1 1024; bcast ring ") + " 3 1 1024"; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestBenchTimesEveryAlgorithmAndDrawsThem(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "page.html")
+	got := summary(t, timings(t, "bench barrier -n 2 --algo all --html", path))
+	page, err := os.ReadFile(path)
+	if err != nil || !strings.Contains(string(page), "<svg") {
+		t.Errorf("the page has no chart (%v)", err)
+	}
+	for _, algorithm := range sched.Of(sched.Barrier) {
+		if !strings.Contains(got, algorithm.Name) || !strings.Contains(string(page), algorithm.Name) {
+			t.Errorf("%s is missing from the page or from: %s", algorithm.Name, got)
+		}
 	}
 }
 

@@ -183,7 +183,7 @@ func (s *Seat) scan(t stripe, ranks int) error {
 func (s *Seat) reduce(t stripe, everywhere, isRoot bool) error {
 	c, size := s.call, len(s.desks)
 	// A buffer on loan may be the lender's Dst, so it can be read whole only where the lender writes nothing.
-	whole := (size == 2 || size*t.bytes <= wholeFoldBytes) && !(s.lending && everywhere)
+	whole := (size == 2 || size*t.bytes <= wholeFoldBytes) && (!s.lending || !everywhere)
 	wantsResult := everywhere || isRoot
 	if !whole || everywhere || !isRoot {
 		if err := s.offer(c.Src, 1, t, -1); err != nil {

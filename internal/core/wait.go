@@ -47,8 +47,16 @@ func (q *Request) Wait() (Status, error) {
 
 // WaitAll waits for every request, and joins their errors.
 func WaitAll[R any](requests []R, convert func(R) *Request) error {
+	return joinFailures(awaitAll(requests, convert))
+}
+
+func awaitAll[R any](requests []R, convert func(R) *Request) (failed []*call) {
 	var holding *Rank
-	var failed []*call
+	defer func() { // a user's operator may end the goroutine
+		if holding != nil {
+			holding.Leave()
+		}
+	}()
 	// The last is the likeliest to end last, and one wait then serves for all.
 	for i := len(requests) - 1; i >= 0; i-- {
 		q := convert(requests[i])
@@ -78,10 +86,7 @@ func WaitAll[R any](requests []R, convert func(R) *Request) error {
 			failed = append(failed, k)
 		}
 	}
-	if holding != nil {
-		holding.Leave()
-	}
-	return joinFailures(failed)
+	return failed
 }
 
 func joinFailures(failed []*call) error {

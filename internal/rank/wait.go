@@ -74,6 +74,11 @@ func (m *Mailbox) Await(ctx context.Context, s *Signal, condition Condition) err
 	if m.scheduler != nil {
 		return m.awaitSimulated(ctx, s, condition)
 	}
+	defer func() { // a user's operator may end the goroutine
+		if !m.spinning && (!m.timing || m.sleepers > 0 || m.state.Load() != attended) {
+			m.passOn()
+		}
+	}()
 	var err error
 	for m.Settle(); !over(s, condition); {
 		if !m.spinning && m.spin(ctx, s, condition) {
@@ -83,9 +88,6 @@ func (m *Mailbox) Await(ctx context.Context, s *Signal, condition Condition) err
 			break
 		}
 		m.park(ctx, s, condition)
-	}
-	if !m.spinning && (!m.timing || m.sleepers > 0 || m.state.Load() != attended) {
-		m.passOn()
 	}
 	return err
 }

@@ -215,7 +215,7 @@ var table = []*Var{
 	{
 		Name: "tls_dir", Default: "", Category: "network",
 		Scope: ReadOnly, Binding: BindNone, Verbosity: UserDetail,
-		Description: "Directory holding ca.crt, tls.crt and tls.key, which turns on mutual TLS between hosts. Traffic is " +
+		Description: "Directory holding ca.crt, tls.crt and tls.key, which turns on mutual TLS on every connection. Traffic is " +
 			"then private, at some cost in latency and CPU.",
 		field: text(func(s *Settings) *string { return &s.TLSDir }),
 	},
