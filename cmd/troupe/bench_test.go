@@ -46,12 +46,12 @@ func TestBenchOnEachNetmod(t *testing.T) {
 func TestBenchTimesEveryAlgorithmAndDrawsThem(t *testing.T) {
 	t.Parallel()
 	path := filepath.Join(t.TempDir(), "page.html")
-	got := summary(t, timings(t, "bench barrier -n 2 --algo all --html", path))
+	got := summary(t, timings(t, "bench scan -n 2 --sizes 8 --algo all --html", path))
 	page, err := os.ReadFile(path)
 	if err != nil || !strings.Contains(string(page), "<svg") {
 		t.Errorf("the page has no chart (%v)", err)
 	}
-	for _, algorithm := range sched.Of(sched.Barrier) {
+	for _, algorithm := range sched.Of(sched.Scan) {
 		if !strings.Contains(got, algorithm.Name) || !strings.Contains(string(page), algorithm.Name) {
 			t.Errorf("%s is missing from the page or from: %s", algorithm.Name, got)
 		}
