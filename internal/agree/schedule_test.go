@@ -220,7 +220,11 @@ func TestRandomSchedules(t *testing.T) {
 		return
 	}
 	var outcomes [NoQuorum + 1]int
-	for seed := range uint64(*schedules) {
+	count := uint64(*schedules)
+	if testing.Short() {
+		count /= 10
+	}
+	for seed := range count {
 		s := newSchedule(seed + 1)
 		if err := s.run(); err != nil {
 			t.Fatalf("%v; replay with -run RandomSchedules -seed %d", err, seed+1)

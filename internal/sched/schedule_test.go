@@ -6,9 +6,11 @@ import (
 	"testing"
 )
 
-const mostRanks = 70
-
 func TestEverySchedule(t *testing.T) {
+	mostRanks := 70
+	if testing.Short() {
+		mostRanks = 17
+	}
 	for _, row := range Table() {
 		t.Run(row.Kind.String()+"/"+row.Name, func(t *testing.T) {
 			t.Parallel()
