@@ -52,6 +52,7 @@ func takePart(ctx context.Context, endpoint string) error {
 		return fmt.Errorf("a Join before StartMember: %w", err)
 	}
 	member.StartMember()
+	fmt.Println("member")
 	terminated, _ := signal.NotifyContext(ctx, syscall.SIGTERM)
 	context.AfterFunc(terminated, func() { member.Shutdown(true) })
 
@@ -79,8 +80,9 @@ func TestProcessesFormAWorldThroughEtcdAndKeepItFull(t *testing.T) {
 	t.Parallel() // it mostly waits for leases to expire
 	endpoint := etcdtest.Start(t)
 	var members []*etcdtest.Member
-	for range 3 {
+	for i := range 3 {
 		members = append(members, etcdtest.Launch(t, endpoint))
+		members[i].Await(t, "member") // the provider never hears of one that registers between its listing and its watch
 	}
 	agree := func() {
 		t.Helper()

@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"slices"
 	"strings"
 	"syscall"
@@ -131,6 +132,9 @@ func TestExitBeforeArrivingFailsTheStart(t *testing.T) {
 }
 
 func TestSignalsReachEveryRank(t *testing.T) {
+	// A background job ignores SIGINT, and so would its children, unless it asks for it as troupe run does.
+	_, stop := signal.NotifyContext(t.Context(), os.Interrupt)
+	defer stop()
 	signals := make(chan os.Signal)
 	r, w := io.Pipe()
 	spec := shell(2, `trap 'echo usr1' USR1; trap 'echo int' INT; exec 2>/dev/null; echo ready; while :; do sleep 0.01; done`)
