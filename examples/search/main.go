@@ -96,6 +96,7 @@ func run(ctx context.Context, o options) error {
 		return err
 	}
 	defer member.Shutdown(true)
+	fmt.Println("in the cluster as", member.ActorSystem.Address())
 	return r.takePart(ctx, &cluster.World{Cluster: member, Name: "search", Size: o.shares})
 }
 

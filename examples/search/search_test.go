@@ -124,7 +124,9 @@ func TestEveryAnswerIsRightWhileAReplicaIsKilledAndReplaced(t *testing.T) {
 	launch := func(share int) (*etcdtest.Member, func()) {
 		m := etcdtest.Launch(t, "-dir", dir, "-etcd", endpoint, "-http", "127.0.0.1:0", "-shares", fmt.Sprint(shares), "-share", fmt.Sprint(share))
 		urls[share] = m.Await(t, "serving at ")
-		return m, loads[share].apply(t, files, urls[share])
+		stop := loads[share].apply(t, files, urls[share])
+		m.Await(t, "in the cluster") // the etcd provider can miss a member that starts at the same time
+		return m, stop
 	}
 	awaitFullAnswers := func() {
 		t.Helper()
