@@ -193,6 +193,8 @@ func (p *Peer) accept(made *connection, via *transport, greeting hello) {
 
 // connect makes the stream go on over a new connection.
 func (s *stream) connect(made *connection, via *transport, peerReceived, generation uint64) {
+	// The peer may dial again before this end has seen the break.
+	restored := s.broke || s.socket != nil && s.transport == via
 	s.cancelDial()
 	s.disconnect()
 	if !s.log.resume(peerReceived) {
@@ -201,8 +203,7 @@ func (s *stream) connect(made *connection, via *transport, peerReceived, generat
 		return
 	}
 	e := s.peer.endpoint
-	if s.broke {
-		s.broke = false
+	if s.broke = false; restored {
 		e.node.Reconnects.Add(1)
 	}
 	s.socket, s.transport, s.generation = made, via, generation

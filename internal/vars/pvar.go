@@ -133,7 +133,7 @@ var perfTable = []*Perf{
 	},
 	{
 		Name: "reconnects", Class: Counter, Unit: "times", Category: "network", Binding: BindProcess, Verbosity: UserBasic,
-		Description: "Times that a broken connection was restored.",
+		Description: "Times that a broken connection was restored. Each end counts it.",
 	},
 	{
 		Name: "dropped_events", Class: Counter, Unit: "events", Category: "diagnostics", Binding: BindProcess, Verbosity: UserBasic,
