@@ -27,14 +27,21 @@ func (t *Transfer) Small() bool {
 // SendEager sends t at once if it is small, credit lasts and the partner is
 // there, and reports whether it did.
 func (e *Engine) SendEager(t *Transfer) bool {
-	peer := t.Partner.Peer
-	spent := peer.spent + len(t.Data) + envelopeCost
-	if !t.Small() || spent > e.settings.Credit || t.Partner.Gone() != nil {
+	if !t.Small() || !e.spend(t.Partner, len(t.Data)) {
 		return false
 	}
-	peer.spent = spent
 	trailer := e.envelope(wire.Eager, t)
-	peer.Link.Send(&e.header, t.Data, trailer)
+	t.Partner.Peer.Link.Send(&e.header, t.Data, trailer)
+	return true
+}
+
+// spend takes the credit for an eager message, and reports false if there is too little or the partner has gone.
+func (e *Engine) spend(to *Partner, bytes int) bool {
+	spent := to.Peer.spent + bytes + envelopeCost
+	if spent > e.settings.Credit || to.Gone() != nil {
+		return false
+	}
+	to.Peer.spent = spent
 	return true
 }
 

@@ -10,14 +10,11 @@ import (
 
 // SendUsual is SendEager for a message of the user's, in fewer steps.
 func (e *Engine) SendUsual(c *Context, to *Partner, data []byte, element uint32, tag int64) bool {
-	peer := to.Peer
-	spent := peer.spent + len(data) + envelopeCost
-	if len(data) > peer.EagerLimit || spent > e.settings.Credit || to.Gone() != nil {
+	if len(data) > to.Peer.EagerLimit || !e.spend(to, len(data)) {
 		return false
 	}
-	peer.spent = spent
 	e.header = wire.Header{Kind: wire.Eager, Element: element, Source: int32(c.Rank), Context: c.ID, Tag: tag}
-	peer.Link.Send(&e.header, data, nil)
+	to.Peer.Link.Send(&e.header, data, nil)
 	return true
 }
 
