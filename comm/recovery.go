@@ -42,15 +42,19 @@ func (c *Comm) AckFailed() { c.core().AckFailed() }
 // Retry runs step on every member until it has succeeded on all that are left.
 // When ranks have failed it shrinks the communicator, and calls step again with
 // the new one. So a step must be fit to repeat, and keep its result apart until
-// Retry has returned. It must not call Agree, Shrink or Retry on the communicator
-// that it is given: a member that has failed earlier would skip that call. Retry is collective.
+// Retry has returned. Retry is collective. While a step runs, Agree, Shrink and
+// Retry on its communicator are ErrArgument, since a member whose step has
+// failed earlier would skip them.
 //
 // Retry returns the communicator to go on with, also along with an error. If
 // that is not c, then c has been closed. A step that fails although no rank
 // has is not repeated: every member gets an error, its own if it has one.
 func Retry(ctx context.Context, c *Comm, step func(context.Context, *Comm) error) (*Comm, error) {
 	for {
-		failure := step(ctx, c)
+		var failure error
+		if err := c.core().Step(func() { failure = step(ctx, c) }); err != nil {
+			return c, c.do("Retry", func() error { return err })
+		}
 		if failure != nil {
 			c.core().Revoke() // others may be waiting for this rank
 		}

@@ -16,6 +16,8 @@ import (
 // votePieceBytes of a vote go in one frame, which the smallest ring has room for wherever its writer stands.
 const votePieceBytes = 16 << 10
 
+var errInStep = fmt.Errorf("%w: a step of Retry can't call Agree, Shrink or Retry on its own communicator", faults.ErrArgument)
+
 // agreements runs a series of a communicator's agreements, one after another. One that its
 // caller has stopped waiting for goes on, since the other members need it.
 type agreements struct {
@@ -249,10 +251,34 @@ func (all *agreements) tellLoss(a *agreement, index int) {
 	}
 }
 
+// Step runs a step of Retry, unless one is running, and refuses Agree and Shrink meanwhile.
+// A member that fails early would skip such a call, so the others' would meet its next one.
+func (c *Comm) Step(step func()) error {
+	if c == nil {
+		return errNilComm
+	}
+	if c.swapStepping(true) {
+		return errInStep
+	}
+	defer c.swapStepping(false)
+	step()
+	return nil
+}
+
+func (c *Comm) swapStepping(now bool) (before bool) {
+	c.self.Enter()
+	defer c.self.Leave()
+	before, c.stepping = c.stepping, now
+	return before
+}
+
 // Agree returns the AND of the flags of the members that took part.
 func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
 	c.self.Enter()
 	defer c.self.Leave()
+	if c.stepping {
+		return false, errInStep
+	}
 	value, err := c.agreements.agree(ctx, "Agree", ok)
 	return value.OK && err == nil, err
 }
@@ -268,6 +294,10 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	if c.closed {
 		defer r.Leave()
 		return nil, c.unusable
+	}
+	if c.stepping {
+		r.Leave()
+		return nil, errInStep
 	}
 	child := r.newComm(familyID{mix(c.context.ID, ^uint64(c.agreements.called)), c.family.id.group}, c)
 	child.name = c.name

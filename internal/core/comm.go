@@ -45,6 +45,7 @@ type Comm struct {
 	collectives
 	agreements agreements // Agree and Shrink
 	commits    agreements // SwapNetmod and SetAll
+	stepping   bool       // a step of Retry is running
 	counts     messageCounts
 
 	seat       *board.Seat
