@@ -67,20 +67,20 @@ func TestManyWaitersDoNotKeepTheDispatcherBusy(t *testing.T) {
 	})
 }
 
-// The first bursts widen the lanes and fill the bounded pools, Go's own among them. A leak would show in every one.
-func TestBurstsOfKeysSoonAddNoMemory(t *testing.T) {
+func TestMemoryReturnsAfterBurstsOfKeys(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ranks := worldtest.Inproc.New(t, burstRanks)
-		memory := []int{worldtest.Memory()}
-		defer func() { t.Log("bytes at first, and after each burst:", memory) }()
-		for round := range 15 {
+		before := worldtest.Memory()
+		for round := range 5 {
 			burst(t, ranks, round*burstKeys, false)
-			time.Sleep(3 * time.Minute) // past key_expiry
-			if memory = append(memory, worldtest.Memory()); memory[round+1]-memory[round] < 64<<10 {
-				return
+			busy := worldtest.Memory()
+			time.Sleep(3 * time.Minute) // past key_expiry and the trim
+			after := worldtest.Memory()
+			t.Logf("%d bytes at first, %d after the burst, %d later", before, busy, after)
+			if after-before > 3<<20/2 { // narrow lanes stay, and so do Go's spare stacks
+				t.Errorf("after burst %d, %d bytes have not come back", round, after-before)
 			}
 		}
-		t.Error("memory keeps growing")
 	})
 }
 

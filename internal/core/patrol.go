@@ -71,6 +71,7 @@ func (r *Rank) patrolBy(deadline time.Time) {
 func (r *Rank) patrol() {
 	r.patrolAt = time.Time{}
 	now := time.Now()
+	r.trimIfDue(now)
 	// Each patrol looks at every call, so calls that come due one after another have to share one.
 	again := func(due time.Time) { r.patrolBy(now.Add(max(due.Sub(now), min(firstInquiry, r.slowCall())))) }
 	var awaited map[*call][]int

@@ -46,6 +46,7 @@ type Rank struct {
 
 	patrolTimer *time.Timer
 	patrolAt    time.Time // zero unless the timer is set
+	trimAt      time.Time // zero unless a trim is planned
 
 	callsByAlgorithm [128]uint64
 	watermarks       watermarks
@@ -102,7 +103,10 @@ func (h *rankHost) Broken(cause error) {
 
 func (h *rankHost) SettleGlances() { (*Rank)(h).settleGlances() }
 
-func (h *rankHost) Resting() { (*Rank)(h).guardCalls() }
+func (h *rankHost) Resting() {
+	(*Rank)(h).guardCalls()
+	(*Rank)(h).planTrim()
+}
 
 func (h *rankHost) Received(ctx actor.Context) {
 	if received := h.world.config.Received; received != nil {

@@ -83,6 +83,7 @@ type Endpoint struct {
 	rings       []*ringIn
 	backlogged  []*ringOut // the rings that frames are waiting for
 	asleep      bool       // the sources have been told to signal
+	swollen     bool       // a lane has become wide since the last Trim
 	ending      *End
 	closing     map[*Process]int // links with each process that are still open
 	tickPending atomic.Bool
@@ -269,6 +270,22 @@ func (e *Endpoint) Polling() Polling {
 		return PollSockets
 	}
 	return PollMemory
+}
+
+// Swollen reports whether Trim has wide lanes to free.
+func (e *Endpoint) Swollen() bool { return e.swollen }
+
+// Trim starts wide lanes afresh, and drops the streams' spare buffers.
+func (e *Endpoint) Trim() {
+	e.swollen, e.frame.Payload = false, nil // it may point into a lane that its sender is leaving
+	for _, p := range e.peers {
+		if p.lane != nil && p.lane.wide() {
+			p.lane.moveTo(firstStretch)
+		}
+	}
+	for _, s := range e.streams {
+		s.log.spare, s.log.spareBytes = nil, 0
+	}
 }
 
 // Close releases the endpoint's sockets and memory.

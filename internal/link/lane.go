@@ -13,6 +13,9 @@ import (
 // firstStretch is small because a rank may have thousands of lanes that carry one message each.
 var firstStretch = ring.Shape{Cells: 8, ArenaBytes: 256}
 
+// wideLaneBytes is the size above which a lane is worth trimming.
+const wideLaneBytes = 16 << 10
+
 // lane is the path between two ranks of one process. It never fills: the sender
 // moves on to a larger ring instead, and credit bounds how large that gets.
 type lane struct {
@@ -75,6 +78,13 @@ func (l *lane) grow(length int) {
 		shape.ArenaBytes *= 2
 	}
 	shape.ArenaBytes = max(shape.ArenaBytes, 2<<bits.Len(uint(length)))
+	l.moveTo(shape)
+	l.from.endpoint.swollen = l.from.endpoint.swollen || l.wide()
+}
+
+func (l *lane) wide() bool { return l.tail.shape.Bytes() > wideLaneBytes }
+
+func (l *lane) moveTo(shape ring.Shape) {
 	next := newStretch(shape)
 	l.tail.next.Store(next)
 	if l.writer.TakeWake() {

@@ -194,6 +194,19 @@ func (e *Engine) Release(op *Op) {
 	e.freeCount++
 }
 
+// Swollen reports whether the engine keeps more for reuse than light traffic needs.
+func (e *Engine) Swollen() bool {
+	return e.freeCount > freeOps/2 || e.freeDataBytes > freeArrivalBytes/8
+}
+
+// Trim drops what is kept for reuse.
+func (e *Engine) Trim() {
+	for e.free != nil {
+		e.NewOp() // unlinked, so that a stale pointer to one doesn't keep the rest
+	}
+	e.freeArrival, e.freeDataBytes, e.incoming = nil, 0, arrival{}
+}
+
 // Reset makes an operation blank that is done, and reported if it has an owner.
 func (op *Op) Reset() {
 	op.Transfer = Transfer{}
