@@ -77,7 +77,7 @@ func (e *Extension) Under(parent protoactor.SpawnerContext, props ...protoactor.
 
 // Spawn starts n ranks, runs body on a goroutine for each, and returns their
 // PIDs without waiting. They are under the system's Root unless an option is
-// [Extension.Under].
+// [Extension.Under]. As in [comm.Run], the bodies' contexts end with ctx.
 //
 // A body's error or panic fails its rank and goes to the supervisor. Stopping
 // a PID fails the rank too, and cancels its body's context. Either way, and

@@ -77,7 +77,7 @@ func TestRanksAgreeOnTheTiming(t *testing.T) {
 		timings[c.Rank()], err = Measure(ctx, c, Case{Op: "stream", Bytes: 64})
 		return err
 	})
-	if first := timings[0]; err != nil || first.Seconds <= 0 || first.P99 <= 0 || timings != [3]Timing{first, first, first} {
+	if first := timings[0]; err != nil || first.Seconds <= 0 || first.P99Seconds <= 0 || timings != [3]Timing{first, first, first} {
 		t.Errorf("%+v, %v", timings, err)
 	}
 }

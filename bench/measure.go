@@ -29,10 +29,10 @@ type Case struct {
 // Timing is the time of one call at the slowest rank. For pingpong it is one
 // way, and for stream one message of the 16 in flight.
 type Timing struct {
-	Algorithm string  // the one that ran; "send" for pingpong and "isend" for stream
-	Seconds   float64 // the median of nine batches of at least 10 ms
-	P99       float64 // in seconds, of calls timed one by one
-	Steps     int     // calls in the nine batches
+	Algorithm  string  // the one that ran; "send" for pingpong and "isend" for stream
+	Seconds    float64 // the median of nine batches of at least 10 ms
+	P99Seconds float64 // of calls timed one by one
+	Steps      int     // calls in the nine batches
 }
 
 const (
@@ -80,7 +80,7 @@ func (t *trial) measure() (timing Timing, err error) {
 		callsPerStep = workload.Window
 	}
 	p99, err := t.tail(median)
-	timing.Seconds, timing.P99 = median/float64(callsPerStep), p99/float64(callsPerStep)
+	timing.Seconds, timing.P99Seconds = median/float64(callsPerStep), p99/float64(callsPerStep)
 	timing.Steps = batches * steps * callsPerStep
 	return timing, err
 }

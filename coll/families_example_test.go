@@ -181,3 +181,34 @@ func ExampleAlgorithm() {
 	}
 	// Output: [4 6]
 }
+
+func ExampleGather() {
+	err := comm.Run(context.Background(), 3, func(ctx context.Context, c *comm.Comm) error {
+		squares := make([]int, c.Size())
+		err := coll.Gather(ctx, c, squares, []int{c.Rank() * c.Rank()}, 0)
+		if c.Rank() == 0 {
+			fmt.Println(squares)
+		}
+		return err
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Output: [0 1 4]
+}
+
+func ExampleScan() {
+	err := comm.Run(context.Background(), 3, func(ctx context.Context, c *comm.Comm) error {
+		factorial := []int{c.Rank() + 1}
+		err := coll.Scan(ctx, c, factorial, factorial, coll.Prod)
+		fmt.Printf("%d! = %d\n", c.Rank()+1, factorial[0])
+		return err
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Unordered output:
+	// 1! = 1
+	// 2! = 2
+	// 3! = 6
+}

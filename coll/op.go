@@ -86,7 +86,8 @@ func Named(name string) OpOption { return func(o *opOptions) { o.name = name } }
 
 // NewOp makes an operator of f, which must be associative. Unless it is
 // [Commutative], a always comes from lower ranks than b. f may run on any
-// goroutine, and on several at once; it must not change what a or b points to.
+// goroutine, and on several at once; it must not change what a or b points to,
+// or call Troupe.
 func NewOp[T any](f func(a, b T) T, opts ...OpOption) Op[T] {
 	options := opOptions{name: "unnamed"}
 	for _, apply := range opts {

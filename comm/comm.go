@@ -29,16 +29,14 @@ func (c *Comm) Size() int { return c.core().Size() }
 // Close says that this rank is done with c. It is not collective. Calls in
 // progress on c end with ErrClosed, and what was derived from c lives on.
 // Closing the last communicator of a rank from [New] or [Join] ends that rank,
-// once its messages are delivered or a second after ctx has ended.
+// once its messages are delivered. A second after ctx has ended it gives up on
+// them, and returns ctx's error with the rank ended all the same.
 // Closing again, or closing nil, does nothing.
 func (c *Comm) Close(ctx context.Context) error {
 	if c == nil {
 		return nil
 	}
-	return c.do("Close", func() error {
-		c.core().Close(ctx)
-		return nil
-	})
+	return c.do("Close", func() error { return c.core().Close(ctx) })
 }
 
 // Abort revokes c and fails this rank, whose later calls return ErrAborted.
@@ -60,7 +58,8 @@ func (c *Comm) SwapNetmod(ctx context.Context, nameOrPath string) error {
 // Netmod names the transport of this rank's messages in c. Several are joined by "+".
 func (c *Comm) Netmod() string { return c.core().Netmod() }
 
-// Events returns the bus that carries the fault events of this process's ranks.
+// Events returns the bus that carries the fault events of c's world in this process.
+// The world closes it: closing it sooner would stop the publishers.
 func (c *Comm) Events() *faults.Bus { return c.core().Bus() }
 
 // Name returns the name that errors and logs give c on this rank.

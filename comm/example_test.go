@@ -133,3 +133,37 @@ func ExampleRetry() {
 	// 2 survivors
 	// rank 1 failed
 }
+
+// Under troupe run -n 3, this makes one world of six ranks.
+func ExampleLaunched() {
+	err := comm.Run(context.Background(), 2, func(_ context.Context, c *comm.Comm) error {
+		fmt.Println("rank", c.Rank(), "of", c.Size())
+		return nil
+	}, comm.Launched())
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Unordered output:
+	// rank 0 of 2
+	// rank 1 of 2
+}
+
+func ExampleComm_SwapNetmod() {
+	err := comm.Run(context.Background(), 2, func(ctx context.Context, c *comm.Comm) error {
+		for _, name := range []string{"tcp", "auto"} {
+			if err := c.SwapNetmod(ctx, name); err != nil {
+				return err
+			}
+			if c.Rank() == 0 {
+				fmt.Println(c.Netmod())
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Output:
+	// tcp
+	// inproc
+}

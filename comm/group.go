@@ -31,7 +31,7 @@ const NoRank = -1
 // Group is an ordered set of members. It never changes, and the zero Group is empty.
 type Group struct{ members []MemberID }
 
-// Group returns c's members.
+// Group returns c's members. In an intercommunicator, they are this rank's own group.
 func (c *Comm) Group() Group {
 	var g Group
 	for _, member := range c.core().Members() {

@@ -30,7 +30,7 @@ func (c *Comm) ClosePort(name string) error {
 //
 // In an intercommunicator, Rank and Size describe this rank's own group, and a
 // rank that is given to a call, or comes back from one, is in the remote group.
-// It has no collectives until it is merged.
+// The collectives of package coll need a [Comm.Merge] first.
 func (c *Comm) Accept(ctx context.Context, name string, root int) (*Comm, error) {
 	return c.derive("Accept", func(c *core.Comm) (*core.Comm, error) { return c.Accept(ctx, name, root) })
 }

@@ -72,8 +72,10 @@ func Retry(ctx context.Context, c *Comm, step func(context.Context, *Comm) error
 			continue
 		}
 		if failure == nil || errors.Is(failure, faults.ErrRevoked) {
-			cause := fmt.Errorf("%w: the step failed on another rank", faults.ErrAborted)
-			failure = &faults.Error{Op: "Retry", Rank: c.Rank(), Peer: faults.None, Tag: faults.None, Err: cause}
+			failure = fmt.Errorf("%w: the step failed on another rank", faults.ErrAborted)
+		}
+		if _, ours := errors.AsType[*faults.Error](failure); !ours {
+			failure = &faults.Error{Op: "Retry", Rank: c.Rank(), Peer: faults.None, Tag: faults.None, Err: failure}
 		}
 		return c, failure
 	}

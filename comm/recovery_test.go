@@ -167,6 +167,9 @@ func TestRetryDoesNotRepeatAStepThatFailsByItself(t *testing.T) {
 		if want := []error{faults.ErrAborted, io.EOF}[c.Rank()%2]; !errors.Is(err, want) || steps != 1 {
 			t.Errorf("rank %d got %v after %d steps, want %v after one", c.Rank(), err, steps, want)
 		}
+		if _, ours := errors.AsType[*faults.Error](err); !ours {
+			t.Errorf("rank %d got a %T", c.Rank(), err)
+		}
 		return coll.Barrier(ctx, c)
 	})
 }
@@ -206,4 +209,25 @@ func TestAnEndRaisesOneEventUnlessItIsClean(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestASurvivorsProcessRaisesOneEventForAFailure(t *testing.T) {
+	worldtest.Each(t, func(t *testing.T, path worldtest.Path) {
+		ranks := path.New(t, 3)
+		events, err := ranks[0].Events().SubscribeChan("")
+		if err != nil {
+			t.Fatal(err)
+		}
+		id := ranks[0].ID(2)
+		worldtest.Kill(ranks[2])
+		worldtest.Together(t, ranks[:2], func(ctx context.Context, c *comm.Comm) error {
+			worldtest.Is(t, worldtest.Second(comm.Recv[int](ctx, c, nil, 2, 0)), faults.ErrProcFailed)
+			return c.Close(ctx)
+		})
+		var got []string
+		for raised := range events.Events() {
+			got = append(got, raised.Name+" "+raised.Payload)
+		}
+		worldtest.Equal(t, "events", got, []string{faults.ProcsDead + " " + faults.RankPayload(id.Job, id.Rank)})
+	})
 }

@@ -62,7 +62,7 @@ type ControlVar struct {
 	Enum              []string // the choices of an enum
 	Default           string
 	Scope             string // "read-only", "local" for [Vars.Set] or "all-equal" for [Vars.SetAll]
-	Binding           string // "none": it belongs to the rank
+	Binding           string // what has a value of its own: "rank"
 	Verbosity         string // from "user-basic" to "developer-all"
 	Category          string
 }
@@ -91,7 +91,7 @@ type PerfVar struct {
 	Unit       string   // of PerfSample.Float
 	Labels     []string // what tells its samples apart; without any it has one sample
 	Enum       []string // the names of a state's values
-	Binding    string   // "none" for the rank's own, "communicator" or "process"
+	Binding    string   // what has a value of its own: "rank", "communicator" or "process"
 	Verbosity  string
 	Category   string
 }

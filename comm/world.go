@@ -78,7 +78,8 @@ func WithVar(name, value string) Option {
 }
 
 // WithNetmod forces one transport for every pair of ranks: "inproc", "shm",
-// "tcp", or the name or path of a plugin.
+// "tcp", or the name or path of a plugin. With "auto", the default, each pair
+// takes the fastest that both ends have.
 func WithNetmod(nameOrPath string) Option { return WithVar("netmod", nameOrPath) }
 
 // WithLinkedNetmod makes a netmod of this program known by its name, to

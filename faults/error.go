@@ -31,7 +31,8 @@ var (
 // None stands in an [Error] for a rank, peer or tag that doesn't apply.
 const None = -1
 
-// Error is the type of every error that Troupe returns.
+// Error is what a rank's calls fail with. Find it with errors.As, since calls
+// that wait for several ranks or requests join their errors.
 type Error struct {
 	Op   string // the call, such as "Recv"
 	Rank int    // the caller's rank, or None

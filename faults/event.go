@@ -19,13 +19,15 @@ const maxLabel = 64 // bytes in an event's space, name or client
 
 // The names of Troupe's own events, which are those of the Fault Tolerance Backplane.
 const (
-	// ProcsUnreachable says that a connection ended and could not be restored.
+	// ProcsUnreachable says that a rank's process refuses connections, has been
+	// silent for too long, or has broken the protocol.
 	ProcsUnreachable = "FTB_MPI_PROCS_UNREACHABLE"
 	// ProcsCommError says that a link broke or carried a bad frame.
 	ProcsCommError = "FTB_MPI_PROCS_COMM_ERROR"
 	// ProcsAborted says that a rank of this process aborted.
 	ProcsAborted = "FTB_MPI_PROCS_ABORTED"
-	// ProcsDead says that a supervisor or launcher saw a rank end abnormally.
+	// ProcsDead says that a rank's supervisor, process or launcher saw it end
+	// abnormally. A crash that its peers notice first is ProcsUnreachable.
 	ProcsDead = "FTB_MPI_PROCS_DEAD"
 	// Resources says that descriptors, memory or shared-memory space ran out.
 	Resources = "FTB_MPICH_RESOURCES"

@@ -13,7 +13,7 @@ import (
 )
 
 func ExamplePredict() {
-	cluster := sim.Platform{Hosts: 16, Link: sim.Link{Bandwidth: 1.25e9, Latency: 10e-6}}
+	cluster := sim.Platform{Hosts: 16, Link: sim.Link{Bandwidth: 1.25e9, LatencySeconds: 10e-6}}
 	for _, algorithm := range []string{"recursive-doubling", "ring", "auto"} {
 		call := sim.Collective{Op: "allreduce", Algorithm: algorithm, Ranks: 16, Bytes: 4 << 20}
 		prediction, err := sim.Predict(context.Background(), cluster, call)
@@ -41,7 +41,7 @@ func ExampleReadPlatform() {
 }
 
 func ExampleRun() {
-	cluster := sim.Platform{Hosts: 4, Link: sim.Link{Bandwidth: 1.25e9, Latency: 10e-6}}
+	cluster := sim.Platform{Hosts: 4, Link: sim.Link{Bandwidth: 1.25e9, LatencySeconds: 10e-6}}
 	job := sim.Job{Ranks: 4, Kills: []sim.Kill{{Rank: 2, At: 5 * time.Millisecond}}}
 	outcome, err := sim.Run(context.Background(), cluster, job, func(ctx context.Context, c *comm.Comm) error {
 		count := 0
@@ -63,7 +63,7 @@ func ExampleRun() {
 }
 
 func ExampleDeadlock() {
-	cluster := sim.Platform{Hosts: 2, Link: sim.Link{Bandwidth: 1.25e9, Latency: 10e-6}}
+	cluster := sim.Platform{Hosts: 2, Link: sim.Link{Bandwidth: 1.25e9, LatencySeconds: 10e-6}}
 	_, err := sim.Run(context.Background(), cluster, sim.Job{Ranks: 2}, func(ctx context.Context, c *comm.Comm) error {
 		return comm.Ssend(ctx, c, []int{1}, 1-c.Rank(), 7)
 	})

@@ -73,8 +73,8 @@ func newNetwork(p Platform, hosts int) *network {
 	return &network{
 		platform: p,
 		sharing:  sharing{bandwidth: p.Link.Bandwidth, links: make([]hostLink, 2*hosts)},
-		remote:   delayLine{latency: 2*p.Link.Latency + p.Backbone.Latency},
-		local:    delayLine{latency: p.Loopback.Latency},
+		remote:   delayLine{latency: 2*p.Link.LatencySeconds + p.Backbone.LatencySeconds},
+		local:    delayLine{latency: p.Loopback.LatencySeconds},
 		loopback: cohort{speed: p.Loopback.Bandwidth},
 	}
 }

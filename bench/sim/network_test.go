@@ -63,7 +63,7 @@ func naiveEndTimes(p Platform, plan []plannedFlow) []float64 {
 	ends, left := make([]float64, len(plan)), map[int]float64{}
 	for i, f := range plan {
 		if f.from == f.to && p.Loopback.Bandwidth > 0 {
-			ends[i] = f.start + p.Loopback.Latency + float64(f.bytes+envelopeBytes)/p.Loopback.Bandwidth
+			ends[i] = f.start + p.Loopback.LatencySeconds + float64(f.bytes+envelopeBytes)/p.Loopback.Bandwidth
 		} else {
 			left[i] = float64(f.bytes + envelopeBytes)
 		}
@@ -71,7 +71,7 @@ func naiveEndTimes(p Platform, plan []plannedFlow) []float64 {
 	for now := 0.0; len(left) > 0; {
 		next, routes := math.Inf(1), map[int][]int{}
 		for i := range left {
-			if due := plan[i].start + 2*p.Link.Latency + p.Backbone.Latency; due > now {
+			if due := plan[i].start + 2*p.Link.LatencySeconds + p.Backbone.LatencySeconds; due > now {
 				next = min(next, due)
 			} else if routes[i] = []int{plan[i].from, p.Hosts + plan[i].to}; p.Backbone.Bandwidth > 0 {
 				routes[i] = append(routes[i], 2*p.Hosts)

@@ -24,8 +24,8 @@ type Platform struct {
 
 // Link is one hop of a route.
 type Link struct {
-	Bandwidth float64 // bytes a second
-	Latency   float64 // seconds
+	Bandwidth      float64 // bytes a second
+	LatencySeconds float64
 }
 
 // These limits keep virtual time finite.
@@ -46,7 +46,7 @@ func (p *Platform) check() error {
 		return badArgument("a core can't have a speed of %g", p.Speed)
 	case p.Link.Bandwidth == 0:
 		return badArgument("the hosts' links need a bandwidth above 0")
-	case p.Loopback.Bandwidth == 0 && p.Loopback.Latency != 0:
+	case p.Loopback.Bandwidth == 0 && p.Loopback.LatencySeconds != 0:
 		return badArgument("the loopback has a latency but no bandwidth")
 	}
 	names := [...]string{"host link", "backbone", "loopback"}
@@ -54,8 +54,8 @@ func (p *Platform) check() error {
 		if inRange := link.Bandwidth >= leastBandwidth && link.Bandwidth <= mostBandwidth; !inRange && link.Bandwidth != 0 {
 			return badArgument("the %s's bandwidth is %g bytes a second, not from %g to %g", names[i], link.Bandwidth, leastBandwidth, mostBandwidth)
 		}
-		if inRange := link.Latency >= 0 && link.Latency <= mostLatency; !inRange {
-			return badArgument("the %s's latency is %g seconds, not from 0 to %g", names[i], link.Latency, mostLatency)
+		if inRange := link.LatencySeconds >= 0 && link.LatencySeconds <= mostLatency; !inRange {
+			return badArgument("the %s's latency is %g seconds, not from 0 to %g", names[i], link.LatencySeconds, mostLatency)
 		}
 	}
 	return nil

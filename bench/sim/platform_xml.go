@@ -103,15 +103,15 @@ func (p *Platform) readAttribute(name, value string) (err error) {
 	case "bw":
 		p.Link.Bandwidth, err = ParseBandwidth(value)
 	case "lat":
-		p.Link.Latency, err = ParseLatency(value)
+		p.Link.LatencySeconds, err = ParseLatency(value)
 	case "bb_bw":
 		p.Backbone.Bandwidth, err = ParseBandwidth(value)
 	case "bb_lat":
-		p.Backbone.Latency, err = ParseLatency(value)
+		p.Backbone.LatencySeconds, err = ParseLatency(value)
 	case "loopback_bw":
 		p.Loopback.Bandwidth, err = ParseBandwidth(value)
 	case "loopback_lat":
-		p.Loopback.Latency, err = ParseLatency(value)
+		p.Loopback.LatencySeconds, err = ParseLatency(value)
 	case "topology":
 		err = onlyModelled(value, "FLAT")
 	case "sharing_policy":

@@ -111,7 +111,7 @@ func cannotBeat(t *testing.T, platform Platform, c Collective, seconds float64) 
 	bytes := map[bool]int{}
 	for _, p := range w.postings {
 		if bytes[p.sends] += p.bytes + envelopeBytes; p.endsRound {
-			least += 2*platform.Link.Latency + float64(max(bytes[false], bytes[true]))/platform.Link.Bandwidth
+			least += 2*platform.Link.LatencySeconds + float64(max(bytes[false], bytes[true]))/platform.Link.Bandwidth
 			clear(bytes)
 		}
 	}

@@ -25,7 +25,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 type body = func(context.Context, *comm.Comm) error
 
 // On cluster, a message takes 20 µs, and a nanosecond for each byte of it and its envelope.
-var cluster = Platform{Hosts: 1024, Speed: 1e9, Link: Link{Bandwidth: 1e9, Latency: 10e-6}}
+var cluster = Platform{Hosts: 1024, Speed: 1e9, Link: Link{Bandwidth: 1e9, LatencySeconds: 10e-6}}
 
 func transferTime(bytes int) time.Duration {
 	return 20*time.Microsecond + time.Duration(bytes+envelopeBytes)

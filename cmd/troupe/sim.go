@@ -110,7 +110,7 @@ func (s *simulator) predict(ctx context.Context, cases []workload.Case, emit fun
 func (s *simulator) predictOne(ctx context.Context, c workload.Case, bar *caseProgress) (report.Result, error) {
 	call := sim.Collective{
 		Op: c.Op.String(), Algorithm: c.Algorithm, Ranks: s.ranks, Bytes: c.Bytes,
-		SegmentBytes: s.settings.Segment, LatencyBytes: s.settings.LatencyBytes,
+		SegmentBytes: s.settings.Segment, LatencyBytes: max(s.settings.LatencyBytes, 1), // 0 would mean the default
 		Progress: func(done, total int) { bar.show(c.Describe(), float64(done)/float64(max(total, 1))) },
 	}
 	auto := c.Algorithm == workload.Auto
@@ -130,9 +130,9 @@ func (s *simulator) describe() string {
 	for i, link := range [...]sim.Link{s.platform.Link, s.platform.Backbone, s.platform.Loopback} {
 		switch {
 		case link.Bandwidth > 0:
-			text += fmt.Sprintf(", %s %.4g GB/s and %.4g µs", names[i], link.Bandwidth/1e9, link.Latency*1e6)
-		case link.Latency > 0:
-			text += fmt.Sprintf(", %s %.4g µs", names[i], link.Latency*1e6)
+			text += fmt.Sprintf(", %s %.4g GB/s and %.4g µs", names[i], link.Bandwidth/1e9, link.LatencySeconds*1e6)
+		case link.LatencySeconds > 0:
+			text += fmt.Sprintf(", %s %.4g µs", names[i], link.LatencySeconds*1e6)
 		}
 	}
 	return text

@@ -45,7 +45,7 @@ func (l linkFlags) parse() (link sim.Link, err error) {
 		}
 	}
 	if l.latency != "" {
-		if link.Latency, err = sim.ParseLatency(l.latency); err != nil {
+		if link.LatencySeconds, err = sim.ParseLatency(l.latency); err != nil {
 			return link, fmt.Errorf("--%slatency: %w", l.prefix, err)
 		}
 	}

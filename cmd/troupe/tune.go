@@ -41,8 +41,8 @@ Ranks are started as by troupe bench, so run it under your launcher, on a job
 like the real one. With --simulate, or any flag that describes a cluster, it
 asks the simulator instead.`,
 		Example: `  mpiexec -n 16 troupe tune -o cluster.tuning.json
-  troupe tune allreduce -n 256 --platform cluster.xml -o cluster.tuning.json
-  TROUPE_TUNING_FILE=cluster.tuning.json mpiexec -n 16 ./app`,
+  TROUPE_TUNING_FILE=cluster.tuning.json mpiexec -n 16 ./app
+  troupe tune allreduce -n 256 --platform cluster.xml -o simulated.tuning.json`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			t.plan.Ops = args
 			t.plan.Simulated = t.plan.Simulated || slices.ContainsFunc(t.cluster.names, cmd.Flags().Changed)

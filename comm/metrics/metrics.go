@@ -59,11 +59,11 @@ func (c *Collector) Collect(metrics chan<- prometheus.Metric) {
 	c.mu.Unlock()
 	seen := map[owner]bool{}
 	for _, source := range slices.Backward(comms) {
-		id := source.ID(source.Rank())
+		id := source.Group().Members()[source.Rank()]
 		world, rank := valid(id.Job), strconv.Itoa(id.Rank)
 		variables := source.Vars().PerfVars()
 		for _, o := range []owner{
-			{"process", world, "", ""}, {"none", world, rank, ""}, {"communicator", world, rank, valid(source.Name())},
+			{"process", world, "", ""}, {"rank", world, rank, ""}, {"communicator", world, rank, valid(source.Name())},
 		} {
 			if seen[o] {
 				continue

@@ -17,6 +17,7 @@ import (
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/comm/metrics"
+	"github.com/troupe/troupe/internal/worldtest"
 )
 
 var worldLabel = regexp.MustCompile(`,?world="\w+"`)
@@ -93,6 +94,21 @@ func TestCommunicatorsOfOneRank(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+func TestAnIntercommunicatorHasItsOwnRanksLabels(t *testing.T) {
+	server, client := worldtest.Inproc.New(t, 1)[0], worldtest.Inproc.New(t, 1)[0]
+	port, err := server.OpenPort(t.Context(), "")
+	worldtest.Is(t, err, nil)
+	worldtest.Together(t, []*comm.Comm{server, client}, func(ctx context.Context, c *comm.Comm) error {
+		meet := map[*comm.Comm]func(context.Context, string, int) (*comm.Comm, error){server: c.Accept, client: c.Connect}[c]
+		inter, err := meet(ctx, port, 0)
+		if err != nil {
+			return err
+		}
+		wantLines(t, scrape(t, metrics.NewCollector(c, inter)), map[string]int{"troupe_sleeps_total{": 1})
+		return inter.Disconnect(ctx)
+	})
 }
 
 func ExampleCollector() {

@@ -145,13 +145,14 @@ func (c *Comm) release() {
 }
 
 // Close says that this rank is done with c. The last one ends a rank that has no body.
-func (c *Comm) Close(ctx context.Context) {
+// It returns an error if that rank has given up on delivering its messages.
+func (c *Comm) Close(ctx context.Context) error {
 	requireContext(ctx)
 	r := c.self
 	r.Enter()
 	if c.closed {
 		r.Leave()
-		return
+		return nil
 	}
 	c.stop(errCommClosed)
 	if len(r.comms) > 1 || r.driven {
@@ -159,9 +160,13 @@ func (c *Comm) Close(ctx context.Context) {
 	}
 	last := !r.driven && (len(r.comms) == 0 || len(r.comms) == 1 && r.comms[c.context.ID] == c)
 	r.Leave()
-	if last {
-		r.end(ctx, nil)
+	if !last {
+		return nil
 	}
+	if r.end(ctx, nil); r.undelivered && ctx.Err() != nil {
+		return fmt.Errorf("%w: a peer has not confirmed this rank's last messages", ctx.Err())
+	}
+	return nil
 }
 
 func (c *Comm) closeContext(ctx context.Context) {

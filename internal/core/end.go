@@ -143,6 +143,7 @@ func (r *Rank) closeLinks(ctx context.Context, end link.End) {
 	}
 	var never rank.Signal
 	if idle := when(func() bool { return r.oldest == nil }); r.Await(ctx, &never, idle) != nil {
+		r.undelivered = true
 		r.abandonPeers()
 		_ = r.Await(context.Background(), &never, idle)
 	}
@@ -152,6 +153,7 @@ func (r *Rank) closeLinks(ctx context.Context, end link.End) {
 	}
 	r.Endpoint.Finish(end)
 	if r.Await(ctx, &never, when(r.Endpoint.Finished)) != nil {
+		r.undelivered = true
 		r.abandonPeers()
 	}
 }

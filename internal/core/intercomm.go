@@ -60,8 +60,7 @@ func (c *Comm) Disconnect(ctx context.Context) error {
 	d.Invalid = r.Await(ctx, &never, when(func() bool { return c.calls == 0 }))
 	err := c.run(ctx, d)
 	r.Leave()
-	c.Close(ctx)
-	return err
+	return cmp.Or(err, c.Close(ctx))
 }
 
 // Unite makes one communicator of the groups of a new intercommunicator, on all

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/auth"
 )
 
@@ -92,7 +93,11 @@ func (n *Node) serveRequest(from *Process, r request) string {
 	n.mu.Lock()
 	expelled := from.expelled
 	if index := r.Rank - from.First; r.End != nil && r.End.Fate != Alive && index >= 0 && index < len(from.Members) {
-		n.endLocked(from.Members[index], *r.End)
+		if member := from.Members[index]; r.End.Fate.Failed() {
+			n.failLocked(member, *r.End, faults.ProcsDead)
+		} else {
+			n.endLocked(member, *r.End)
+		}
 	}
 	n.mu.Unlock()
 	if r.Notice != nil && !expelled {

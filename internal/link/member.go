@@ -145,9 +145,9 @@ func (e *Endpoint) Follow(members []*Member, interest Interest) {
 }
 
 // endLocked records a member's end, once, and tells the endpoints that care.
-func (n *Node) endLocked(member *Member, end End) bool {
+func (n *Node) endLocked(member *Member, end End) {
 	if !member.end.CompareAndSwap(nil, &end) {
-		return false
+		return
 	}
 	for _, peer := range member.peers {
 		peer.endpoint.postFrom(member, Obituary, 0, peer.ended)
@@ -163,7 +163,6 @@ func (n *Node) endLocked(member *Member, end End) bool {
 	if process.living--; process.living == 0 && process.control != nil {
 		process.control.stop()
 	}
-	return true
 }
 
 // Lose ends every living member of another process, and refuses that process
@@ -179,12 +178,17 @@ func (n *Node) Lose(process *Process, end End, event string) {
 		n.tasks.Go(caller.expel)
 	}
 	for _, member := range process.Members {
-		// A process whose ranks are all done has no use for the news, and a peer may go without its last reply.
-		if member.Fate() == Alive && n.self.living > 0 {
-			n.Raise(event, member, end.Cause)
-		}
-		n.endLocked(member, end)
+		n.failLocked(member, end, event)
 	}
+}
+
+// failLocked records the failure of another process's member, and raises an event if it is news.
+func (n *Node) failLocked(member *Member, end End, event string) {
+	// A process whose ranks are all done has no use for the news, and a peer may go without its last reply.
+	if member.Fate() == Alive && n.self.living > 0 {
+		n.Raise(event, member, end.Cause)
+	}
+	n.endLocked(member, end)
 }
 
 // Raise publishes and logs an event, about a member if one is given.

@@ -47,7 +47,7 @@ func (c *Catalog) AddPluginSetting(kind, plugin, key, description, byDefault, va
 	if name := owner + "." + key; c.find(name) == nil {
 		c.Controls = append(c.Controls, &Var{
 			Name: name, Description: description, Default: byDefault, Category: owner,
-			Scope: ReadOnly, Binding: BindNone, Verbosity: UserDetail,
+			Scope: ReadOnly, Binding: BindRank, Verbosity: UserDetail,
 			field: field{Type: String, get: func(*Settings) string { return value }},
 		})
 	}

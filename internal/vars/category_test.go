@@ -107,7 +107,7 @@ func reference() string {
 			if p.Enum != nil {
 				meaning += " From 0: " + quoted(p.Enum...) + "."
 			}
-			owner := strings.Replace(string(p.Binding), string(vars.BindNone), "rank", 1)
+			owner := string(p.Binding)
 			row(quoted(p.Name), string(p.Class), quoted(p.Labels...), owner, p.Verbosity.String(), meaning)
 		}
 	}

@@ -8,9 +8,6 @@ import (
 	"github.com/troupe/troupe/faults"
 )
 
-// BindProcess marks a performance variable that the ranks of a world in one process share.
-const BindProcess Binding = "process"
-
 // Class says how a performance variable behaves.
 type Class string
 
@@ -47,56 +44,56 @@ type Perf struct {
 
 var perfTable = []*Perf{
 	{
-		Name: "wait_time", Class: Timer, Unit: "seconds", Category: "waiting", Binding: BindNone, Verbosity: UserBasic,
+		Name: "wait_time", Class: Timer, Unit: "seconds", Category: "waiting", Binding: BindRank, Verbosity: UserBasic,
 		Description: "Time spent in waits that outlasted their first polls, summed over the rank's goroutines.",
 	},
 	{
-		Name: "sleeps", Class: Counter, Unit: "times", Category: "waiting", Binding: BindNone, Verbosity: TunerBasic,
+		Name: "sleeps", Class: Counter, Unit: "times", Category: "waiting", Binding: BindRank, Verbosity: TunerBasic,
 		Description: "Times that a waiter gave up polling and slept. A longer spin makes them fewer.",
 	},
 	{
 		Name: "sent_messages", Class: Counter, Unit: "messages", Labels: []string{"netmod"},
-		Category: "messages", Binding: BindNone, Verbosity: UserBasic,
+		Category: "messages", Binding: BindRank, Verbosity: UserBasic,
 		Description: "Messages sent or offered, those of collectives included. A direct collective sends none.",
 	},
 	{
 		Name: "sent_bytes", Class: Aggregate, Unit: "bytes", Labels: []string{"netmod"},
-		Category: "messages", Binding: BindNone, Verbosity: UserBasic,
+		Category: "messages", Binding: BindRank, Verbosity: UserBasic,
 		Description: "Payload of the messages sent or offered, without headers.",
 	},
 	{
-		Name: "unexpected_messages", Class: Level, Unit: "messages", Category: "messages", Binding: BindNone, Verbosity: UserDetail,
+		Name: "unexpected_messages", Class: Level, Unit: "messages", Category: "messages", Binding: BindRank, Verbosity: UserDetail,
 		Description: "Messages that have arrived and that no receive has matched yet.",
 	},
 	{
 		Name: "unexpected_messages_peak", Class: HighWatermark, Unit: "messages",
-		Category: "messages", Binding: BindNone, Verbosity: UserDetail,
+		Category: "messages", Binding: BindRank, Verbosity: UserDetail,
 		Description: "Most messages that were unmatched at once.",
 	},
 	{
-		Name: "unexpected_bytes", Class: Level, Unit: "bytes", Category: "messages", Binding: BindNone, Verbosity: TunerBasic,
+		Name: "unexpected_bytes", Class: Level, Unit: "bytes", Category: "messages", Binding: BindRank, Verbosity: TunerBasic,
 		Description: "Payload held for the unmatched messages. That of a large one stays with its sender.",
 	},
 	{
-		Name: "pending_transfers", Class: Level, Unit: "transfers", Category: "messages", Binding: BindNone, Verbosity: UserDetail,
+		Name: "pending_transfers", Class: Level, Unit: "transfers", Category: "messages", Binding: BindRank, Verbosity: UserDetail,
 		Description: "Sends and receives that wait for the other side.",
 	},
 	{
 		Name: "pending_transfers_peak", Class: HighWatermark, Unit: "transfers",
-		Category: "messages", Binding: BindNone, Verbosity: UserDetail,
+		Category: "messages", Binding: BindRank, Verbosity: UserDetail,
 		Description: "Most sends and receives that waited at once.",
 	},
 	{
-		Name: "credit_stalls", Class: Counter, Unit: "messages", Category: "messages", Binding: BindNone, Verbosity: TunerBasic,
+		Name: "credit_stalls", Class: Counter, Unit: "messages", Category: "messages", Binding: BindRank, Verbosity: TunerBasic,
 		Description: "Small messages that had to wait for their receiver because the credit was used up.",
 	},
 	{
-		Name: "uncached_bytes", Class: Aggregate, Unit: "bytes", Category: "shared-memory", Binding: BindNone, Verbosity: TunerDetail,
+		Name: "uncached_bytes", Class: Aggregate, Unit: "bytes", Category: "shared-memory", Binding: BindRank, Verbosity: TunerDetail,
 		Description: "Bytes written to shared memory past the caches. See shm_uncached.",
 	},
 	{
 		Name: "algorithm_calls", Class: Counter, Unit: "calls", Labels: []string{"collective", "algorithm"},
-		Category: "collectives", Binding: BindNone, Verbosity: TunerBasic,
+		Category: "collectives", Binding: BindRank, Verbosity: TunerBasic,
 		Description: "Collectives that the program has started on any communicator, by the algorithm chosen.",
 	},
 	{
@@ -122,7 +119,7 @@ var perfTable = []*Perf{
 	},
 	{
 		Name: "links", Class: Level, Unit: "links", Labels: []string{"state"},
-		Category: "network", Binding: BindNone, Verbosity: UserDetail,
+		Category: "network", Binding: BindRank, Verbosity: UserDetail,
 		Description: "The rank's links with other ranks, by their state.",
 	},
 	{

@@ -29,8 +29,9 @@ type Binding string
 
 // The bindings.
 const (
-	BindNone         Binding = "none"
+	BindRank         Binding = "rank"
 	BindCommunicator Binding = "communicator"
+	BindProcess      Binding = "process" // one value for a world's ranks in a process
 )
 
 // Verbosity says whom a variable is for. Greater values are more obscure.

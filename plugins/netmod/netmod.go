@@ -26,8 +26,9 @@ type Netmod struct {
 	// SyscallConn method, that Troupe may take and use directly.
 	HandOver bool
 
-	// Listen is called once in each process of a job. The listener's
-	// Addr().String() is the address that other processes give to Dial.
+	// Listen is called in each process for each world and each swap, so several
+	// listeners may be open at once. The listener's Addr().String() is the
+	// address that other processes give to Dial.
 	Listen func(ctx context.Context, config Config) (net.Listener, error)
 	// Dial connects to a listener. As in Listen, ctx bounds the call only.
 	Dial func(ctx context.Context, config Config, address string) (net.Conn, error)
