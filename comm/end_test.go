@@ -13,6 +13,8 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/core"
 	"github.com/troupe/troupe/internal/worldtest"
+	"github.com/troupe/troupe/plugins/netmod/chaos"
+	"github.com/troupe/troupe/plugins/netmod/tcp"
 )
 
 // waitsFor are the calls that can't end without a peer.
@@ -190,4 +192,30 @@ func TestJoinAloneIsAWorldOfOne(t *testing.T) {
 	worldtest.Is(t, coll.Barrier(t.Context(), c), nil)
 	worldtest.Is(t, errors.Join(c.Close(t.Context()), c.Close(t.Context())), nil)
 	worldtest.Is(t, coll.Barrier(t.Context(), c), faults.ErrClosed)
+}
+
+func TestAnUnsentMessageOfAFailedRankIsNotMistakenForARevocation(t *testing.T) {
+	worldtest.Each(t, func(t *testing.T, path worldtest.Path) {
+		err := path.Try(t, 2, func(ctx context.Context, c *comm.Comm) error {
+			if c.Rank() == 0 {
+				comm.Isend(ctx, c, make([]int64, worldtest.Long), 1, 0)
+				worldtest.Is(t, comm.Send(ctx, c, []int64{1}, 1, 0), nil)
+				return faults.ErrRevoked // as from another communicator
+			}
+			worldtest.Is(t, worldtest.Second(comm.Recv[int](ctx, c, nil, 0, 1)), faults.ErrProcFailed)
+			worldtest.Is(t, worldtest.Second(comm.Recv(ctx, c, make([]int64, worldtest.Long), 0, 0)), faults.ErrProcFailed)
+			return nil
+		})
+		worldtest.Is(t, err, faults.ErrRevoked)
+	})
+}
+
+func TestCloseReportsMessagesThatItGaveUpOn(t *testing.T) {
+	cable, control := chaos.Wrap(tcp.New(), chaos.Options{})
+	ranks := worldtest.Processes.New(t, 2, comm.WithLinkedNetmod(cable), comm.WithNetmod(cable.Name))
+	control.Partition()
+	defer control.Heal()
+	worldtest.Is(t, comm.Send(t.Context(), ranks[0], []int{1}, 1, 0), nil)
+	worldtest.Is(t, ranks[0].Close(worldtest.Cancelled()), context.Canceled, "last messages")
+	worldtest.Is(t, ranks[0].Close(t.Context()), nil)
 }

@@ -1,11 +1,10 @@
 package board
 
 import (
-	"fmt"
 	"runtime"
 	"sync/atomic"
 
-	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/wire"
 )
 
 const (
@@ -19,10 +18,6 @@ type loan struct {
 	access  atomic.Uint64 // the collective's sequence number while the loan stands, then the pins
 	buffers [2][]byte     // by round
 	_       [apart - 56]byte
-}
-
-func left(peer int) error {
-	return fmt.Errorf("%w: rank %d has left the collective", faults.ErrAborted, peer)
 }
 
 func (s *Seat) standing() uint64 { return s.now >> roundBits << pinBits }
@@ -51,7 +46,7 @@ func (s *Seat) pin(peer int) ([]byte, error) {
 	for {
 		access := theirs.access.Load()
 		if access&^pinMask != s.standing() {
-			return nil, left(peer)
+			return nil, wire.Left(peer)
 		}
 		if theirs.access.CompareAndSwap(access, access+1) {
 			s.pinned = append(s.pinned, peer)

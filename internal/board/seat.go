@@ -174,7 +174,7 @@ func (s *Seat) awaitOffer(peer int) error {
 		return err
 	}
 	if theirs.stamp.Load() != s.now {
-		return left(peer) // it never used the slot in this round, and has moved on
+		return wire.Left(peer) // it never used the slot in this round, and has moved on
 	}
 	if theirs.hash != s.hash {
 		signature := theirs.signature

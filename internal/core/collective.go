@@ -209,9 +209,9 @@ func (r *Rank) newCollective() *collective {
 func (x *collective) finish() {
 	c, r, k := x.comm, x.comm.self, x.call
 	if c.context.Holds(x.id.channel) {
-		for stray := range r.Engine.DropStrays(&c.context, x.id.channel, x.id.tag) {
-			if x.err == nil && *stray.Signature != x.signature {
-				x.err = c.abort(x.id, x.Op, wire.Mismatch(c.context.Rank, &x.signature, stray.Source, stray.Signature))
+		for source, theirs := range r.Engine.DropStrays(&c.context, x.id.channel, x.id.tag) {
+			if x.err == nil && *theirs != x.signature {
+				x.err = c.abort(x.id, x.Op, wire.Mismatch(c.context.Rank, &x.signature, source, theirs))
 			}
 		}
 	}

@@ -198,7 +198,7 @@ func (c *Comm) discard() {
 // contextHost is a Comm as the engine sees it.
 type contextHost Comm
 
-func (h *contextHost) Expects(from *message.Peer, header *wire.Header, signature *wire.Signature) bool {
+func (h *contextHost) Expects(header *wire.Header, signature *wire.Signature) bool {
 	return (*Comm)(h).expects(callID{header.Channel, header.Tag}, int(header.Source), signature)
 }
 

@@ -158,6 +158,44 @@ func (r *Rank) closeLinks(ctx context.Context, end link.End) {
 	}
 }
 
+// breakDown fails a rank, having given up on the links whose answers its end would await in vain.
+func (r *Rank) breakDown(cause error) {
+	lost := fmt.Errorf("%w: %w", faults.ErrProcFailed, cause)
+	var neighbours []*Rank
+	for peer := range r.Endpoint.Peers() {
+		switch {
+		case !peer.Stranded():
+		case peer.Member.Endpoint() != nil && peer.Member != r.member:
+			neighbours = append(neighbours, r.world.ranks[peer.Member.ID.Rank-r.member.Process.First])
+		default:
+			peer.Abandon(lost, &r.Engine)
+		}
+	}
+	r.Engine.Report()
+	go func() {
+		for _, other := range neighbours {
+			abandonEachOther(r, other, lost)
+			go other.end(context.Background(), cause)
+		}
+		r.end(context.Background(), cause)
+	}()
+}
+
+// abandonEachOther holds both mailboxes, since either rank may be copying a buffer that the other lent it before a swap.
+func abandonEachOther(a, b *Rank, cause error) {
+	if a.member.ID.Rank > b.member.ID.Rank {
+		a, b = b, a
+	}
+	a.Enter()
+	b.Enter()
+	a.Endpoint.Peer(b.member).Abandon(cause, &a.Engine)
+	b.Endpoint.Peer(a.member).Abandon(cause, &b.Engine)
+	b.Engine.Report()
+	b.Leave()
+	a.Engine.Report()
+	a.Leave()
+}
+
 // abandonPeers gives up on other processes. A rank of this one may be reading a buffer, and always answers.
 func (r *Rank) abandonPeers() {
 	for peer := range r.Endpoint.Peers() {

@@ -2,8 +2,6 @@ package core
 
 import (
 	"cmp"
-	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -12,7 +10,6 @@ import (
 
 	"golang.org/x/sys/cpu"
 
-	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/link"
 	"github.com/troupe/troupe/internal/rank"
 )
@@ -92,15 +89,7 @@ func (h *rankHost) Lost(peer *link.Peer) {
 	}
 }
 
-func (h *rankHost) Broken(cause error) {
-	for peer := range h.Endpoint.Peers() {
-		if peer.Stranded() { // the rank's end would wait for answers that can't come
-			peer.Abandon(fmt.Errorf("%w: %w", faults.ErrProcFailed, cause), &h.Engine)
-		}
-	}
-	h.Engine.Report()
-	go (*Rank)(h).end(context.Background(), cause)
-}
+func (h *rankHost) Broken(cause error) { (*Rank)(h).breakDown(cause) }
 
 func (h *rankHost) SettleGlances() { (*Rank)(h).settleGlances() }
 

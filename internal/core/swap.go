@@ -44,7 +44,7 @@ func (c *Comm) SwapNetmod(ctx context.Context, nameOrPath string) error {
 	if began {
 		r.Endpoint.BeginSwap(route)
 	}
-	err := c.swap(ctx, route, problem)
+	moved, err := c.swap(ctx, route, problem)
 	var unused []*link.Route
 	if began && r.ending == nil {
 		unused = r.Endpoint.EndSwap()
@@ -55,31 +55,31 @@ func (c *Comm) SwapNetmod(ctx context.Context, nameOrPath string) error {
 	for _, old := range unused {
 		node.Release(old)
 	}
-	if err == nil {
+	if moved { // even after an error, since it takes a sequence number on the members that had none
 		c.findSeat(ctx, wire.ForSwap)
 	}
 	return err
 }
 
-func (c *Comm) swap(ctx context.Context, route *link.Route, problem error) error {
+func (c *Comm) swap(ctx context.Context, route *link.Route, problem error) (moved bool, err error) {
 	failure := c.checkReadiness(ctx, route, problem)
 	decision, err := c.commit(ctx, "SwapNetmod", failure)
 	if err = cmp.Or(failure, err); err != nil {
-		return err
+		return false, err
 	}
 	if !decision.OK || c.closed {
-		return fmt.Errorf("%w: a member left before the swap, so none has swapped", faults.ErrAborted)
+		return false, fmt.Errorf("%w: a member left before the swap, so none has swapped", faults.ErrAborted)
 	}
 	if c.blocking != nil {
-		return errOverlap
+		return false, errOverlap
 	}
 	c.stand()
 	c.self.Endpoint.Reroute(route, c.members)
 	// The old netmod stays loaded until every member has left it.
 	if err := c.run(context.WithoutCancel(ctx), internal(sched.Barrier, wire.ForSwap)); err != nil {
-		return fmt.Errorf("after the swap: %w", err)
+		return true, fmt.Errorf("after the swap: %w", err)
 	}
-	return nil
+	return true, nil
 }
 
 func (c *Comm) checkReadiness(ctx context.Context, route *link.Route, problem error) error {

@@ -39,6 +39,7 @@ type World struct {
 	bus        *faults.Bus
 	system     *actor.ActorSystem
 	publishers []*ftb.Plugin
+	ranks      []*Rank
 
 	living         atomic.Int32
 	pluginRestarts atomic.Uint64
@@ -196,7 +197,7 @@ func (w *World) startRanks(ctx context.Context, members []*link.Member) (comms [
 		r.first = r.newComm(familyID{context: worldContext}, nil)
 		r.first.name = "world"
 		r.first.form(func() []*link.Member { return members })
-		comms = append(comms, r.first)
+		w.ranks, comms = append(w.ranks, r), append(comms, r.first)
 	}
 	w.living.Store(int32(len(comms)))
 	guardian := actor.WithGuardian(actor.NewOneForOneStrategy(0, 0, func(any) actor.Directive { return actor.StopDirective }))

@@ -47,11 +47,10 @@ func (c carried) send(h *wire.Header, data, trailer []byte, loan *wire.Loan) {
 	c.carry(cargo, len(data), wire.Frame{Header: *h, Payload: slices.Concat(data, trailer)})
 }
 
-func (c carried) sendData(id int64, offset int, data []byte) {
+func (c carried) sendData(id int64, data []byte) {
 	var frames []wire.Frame
-	for piece := range slices.Chunk(bytes.Clone(data), wire.MaxData) {
-		frames = append(frames, wire.Frame{Header: wire.Header{Kind: wire.Data, Tag: id, Context: uint64(offset)}, Payload: piece})
-		offset += len(piece)
+	for h, piece := range wire.DataFrames(id, bytes.Clone(data)) {
+		frames = append(frames, wire.Frame{Header: h, Payload: piece})
 	}
 	c.carry(Bulk, len(data), frames...)
 }

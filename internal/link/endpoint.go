@@ -149,11 +149,11 @@ func (e *Endpoint) enqueue(p post) bool {
 	return open
 }
 
-// HasPost reports whether RunPosts has work.
+// HasPost reports whether runPosts has work.
 func (e *Endpoint) HasPost() bool { return e.hasPost.Load() }
 
-// RunPosts runs what has been posted.
-func (e *Endpoint) RunPosts() {
+// runPosts runs what has been posted.
+func (e *Endpoint) runPosts() {
 	e.mu.Lock()
 	posts := e.posts
 	e.posts, e.taken = e.taken[:0], nil
@@ -203,7 +203,7 @@ func (e *Endpoint) discard(s source) {
 func (e *Endpoint) Poll() bool {
 	posted := e.hasPost.Load()
 	if posted {
-		e.RunPosts()
+		e.runPosts()
 	}
 	return e.PollSources() || posted
 }
@@ -294,7 +294,7 @@ func (e *Endpoint) Close() {
 	e.closed = true
 	bell := e.bell
 	e.mu.Unlock()
-	e.RunPosts() // some carry sockets and memory
+	e.runPosts() // some carry sockets and memory
 	e.polled = nil
 	for _, peer := range e.peers {
 		peer.sever()

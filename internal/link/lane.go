@@ -94,7 +94,11 @@ func (l *lane) moveTo(shape ring.Shape) {
 }
 
 // sendData serves an offer that was made by another path, before a swap.
-func (l *lane) sendData(id int64, offset int, data []byte) { sendPieces(l, id, offset, data) }
+func (l *lane) sendData(id int64, data []byte) {
+	for h, piece := range wire.DataFrames(id, data) {
+		l.send(&h, piece, nil, nil)
+	}
+}
 
 // introduce is called by the receiver before it polls, and reports whether the sender is still heard.
 func (l *lane) introduce() bool {

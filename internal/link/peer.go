@@ -19,7 +19,7 @@ import (
 // path carries frames one way, in order, and never blocks.
 type path interface {
 	send(h *wire.Header, data, trailer []byte, loan *wire.Loan)
-	sendData(id int64, offset int, data []byte)
+	sendData(id int64, data []byte)
 }
 
 // Peer is an endpoint's link with one member.
@@ -168,17 +168,9 @@ func (p *Peer) Offer(h *wire.Header, terms, trailer []byte, loan *wire.Loan) {
 }
 
 // SendData implements message.Link.
-func (p *Peer) SendData(id int64, offset int, data []byte) {
+func (p *Peer) SendData(id int64, data []byte) {
 	if p.out != nil || p.open() {
-		p.out.sendData(id, offset, data)
-	}
-}
-
-// sendPieces is sendData for a path that copies whatever it is given.
-func sendPieces(out path, id int64, offset int, data []byte) {
-	for piece := range slices.Chunk(data, wire.MaxData) {
-		out.send(&wire.Header{Kind: wire.Data, Tag: id, Context: uint64(offset)}, piece, nil, nil)
-		offset += len(piece)
+		p.out.sendData(id, data)
 	}
 }
 
@@ -254,6 +246,11 @@ func (p *Peer) ended() {
 	}
 	p.sever()
 	p.endpoint.handler.Lost(p)
+}
+
+// Stranded reports whether the link is over a netmod that will never carry another frame.
+func (p *Peer) Stranded() bool {
+	return !p.severed && p.stream != nil && p.endpoint.transportFor(p.Member).failed.Load()
 }
 
 // Abandon gives up on the link at once, for a rank that is ending and can wait no longer.

@@ -48,7 +48,7 @@ func TestMoreSendersThanArePolledAreAllHeard(t *testing.T) {
 				r.to(0).Send(&wire.Header{Kind: wire.Eager}, nil, nil)
 			}
 			j.await(func() bool { return len(j.ranks[0].frames) == round*senders })
-			j.ranks[0].RunPosts() // this is when idle sources make way
+			j.ranks[0].runPosts() // this is when idle sources make way
 		}
 		if polled := len(j.ranks[0].polled); polled > maxPolled {
 			t.Errorf("%s: it polls %d sources", netmod, polled)

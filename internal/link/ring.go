@@ -92,7 +92,7 @@ func (r *ringOut) opened(end ringEnd, shape ring.Shape, err error) {
 		stream := p.openStream()
 		for _, frame := range r.backlog {
 			if frame.header.Kind == wire.Data {
-				stream.sendData(frame.header.Tag, int(frame.header.Context), frame.payload)
+				stream.sendData(frame.header.Tag, frame.payload)
 			} else {
 				stream.send(&frame.header, frame.payload, nil, nil)
 			}
@@ -138,8 +138,8 @@ func (r *ringOut) send(h *wire.Header, data, trailer []byte, _ *wire.Loan) {
 	}
 }
 
-func (r *ringOut) sendData(id int64, offset int, data []byte) {
-	r.delay(delayed{wire.Header{Kind: wire.Data, Tag: id, Context: uint64(offset)}, data})
+func (r *ringOut) sendData(id int64, data []byte) {
+	r.delay(delayed{wire.Header{Kind: wire.Data, Tag: id}, data})
 	r.poll()
 }
 
@@ -254,21 +254,16 @@ func (r *ringIn) close() {
 	r.end.close()
 }
 
-// Pullable implements message.Link.
-func (p *Peer) Pullable(bytes int) int {
-	if p.ringIn == nil || p.ringIn.pid == 0 || bytes < p.endpoint.settings.ShmPullMin || p.endpoint.kindFor(p.Member) != sharedRing {
-		return 0
+// Pull implements message.Link.
+func (p *Peer) Pull(to []byte, address uint64) bool {
+	settings := p.endpoint.settings
+	if p.ringIn == nil || p.ringIn.pid == 0 || len(to) < settings.ShmPullMin || p.endpoint.kindFor(p.Member) != sharedRing {
+		return false
 	}
 	// A sender that polls fills the ring while this side empties it, which beats the kernel's one copy.
 	polls := p.ring != nil && p.ring.end.memory != nil && !p.ring.writer.ReaderAsleep() && !p.endpoint.node.crowded.Load()
-	if polls && p.endpoint.settings.ShmPull == "auto" {
-		return 0
-	}
-	return bytes
+	return (!polls || settings.ShmPull != "auto") && p.ringIn.pull(to, address)
 }
-
-// Pull implements message.Link.
-func (p *Peer) Pull(to []byte, address uint64) bool { return p.ringIn.pull(to, address) }
 
 func (r *ringIn) pull(to []byte, address uint64) bool {
 	if guard, err := sys.ReadProcess(r.pid, to, address, r.guardAddress); err != nil || guard != r.guard {

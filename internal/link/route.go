@@ -130,11 +130,6 @@ func (e *Endpoint) transportFailed(t *transport, cause error) {
 	}
 }
 
-// Stranded reports whether the link is over a netmod that will never carry another frame.
-func (p *Peer) Stranded() bool {
-	return !p.severed && p.stream != nil && p.endpoint.transportFor(p.Member).failed.Load()
-}
-
 func (n *Node) serve(ctx context.Context, t *transport, key []byte) (err error) {
 	t.config = netmod.Config{IP: n.IP(), Key: key, Logger: n.config.Logger}
 	var given map[string]string

@@ -68,13 +68,11 @@ func (s *stream) send(h *wire.Header, data, trailer []byte, _ *wire.Loan) {
 	}
 }
 
-func (s *stream) sendData(id int64, offset int, data []byte) {
-	h := &s.peer.endpoint.header
-	for piece := range slices.Chunk(data, wire.MaxData) {
-		*h = wire.Header{Kind: wire.Data, Tag: id, Context: uint64(offset)}
-		s.appendHeader(h, len(piece))
+func (s *stream) sendData(id int64, data []byte) {
+	for h, piece := range wire.DataFrames(id, data) {
+		s.peer.endpoint.header = h
+		s.appendHeader(&s.peer.endpoint.header, len(piece))
 		s.log.borrow(piece)
-		offset += len(piece)
 	}
 	s.flush()
 }

@@ -24,13 +24,13 @@ func (e *Engine) Handle(from *Peer, f *wire.Frame) error {
 	case wire.Credit:
 		from.spent -= int(f.Tag)
 	case wire.Watch:
-		if c := e.Context(f.Context); c != nil {
+		if c := e.context(f.Context); c != nil {
 			c.watchers = append(c.watchers, from)
 		} else {
 			e.Tell(from, wire.Header{Kind: wire.Closed, Context: f.Context}, nil)
 		}
 	default:
-		if c := e.Context(f.Context); c != nil {
+		if c := e.context(f.Context); c != nil {
 			c.Host.Handle(from, f)
 		}
 	}
@@ -56,7 +56,7 @@ func (e *Engine) arrived(from *Peer, f *wire.Frame) error {
 			e.returnCredit(from)
 		}
 	}
-	c := e.Context(f.Context)
+	c := e.context(f.Context)
 	switch {
 	case c == nil:
 		e.reject(message, refusedClosed)
@@ -65,7 +65,7 @@ func (e *Engine) arrived(from *Peer, f *wire.Frame) error {
 	default:
 		if op := e.takeReceive(&c.receives[f.Channel], message.entry.Key); op != nil {
 			e.deliver(op, message)
-		} else if f.Channel == wire.PointToPoint || c.Host.Expects(from, &f.Header, &message.signature) {
+		} else if f.Channel == wire.PointToPoint || c.Host.Expects(&f.Header, &message.signature) {
 			e.queue(c, f.Channel, message)
 		} else {
 			e.reject(message, refusedUnwanted)
@@ -169,25 +169,18 @@ func (e *Engine) dropMessages(c *Context) {
 	}
 }
 
-// Stray describes a collective's message that no receive has taken.
-type Stray struct {
-	From      *Peer
-	Source    int
-	Signature *wire.Signature
-}
-
 // Holds reports whether any message waits on the channel.
 func (c *Context) Holds(channel wire.Channel) bool { return c.messages[channel].Len() > 0 }
 
-// DropStrays yields and then drops each waiting message of one collective.
-func (e *Engine) DropStrays(c *Context, channel wire.Channel, tag int64) iter.Seq[Stray] {
-	return func(yield func(Stray) bool) {
+// DropStrays drops each waiting message of one collective, after it has yielded its source and signature.
+func (e *Engine) DropStrays(c *Context, channel wire.Channel, tag int64) iter.Seq2[int, *wire.Signature] {
+	return func(yield func(int, *wire.Signature) bool) {
 		for more := true; more; {
 			found := c.messages[channel].Find(match.Key{Source: match.Any, Tag: tag})
 			if found == nil {
 				return
 			}
-			more = yield(Stray{found.Value.from, int(found.Key.Source), &found.Value.signature})
+			more = yield(int(found.Key.Source), &found.Value.signature)
 			e.drop(found.Value, refusedUnwanted)
 		}
 	}

@@ -42,7 +42,6 @@ type Engine struct {
 	// What is passed to a Link escapes, so it is built here and not on the stack.
 	header   wire.Header
 	terms    wire.Terms
-	part     wire.Range
 	incoming arrival
 }
 
@@ -54,8 +53,8 @@ func (e *Engine) Init(settings *vars.Settings) {
 // Open starts to accept messages in c.
 func (e *Engine) Open(c *Context) { e.contexts[c.ID] = c }
 
-// Context returns the open context with this id, or nil.
-func (e *Engine) Context(id uint64) *Context {
+// context returns the open context with this id, or nil.
+func (e *Engine) context(id uint64) *Context {
 	if e.recent == nil || e.recent.ID != id {
 		e.recent = e.contexts[id]
 	}

@@ -77,7 +77,6 @@ func frameOf(kind wire.Kind, channel wire.Channel, tag int64, first, second byte
 			f.Payload = append(f.Payload, wire.Bytes(new(wire.Signature))...)
 		}
 	case wire.Accept:
-		f.Payload = wire.Bytes(&wire.Range{Offset: number(first), Bytes: number(second)})
 	case wire.Credit:
 		f.Tag = number(first)
 	default:

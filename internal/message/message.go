@@ -33,10 +33,8 @@ type Link interface {
 	// Offer is Send with a loan, which goes along if the peer is in this process.
 	Offer(h *wire.Header, terms, trailer []byte, loan *wire.Loan)
 	// SendData sends Data frames. It may hold on to data until the peer has it or is lost.
-	SendData(id int64, offset int, data []byte)
-	// Pullable says how many bytes at the end of a message are best fetched with Pull.
-	Pullable(bytes int) int
-	// Pull reads the peer's memory, and reports whether it could.
+	SendData(id int64, data []byte)
+	// Pull reads the peer's memory where that is the better way, and reports whether it did.
 	Pull(to []byte, address uint64) bool
 }
 
@@ -76,7 +74,7 @@ func (p *Partner) Gone() error {
 // Host is the communicator that a context belongs to.
 type Host interface {
 	// Expects is asked about a collective's message that no receive awaits, and says whether to keep it.
-	Expects(from *Peer, h *wire.Header, signature *wire.Signature) bool
+	Expects(h *wire.Header, signature *wire.Signature) bool
 	// Handle takes the frames that are not about messages: Closed, Inquiry, Passed and Vote.
 	Handle(from *Peer, f *wire.Frame)
 }
@@ -158,9 +156,6 @@ const (
 	offered
 	landing
 )
-
-// Sending reports whether the operation is a send that awaits its receiver.
-func (op *Op) Sending() bool { return op.stage == offered }
 
 // Unmatched reports whether the operation is a receive that no message has met.
 func (op *Op) Unmatched() bool { return op.stage == posted }

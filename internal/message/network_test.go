@@ -47,21 +47,17 @@ func (l *fakeLink) Offer(h *wire.Header, terms, trailer []byte, loan *wire.Loan)
 }
 
 // SendData holds on to data, so a send that ends too early delivers garbage.
-func (l *fakeLink) SendData(id int64, offset int, data []byte) {
+func (l *fakeLink) SendData(id int64, data []byte) {
+	offset := 0
 	for piece := range slices.Chunk(data, 300) {
 		l.push(wire.Header{Kind: wire.Data, Tag: id, Context: uint64(offset)}, piece)
 		offset += len(piece)
 	}
 }
 
-func (l *fakeLink) Pullable(bytes int) int {
-	if l.reach != byPull {
-		return 0
-	}
-	return min(bytes, 500)
+func (l *fakeLink) Pull(to []byte, address uint64) bool {
+	return l.reach == byPull && l.pull(to, address)
 }
-
-func (l *fakeLink) Pull(to []byte, address uint64) bool { return l.pull(to, address) }
 
 // testRank is an engine with one open context.
 type testRank struct {
@@ -88,7 +84,7 @@ func newTestRank(rank, size int, reach reach) *testRank {
 
 type testHost struct{ *testRank }
 
-func (testHost) Expects(_ *Peer, h *wire.Header, _ *wire.Signature) bool { return h.Tag%2 == 0 }
+func (testHost) Expects(h *wire.Header, _ *wire.Signature) bool { return h.Tag%2 == 0 }
 
 func (h testHost) Handle(from *Peer, f *wire.Frame) {
 	if f.Kind == wire.Closed {

@@ -36,7 +36,7 @@ func (e *Engine) Receive(op *Op) {
 }
 
 func (e *Engine) receiveQueued(op *Op, message *arrival) {
-	if cause := message.gap; cause != nil {
+	if cause := message.gap; cause != nil { // a probe takes it too, or a loop of probes would never get past it
 		op.Source = int(message.entry.Key.Source)
 		e.drop(message, refusedUnwanted)
 		e.finish(op, cause)
@@ -53,7 +53,6 @@ func (e *Engine) receiveQueued(op *Op, message *arrival) {
 
 func (e *Engine) probed(op *Op, message *arrival) {
 	op.Source, op.Tag, op.Bytes = int(message.entry.Key.Source), message.entry.Key.Tag, message.bytes()
-	op.Element.Code = message.element
 	e.finish(op, nil)
 }
 
@@ -104,7 +103,7 @@ func (op *Op) check(message *arrival, bytes int) error {
 		return wire.Mismatch(op.Context.Rank, op.Signature, op.Source, &message.signature)
 	case op.Mode == Discard:
 	case message.element != op.Element.Code && (bytes > 0 || op.Element.Code == kernel.CodeValue):
-		return WrongElement(message.element, op.Element.Code)
+		return fmt.Errorf("%w: the message holds %s, not %s", faults.ErrMismatch, kernel.CodeName(message.element), kernel.CodeName(op.Element.Code))
 	case op.Limit > 0 && bytes > op.Limit:
 		return fmt.Errorf("%w: the value takes %d bytes, more than variable max_value allows", faults.ErrTruncated, bytes)
 	case op.Mode != Allocate && bytes > len(op.Data):
@@ -112,11 +111,6 @@ func (op *Op) check(message *arrival, bytes int) error {
 		return fmt.Errorf("%w: it has %d elements, and the buffer holds %d", faults.ErrTruncated, bytes/size, len(op.Data)/size)
 	}
 	return nil
-}
-
-// WrongElement is the error for a message of another type than its receive.
-func WrongElement(sent, wanted uint32) error {
-	return fmt.Errorf("%w: the message holds %s, not %s", faults.ErrMismatch, kernel.CodeName(sent), kernel.CodeName(wanted))
 }
 
 // fetch starts to get an offered message, and reports whether it is all there.
@@ -133,22 +127,11 @@ func (e *Engine) fetch(op *Op, offer *arrival) bool {
 		e.Tell(op.peer, wire.Header{Kind: wire.Share, Tag: op.id}, nil)
 		return copyPieces(loan, false)
 	}
-	// The sender pushes the front while this side pulls the rest.
-	front := len(op.Data) - op.peer.Link.Pullable(len(op.Data))
-	e.accept(op, 0, front)
-	if rest := op.Data[front:]; len(rest) > 0 && op.peer.Link.Pull(rest, offer.terms.Address+uint64(front)) {
-		op.missing = front
-	} else {
-		e.accept(op, front, len(rest))
+	if len(op.Data) == 0 || op.peer.Link.Pull(op.Data, offer.terms.Address) {
+		return true
 	}
-	return op.missing == 0
-}
-
-func (e *Engine) accept(op *Op, offset, bytes int) {
-	if bytes > 0 {
-		e.part = wire.Range{Offset: int64(offset), Bytes: int64(bytes)}
-		e.Tell(op.peer, wire.Header{Kind: wire.Accept, Tag: op.id}, wire.Bytes(&e.part))
-	}
+	e.Tell(op.peer, wire.Header{Kind: wire.Accept, Tag: op.id}, nil)
+	return false
 }
 
 // Landing returns where the payload of a Data frame belongs, or nil if nowhere.

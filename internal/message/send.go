@@ -83,10 +83,10 @@ const (
 
 func reasonFor(cause error) uint32 {
 	switch {
+	case errors.Is(cause, faults.ErrProcFailed), errors.Is(cause, faults.ErrAborted): // it may wrap any class
+		return refusedFailed
 	case errors.Is(cause, faults.ErrRevoked):
 		return refusedRevoked
-	case errors.Is(cause, faults.ErrProcFailed), errors.Is(cause, faults.ErrAborted):
-		return refusedFailed
 	case errors.Is(cause, faults.ErrClosed):
 		return refusedClosed
 	}
@@ -101,12 +101,7 @@ func (e *Engine) answered(from *Peer, f *wire.Frame) error {
 	}
 	switch f.Kind {
 	case wire.Accept:
-		copy(wire.Bytes(&e.part), f.Payload)
-		offset, bytes := e.part.Offset, e.part.Bytes
-		if offset < 0 || bytes < 0 || bytes > int64(len(op.Data))-offset {
-			return fmt.Errorf("%w: asks for %d bytes at %d of %d", wire.ErrBadFrame, bytes, offset, len(op.Data))
-		}
-		from.Link.SendData(op.id, int(offset), op.Data[offset:offset+bytes])
+		from.Link.SendData(op.id, op.Data)
 	case wire.Share:
 		if copyPieces(&op.loan, true) {
 			e.Tell(from, wire.Header{Kind: wire.Copied, Tag: op.id}, nil)
@@ -130,7 +125,7 @@ func refusal(reason uint32, rank int) error {
 	case refusedFailed:
 		return fmt.Errorf("%w: rank %d failed before its message was received", faults.ErrProcFailed, rank)
 	}
-	return fmt.Errorf("%w: rank %d has left the collective", faults.ErrAborted, rank)
+	return wire.Left(rank)
 }
 
 // copyPieces copies unclaimed pieces of a loan, and reports whether it was the

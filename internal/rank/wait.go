@@ -128,8 +128,10 @@ func (m *Mailbox) passOn() {
 	case m.closed:
 	case m.sleepers > 0:
 		m.rest(parked)
+		m.host.Resting()
 	case m.Settings.HandOff == 0:
 		m.rest(unattended)
+		m.host.Resting()
 	default:
 		m.attend()
 		if !m.timing {

@@ -6,6 +6,7 @@ package wire
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"sync/atomic"
 	"unsafe"
 )
@@ -17,7 +18,7 @@ type Kind uint8
 const (
 	Eager    Kind = iota + 1 // a whole message
 	Offer                    // the envelope of a message that stays with its sender; the payload is Terms
-	Accept                   // asks for a Range of an offered message
+	Accept                   // asks for the bytes of an offered message
 	Data                     // bytes of an offered message, at the offset in Context
 	Share                    // invites an in-process sender to help with the copying
 	Copied                   // the helping sender has copied the last piece
@@ -106,15 +107,13 @@ func (h *Header) Check() error {
 		valid = length >= signature && h.Tag >= 0 && h.Source >= 0
 	case Offer:
 		valid = length == TermsBytes+signature && h.Tag >= 0 && h.Source >= 0
-	case Accept:
-		valid = length == RangeBytes
 	case Inquiry:
 		valid = length == SignatureBytes
 	case Passed:
 		valid = length == SignatureBytes || length == 0
 	case Data, Vote:
 		valid = length >= 0
-	case Share, Copied, Done, Withdraw, Refuse, Credit, Watch, Closed, Kick, Ack, Switch, Close, CloseAck:
+	case Accept, Share, Copied, Done, Withdraw, Refuse, Credit, Watch, Closed, Kick, Ack, Switch, Close, CloseAck:
 		valid = length == 0
 	}
 	if !valid || h.Length > uint32(MaxPayload) || h.Channel >= Channels {
@@ -137,14 +136,8 @@ type Terms struct {
 	Address uint64 // in the sender's memory, for a receiver that can read it
 }
 
-// Range is a part of an offered message.
-type Range struct{ Offset, Bytes int64 }
-
-// Sizes of the fixed payloads.
-const (
-	TermsBytes = int(unsafe.Sizeof(Terms{}))
-	RangeBytes = int(unsafe.Sizeof(Range{}))
-)
+// TermsBytes is the size of Terms.
+const TermsBytes = int(unsafe.Sizeof(Terms{}))
 
 // Loan lends a sender's buffer to a receiver in the same process, from the
 // Offer until the Done or Refuse. After a Share both claim pieces to copy.
@@ -155,8 +148,19 @@ type Loan struct {
 	Copied     atomic.Int64 // bytes
 }
 
+// DataFrames yields the headers and payloads that carry an offered message.
+func DataFrames(id int64, data []byte) iter.Seq2[Header, []byte] {
+	return func(yield func(Header, []byte) bool) {
+		for offset := 0; offset < len(data); offset += MaxData {
+			if !yield(Header{Kind: Data, Tag: id, Context: uint64(offset)}, data[offset:min(len(data), offset+MaxData)]) {
+				return
+			}
+		}
+	}
+}
+
 type fixed interface {
-	Header | Terms | Range | Signature
+	Header | Terms | Signature
 }
 
 // Bytes returns the memory of v, which is also its encoding.

@@ -132,3 +132,8 @@ func Mismatch(rank int, ours *Signature, peer int, theirs *Signature) error {
 	}
 	return fmt.Errorf("%w: rank %d called %s, but rank %d called %s", faults.ErrMismatch, rank, here, peer, there)
 }
+
+// Left is the error for a collective that a rank has gone from without doing its part.
+func Left(rank int) error {
+	return fmt.Errorf("%w: rank %d has left the collective", faults.ErrAborted, rank)
+}

@@ -18,9 +18,9 @@ func TestTheLayoutIsFixed(t *testing.T) {
 	got := [...]uintptr{
 		unsafe.Offsetof(h.Length), unsafe.Offsetof(h.Kind), unsafe.Offsetof(h.Element), unsafe.Offsetof(h.Source),
 		unsafe.Offsetof(h.Context), unsafe.Offsetof(h.Tag),
-		uintptr(HeaderBytes), uintptr(TermsBytes), uintptr(RangeBytes), uintptr(SignatureBytes), uintptr(Vote), uintptr(CloseAck),
+		uintptr(HeaderBytes), uintptr(TermsBytes), uintptr(SignatureBytes), uintptr(Vote), uintptr(CloseAck),
 	}
-	if want := [...]uintptr{4, 8, 12, 16, 24, 32, 40, 24, 16, 48, 16, 67}; got != want {
+	if want := [...]uintptr{4, 8, 12, 16, 24, 32, 40, 24, 48, 16, 67}; got != want {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
@@ -38,8 +38,8 @@ var headers = []struct {
 	{Header{Kind: Eager, Source: -1}, false},
 	{Header{Kind: Offer, Length: uint32(TermsBytes), Starved: true}, true},
 	{Header{Kind: Offer, Channel: Ordered, Length: uint32(TermsBytes)}, false},
-	{Header{Kind: Accept, Length: uint32(RangeBytes)}, true},
-	{Header{Kind: Accept}, false},
+	{Header{Kind: Accept}, true},
+	{Header{Kind: Accept, Length: 16}, false},
 	{Header{Kind: Data, Length: 1 << 31}, false},
 	{Header{Kind: Inquiry}, false},
 	{Header{Kind: Passed}, true},
