@@ -18,7 +18,7 @@ func TestVarsPrintsThreeCountedLists(t *testing.T) {
 	t.Setenv("TROUPE_SPIN", "7 MS")
 	_, full, _ := runWords(t, "vars")
 	catalog := vars.NewCatalog()
-	want := fmt.Sprintf(`(?s)^Control variables: %d\n.*\n  spin +7ms +local +none +duration +user-basic +How long.*`+
+	want := fmt.Sprintf(`(?s)^Control variables: %d\n.*\n  spin +7ms +local +rank +duration +user-basic +How long.*`+
 		`\nPerformance variables: %d\n.*\n  sent_bytes +aggregate +bytes +netmod .*\nCategories: %d\n.*categories \(1\): shared-memory\n`,
 		len(catalog.Controls), len(catalog.Perf), len(catalog.Categories))
 	if !regexp.MustCompile(want).MatchString(full) {

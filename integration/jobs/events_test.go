@@ -104,17 +104,23 @@ func TestAbortIsInTheLogWhenItReturns(t *testing.T) {
 		job := startJob(t, 3, byLauncher, append(log.settings(), netmod)...)
 		payload, others := faults.RankPayload(job.do("job").answer(), 1), job.only(0, 2)
 		job.do("sum 1 ring").want("3")
-		wantOnlyTheAbort := func() {
-			t.Helper()
-			if events := log.read(); len(events) != 1 || events[0].Name != faults.ProcsAborted || events[0].Payload != payload {
-				t.Fatalf("the events are %v", events)
+		logged := func() (names []string) {
+			for _, event := range log.read() {
+				if names = append(names, event.Name); event.Payload != payload {
+					t.Errorf("%v is about another rank", event)
+				}
 			}
+			return slices.Sorted(slices.Values(names))
 		}
 		job.only(1).do("abort").want("ok")
-		wantOnlyTheAbort()
+		if names := logged(); !slices.Contains(names, faults.ProcsAborted) {
+			t.Fatalf("the events are %v", names)
+		}
 		others.do("sum").want(revoked, failed, aborted)
 		others.do("shrink").want("[0 2]")
 		job.finish()
-		wantOnlyTheAbort()
+		if names := logged(); !slices.Equal(names, []string{faults.ProcsAborted, faults.ProcsDead, faults.ProcsDead}) {
+			t.Errorf("the events are %v, want the abort and a death from each survivor", names)
+		}
 	})
 }

@@ -93,7 +93,7 @@ func (n *Node) serveRequest(from *Process, r request) string {
 	n.mu.Lock()
 	expelled := from.expelled
 	if index := r.Rank - from.First; r.End != nil && r.End.Fate != Alive && index >= 0 && index < len(from.Members) {
-		if member := from.Members[index]; r.End.Fate.Failed() {
+		if member := from.Members[index]; r.End.Fate.Failed() && !r.Past {
 			n.failLocked(member, *r.End, faults.ProcsDead)
 		} else {
 			n.endLocked(member, *r.End)

@@ -39,6 +39,7 @@ type Notice struct {
 type request struct {
 	Rank      int     `msgpack:",omitempty"`
 	End       *End    `msgpack:",omitempty"`
+	Past      bool    `msgpack:",omitempty"` // the end came before the two processes met, so it is no event
 	Notice    *Notice `msgpack:",omitempty"`
 	Transport uint64  `msgpack:",omitempty"` // asks for its address
 

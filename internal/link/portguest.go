@@ -111,7 +111,9 @@ func (n *Node) confirmLocked(process *Process) {
 	process.tentative = false
 	for _, member := range n.self.Members {
 		if end := member.end.Load(); end != nil {
-			n.announceLocked(process, member, *end)
+			if c := n.watchLocked(process); c != nil {
+				c.enqueue(request{Rank: member.ID.Rank, End: end, Past: true})
+			}
 		}
 	}
 }
