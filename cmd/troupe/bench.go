@@ -61,7 +61,9 @@ Under a launcher it uses the launcher's ranks, and only rank 0 prints.`,
 	flags.StringVar(&b.mpicc, "mpicc", "", "build the MPI side with `COMPILER` (default the mpicc beside MPIEXEC)")
 	flags.BoolVar(&b.asRank, benchRankFlag, false, "")
 	flags.Lookup(benchRankFlag).Hidden = true
-	cmd.MarkFlagsMutuallyExclusive("no-run", "against")
+	for _, measuring := range []string{"ranks", "netmod", "algo", "sizes", "set", "rounds", "against"} {
+		cmd.MarkFlagsMutuallyExclusive("no-run", measuring)
+	}
 	return cmd
 }
 
@@ -77,7 +79,7 @@ func (b *benchCommand) run(cmd *cobra.Command) (err error) {
 	case b.noRun && (len(b.output.overlays) == 0 || len(b.plan.Ops) > 0):
 		return fmt.Errorf("%w: --no-run needs a saved run from --overlay, and takes no OP", faults.ErrArgument)
 	case b.noRun:
-		return b.output.collect(cmd, nil)
+		return b.output.collect(cmd, nil, nil)
 	}
 	ctx := cmd.Context()
 	job, err := openBenchJob(cmd, b.ranks, b.netmods, b.sets)
@@ -95,7 +97,7 @@ func (b *benchCommand) run(cmd *cobra.Command) (err error) {
 	if !job.leads() {
 		return measure(func(report.Result) error { return nil })
 	}
-	return b.output.collect(cmd, measure)
+	return b.output.collect(cmd, cases, measure)
 }
 
 // measure lets the netmods and MPI take turns, so that a drift in the machine's speed hits all alike.
@@ -112,6 +114,14 @@ func (b *benchCommand) measure(ctx context.Context, job *benchJob, cases []workl
 	bar := newCaseProgress(job.stderr, rounds*len(job.netmods)*len(cases))
 	defer bar.clear()
 	history := make([][]report.Result, len(job.netmods)*len(cases))
+	defer func() { // a case that has missed its last round counts with those it had
+		for _, past := range history {
+			if len(past) > 0 && len(past) < rounds {
+				bar.clear()
+				_ = emit(medianResult(past)) // there is an earlier error
+			}
+		}
+	}()
 	for round := 1; round <= rounds; round++ {
 		mpiSeconds := make([]float64, len(cases))
 		if twin != nil {

@@ -66,6 +66,11 @@ func openBenchJob(cmd *cobra.Command, ranks int, netmods, sets []string) (*bench
 	if j.launched == nil {
 		j.ranks = cmp.Or(ranks, min(max(runtime.GOMAXPROCS(0), 2), 4))
 		j.ranksOnHost = j.ranks
+		for _, netmod := range netmods[1:] { // a bad name is found before any time is spent
+			if _, err := joinLauncher(cmd.Context(), worldOptions(assignments, netmod)); err != nil {
+				return nil, err
+			}
+		}
 		return j, nil
 	}
 	j.ranks = j.launched.Size()
@@ -242,7 +247,9 @@ func (j *benchJob) measureInProcesses(ctx context.Context, netmod string, cases 
 	ended := make(chan error, 1)
 	go func() {
 		status, err := launch.Run(ctx, spec)
-		if err == nil && status != 0 {
+		if err == nil && status == wrongUsage {
+			err = fmt.Errorf("%w: the ranks on %s have refused their settings", faults.ErrArgument, netmod)
+		} else if err == nil && status != 0 {
 			err = fmt.Errorf("the ranks on %s failed with status %d", netmod, status)
 		}
 		pipe.Close()

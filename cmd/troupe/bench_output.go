@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -81,7 +80,7 @@ func (o *resultOutput) addFlags(cmd *cobra.Command) {
 
 // collect prints the saved runs, and then what produce emits, even if it fails
 // part of the way. Whatever can be refused is refused before it starts.
-func (o *resultOutput) collect(cmd *cobra.Command, produce func(emit func(report.Result) error) error) error {
+func (o *resultOutput) collect(cmd *cobra.Command, cases []workload.Case, produce func(emit func(report.Result) error) error) error {
 	writer, err := report.NewWriter(cmd.OutOrStdout(), o.format)
 	if err != nil {
 		return err
@@ -94,13 +93,20 @@ func (o *resultOutput) collect(cmd *cobra.Command, produce func(emit func(report
 		}
 		saved = append(saved, results...)
 	}
+	sized := slices.ContainsFunc(cases, func(c workload.Case) bool { return c.Bytes > 0 }) ||
+		slices.ContainsFunc(saved, func(r report.Result) bool { return r.Bytes > 0 })
+	if o.svg != "" && !sized {
+		return fmt.Errorf("%w: --svg has nothing to chart, since no case has a size above 0", faults.ErrArgument)
+	}
 	pictures := []struct {
 		path string
 		draw func(io.Writer, []report.Result) error
 	}{{o.html, report.HTML}, {o.svg, report.SVG}}
+	taken := slices.Clone(o.overlays)
 	for _, picture := range pictures {
 		if picture.path != "" {
-			err = errors.Join(err, checkWritable(picture.path))
+			err = errors.Join(err, checkWritable(picture.path), checkDistinct(picture.path, taken))
+			taken = append(taken, picture.path)
 		}
 	}
 	for i := 0; i < len(saved) && err == nil; i++ {
@@ -121,28 +127,6 @@ func (o *resultOutput) collect(cmd *cobra.Command, produce func(emit func(report
 		}
 	}
 	return err
-}
-
-// checkWritable finds a bad path before minutes are spent, and changes no file.
-func checkWritable(path string) error {
-	_, statErr := os.Lstat(path)
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o666)
-	if err != nil {
-		return fmt.Errorf("%w: %w", faults.ErrArgument, err)
-	}
-	if err := f.Close(); err != nil || !errors.Is(statErr, os.ErrNotExist) {
-		return err
-	}
-	return os.Remove(path)
-}
-
-// writeFile leaves an older file alone if write fails.
-func writeFile(path string, write func(io.Writer) error) error {
-	var content bytes.Buffer
-	if err := write(&content); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return os.WriteFile(path, content.Bytes(), 0o666)
 }
 
 // runsOf yields the longest runs of neighbours that belong together.

@@ -2,15 +2,20 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/report"
 	"github.com/troupe/troupe/internal/sched"
+	"github.com/troupe/troupe/internal/workload"
 )
 
 // The ranks that bench and tune start are copies of this test program.
@@ -88,6 +93,34 @@ func TestRoundsKeepTheMedianRatio(t *testing.T) {
 	}
 }
 
+func TestAFailureKeepsTheRoundsBeforeIt(t *testing.T) {
+	cases, err := workload.Plan{Ops: []string{"barrier"}}.Cases()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var netmods []string
+	job := &benchJob{ranks: 2, netmods: []string{"inproc", "pigeon"}, stderr: io.Discard}
+	err = (&benchCommand{rounds: 3}).measure(t.Context(), job, cases, func(r report.Result) error {
+		netmods = append(netmods, r.Netmod)
+		return nil
+	})
+	if !errors.Is(err, faults.ErrArgument) || !slices.Equal(netmods, []string{"inproc"}) {
+		t.Errorf("got results on %q, and %v", netmods, err)
+	}
+}
+
+func TestWritingAFileKeepsItsLinkAndMode(t *testing.T) {
+	older, link := filepath.Join(t.TempDir(), "older"), filepath.Join(t.TempDir(), "link")
+	err := errors.Join(os.WriteFile(older, []byte("old"), 0o600), os.Symlink(older, link), writeFile(link, func(out io.Writer) error {
+		_, err := io.WriteString(out, "new")
+		return err
+	}))
+	text, _ := os.ReadFile(older)
+	if info, _ := os.Stat(older); err != nil || string(text) != "new" || info.Mode().Perm() != 0o600 {
+		t.Errorf("the file holds %q, with %v and %v", text, info, err)
+	}
+}
+
 func TestBenchWrongUsage(t *testing.T) {
 	wantWrongUsage(t, map[string]string{
 		"bench alreduce":                     "choose from",
@@ -97,6 +130,8 @@ func TestBenchWrongUsage(t *testing.T) {
 		"bench alltoall -n 99 --sizes 900GB": "more than half",
 		"bench bcast --set spin":             "VAR=VALUE",
 		"bench bcast --netmod pigeon":        "pigeon",
+		"bench bcast --netmod inproc,pigeon": "pigeon",
+		"bench --no-run --overlay x -n 2":    "ranks",
 		"bench bcast --rounds 0":             "--rounds",
 		"bench bcast --against ./missing":    "missing",
 		"bench bcast --mpicc cc":             "need --against",

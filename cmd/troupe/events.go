@@ -113,12 +113,12 @@ func (s eventSource) open(ctx context.Context, stdin io.Reader, stderr io.Writer
 		return nil, err
 	}
 	path := cmp.Or(s.place, publisher["path"])
-	if !s.noFollow {
-		return file.Follow(ctx, path), nil
-	}
 	log, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", faults.ErrArgument, err)
+	}
+	if !s.noFollow {
+		return file.Follow(ctx, path), log.Close()
 	}
 	context.AfterFunc(ctx, func() { log.Close() })
 	return faults.ReadLog(log), nil

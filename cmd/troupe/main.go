@@ -34,6 +34,8 @@ func main() {
 	os.Exit(execute(context.Background(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 
+const wrongUsage = 2 // as an exit status
+
 // exitStatus is the error of a subcommand that has already said what went wrong.
 type exitStatus int
 
@@ -60,6 +62,7 @@ usage exits with status 2. The manual is at https://github.com/troupe/trou
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
+	checkBuiltIns(root)
 	accepted := false
 	noteRun(root, &accepted)
 
@@ -75,7 +78,24 @@ usage exits with status 2. The manual is at https://github.com/troupe/trou
 		return 1
 	}
 	fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
-	return 2
+	return wrongUsage
+}
+
+// checkBuiltIns makes an unknown help topic or shell wrong usage, where cobra would print help and succeed.
+func checkBuiltIns(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Args = func(_ *cobra.Command, args []string) error {
+				_, _, err := root.Find(args)
+				return err
+			}
+		case "completion":
+			cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() } // only then are its arguments checked
+		}
+	}
 }
 
 // noteRun sets *accepted once cobra has checked the command line and runs a subcommand.

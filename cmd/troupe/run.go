@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -9,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/launch"
@@ -66,6 +68,12 @@ the first rank to fail, or 128 plus the signal that ended it.`,
 	flags.BoolVar(&spec.Prefix, "prefix", false, "start each line of output with its rank")
 	flags.BoolVar(&spec.Bind, "bind", false, "give each rank its own share of the cores (Linux)")
 	flags.DurationVar(&spec.Grace, "grace", launch.DefaultGrace, "time between asking the ranks to end and killing them")
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok && invalid.GetValue() == "p" {
+			return errors.New("there is no -np: give the number of ranks with -n")
+		}
+		return err
+	})
 	_ = cmd.MarkFlagRequired("ranks") // fails only for a flag that doesn't exist
 	return cmd
 }

@@ -49,7 +49,7 @@ With several algorithms, the results for each size come fastest first.`,
 				return err
 			}
 			return untilInterrupted(cmd, func(cmd *cobra.Command) error {
-				return output.collect(cmd, func(emit func(report.Result) error) error { return s.predict(cmd.Context(), cases, emit) })
+				return output.collect(cmd, cases, func(emit func(report.Result) error) error { return s.predict(cmd.Context(), cases, emit) })
 			})
 		},
 	}

@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"os"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -39,6 +41,12 @@ func (c *clusterFlags) addFlags(cmd *cobra.Command) {
 }
 
 func (l linkFlags) parse() (link sim.Link, err error) {
+	// SimGrid reads a bare number as seconds or bytes a second, which nobody means on a command line.
+	for _, flag := range [][2]string{{"bandwidth", l.bandwidth}, {"latency", l.latency}} {
+		if number, err := strconv.ParseFloat(strings.TrimSpace(flag[1]), 64); err == nil && number != 0 {
+			return link, fmt.Errorf("%w: --%s%s %s needs a unit, as in 10Gbps or 10us", faults.ErrArgument, l.prefix, flag[0], flag[1])
+		}
+	}
 	if l.bandwidth != "" {
 		if link.Bandwidth, err = sim.ParseBandwidth(l.bandwidth); err != nil {
 			return link, fmt.Errorf("--%sbandwidth: %w", l.prefix, err)

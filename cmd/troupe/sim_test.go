@@ -48,10 +48,10 @@ const flatPlatform = "../../bench/sim/testdata/flat.xml"
 func TestSimFlagsDescribeThePlatform(t *testing.T) {
 	const line = "sim bcast -n 2 --algo binomial --sizes 1MiB "
 	for flags, want := range map[string]float64{
-		"--platform " + flatPlatform:                      20e-6 + (1<<20+16)/1.25e9,
-		"--bandwidth 8Gbps --latency 1ms":                 2e-3 + (1<<20+16)/1e9,
-		"--backbone-bandwidth 1MBps --backbone-latency 1": 1 + 20e-6 + (1<<20+16)/1e6,
-		"--cores 2 --loopback-bandwidth 10GBps":           (1<<20 + 16) / 1e10,
+		"--platform " + flatPlatform:                       20e-6 + (1<<20+16)/1.25e9,
+		"--bandwidth 8Gbps --latency 1ms":                  2e-3 + (1<<20+16)/1e9,
+		"--backbone-bandwidth 1MBps --backbone-latency 1s": 1 + 20e-6 + (1<<20+16)/1e6,
+		"--cores 2 --loopback-bandwidth 10GBps":            (1<<20 + 16) / 1e10,
 	} {
 		if got := timings(t, line+flags); len(got) != 1 || math.Abs(got[0].Seconds/want-1) > 1e-6 {
 			t.Errorf("%s gives %+v, want %g", flags, got, want)
@@ -92,6 +92,12 @@ func TestSimOverlaysASavedRun(t *testing.T) {
 	if err != nil || len(results) != 2*strings.Count(stdout, "\n") {
 		t.Fatalf("%d results, %v", len(results), err)
 	}
+	if first, last := results[0], results[len(results)-1]; !strings.HasSuffix(first.Run, "slow links") || last.Run != "" {
+		t.Errorf("the runs are %q and %q", first.Run, last.Run)
+	}
+	if status, _, stderr := runWords(t, "sim scan -n 4", "--overlay", saved, "--html", saved); status != 2 || !strings.Contains(stderr, "named twice") {
+		t.Errorf("writing over a saved run gives status %d: %s", status, stderr)
+	}
 	for _, want := range []string{"slow links</text>", "this run</text>", "0.125 GB/s", "1.25 GB/s"} {
 		if !strings.Contains(string(html), want) {
 			t.Errorf("the page lacks %q", want)
@@ -108,6 +114,9 @@ func TestSimWrongUsage(t *testing.T) {
 		"sim bcast -n 4 --format xml":                    "table, csv",
 		"sim bcast -n 4 --cores 0":                       "--cores",
 		"sim bcast -n 4 --backbone-latency soon":         "--backbone-latency",
+		"sim bcast -n 4 --latency 2":                     "needs a unit",
+		"sim barrier -n 4 --svg chart.svg":               "nothing to chart",
+		"sim bcast -n 4 --html same --svg ./same":        "named twice",
 		"sim bcast -n 4 --set segmnt=1k":                 "segment",
 		"sim bcast -n 4 --html missing/page.html":        "page.html",
 		"sim bcast -n 4 --overlay sim.go":                "line 1",

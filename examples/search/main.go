@@ -77,6 +77,9 @@ func run(ctx context.Context, o options) error {
 	if o.share < 0 || o.share >= o.shares {
 		return fmt.Errorf("there is no share %d among %d: they count from 0", o.share, o.shares)
 	}
+	if _, err := os.Stat(o.dir); err != nil {
+		return err
+	}
 	x, err := indexShare(os.DirFS(o.dir), o.share, o.shares)
 	if err != nil {
 		return fmt.Errorf("indexing %s: %w", o.dir, err)

@@ -47,8 +47,6 @@ type Spec struct {
 	// the grace period, and a second SIGINT ends it. SIGTSTP stops the ranks and
 	// then this process, as Ctrl-Z would if they shared a group.
 	Signals <-chan os.Signal
-	// OnStart is called for each rank in turn, before the next is started.
-	OnStart func(rank, pid int)
 }
 
 // job is the state of one Run. Only Run's goroutine changes it.
@@ -65,6 +63,7 @@ type job struct {
 
 	status   int
 	err      error
+	stopped  bool             // by a signal
 	deadline <-chan time.Time // set once the ranks have been asked to end
 }
 
@@ -102,7 +101,7 @@ func Run(ctx context.Context, spec Spec) (status int, err error) {
 		j.end(syscall.SIGTERM)
 	}
 	j.supervise(ctx)
-	j.cleaning.Wait()
+	j.awaitOutput(ctx)
 	select {
 	case err := <-j.broken:
 		j.err = cmp.Or(j.err, err)
@@ -120,10 +119,28 @@ func (j *job) startAll(ctx context.Context) error {
 			return err
 		}
 		if err := j.start(rank); err != nil {
-			return fmt.Errorf("starting rank %d: %w", rank, err)
+			return fmt.Errorf("starting rank %d: %w", rank, explain(j.Program, err))
 		}
 	}
 	return nil
+}
+
+// explain makes a program that can't be run a bad argument, and adds what the system's error leaves out.
+func explain(program string, err error) error {
+	file, statErr := os.Stat(program)
+	hint := ""
+	switch {
+	case !errors.Is(err, exec.ErrNotFound) && !errors.Is(err, os.ErrNotExist) && !errors.Is(err, os.ErrPermission):
+		return err
+	case statErr != nil:
+	case file.IsDir():
+		hint = "; it is a directory"
+	case errors.Is(err, exec.ErrNotFound):
+		hint = "; for the one in this directory, write ./" + program
+	case errors.Is(err, os.ErrNotExist):
+		hint = "; the file is there, so its interpreter is missing, or its #! line ends in CRLF"
+	}
+	return fmt.Errorf("%w: %w%s", faults.ErrArgument, err, hint)
 }
 
 func (j *job) start(rank int) (err error) {
@@ -145,9 +162,6 @@ func (j *job) start(rank int) (err error) {
 	}
 	j.keeper.add(rank, cmd.Process)
 	j.running[rank] = cmd.Process
-	if j.OnStart != nil {
-		j.OnStart(rank, cmd.Process.Pid)
-	}
 	pipes.relay()
 	j.cleaning.Go(func() { j.seeOut(rank, cmd, pipes) })
 	return nil
@@ -180,6 +194,33 @@ func describeExit(waitErr error) (status int, how string) {
 	return exit.ExitCode(), fmt.Sprintf("exited with status %d", exit.ExitCode())
 }
 
+func ends(sig os.Signal) bool { return sig == os.Interrupt || sig == syscall.SIGTERM }
+
+// awaitOutput waits for the ranks' last output to be taken, but no longer than Grace once the job is asked to end.
+func (j *job) awaitOutput(ctx context.Context) {
+	cleaned := make(chan struct{})
+	go func() {
+		j.cleaning.Wait()
+		close(cleaned)
+	}()
+	for signals := j.Signals; !j.stopped && ctx.Err() == nil; {
+		select {
+		case <-cleaned:
+			return
+		case <-ctx.Done():
+		case sig, open := <-signals:
+			if j.stopped = ends(sig); !open {
+				signals = nil
+			}
+		}
+	}
+	select {
+	case <-cleaned:
+	case <-time.After(max(cmp.Or(j.Grace, DefaultGrace), time.Second)): // sweeping takes part of it
+		j.err = cmp.Or(j.err, ctx.Err(), errors.New("the ranks' last output was dropped, since nothing read it"))
+	}
+}
+
 // supervise never writes output, so a blocked reader of it can't delay a signal.
 func (j *job) supervise(ctx context.Context) {
 	cancelled, signals, interrupted := ctx.Done(), j.Signals, false
@@ -199,13 +240,14 @@ func (j *job) supervise(ctx context.Context) {
 				signals = nil
 			case sig == os.Interrupt && interrupted:
 				j.signalAll(os.Kill)
-			case (sig == os.Interrupt || sig == syscall.SIGTERM) && j.deadline == nil:
+			case ends(sig) && j.deadline == nil:
 				j.end(sig)
 			default:
 				j.signalAll(sig)
 				followStop(sig)
 			}
 			interrupted = interrupted || sig == os.Interrupt
+			j.stopped = j.stopped || ends(sig)
 		case <-cancelled:
 			cancelled, j.err = nil, cmp.Or(j.err, ctx.Err())
 			j.end(syscall.SIGTERM)

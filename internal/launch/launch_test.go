@@ -164,13 +164,17 @@ func TestSignalsReachEveryRank(t *testing.T) {
 func TestCancellingEndsTheJob(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	var pids []int
-	spec := Spec{N: 2, Program: "sleep", Args: []string{"1000"}, OnStart: func(rank, pid int) {
-		if pids = append(pids, pid); rank == 1 {
-			cancel()
+	r, w := io.Pipe()
+	pids := make([]int, 2)
+	go func() {
+		defer cancel()
+		if _, err := fmt.Fscan(r, &pids[0], &pids[1]); err != nil {
+			t.Error(err)
 		}
-	}}
-	if status, err := Run(ctx, spec); status != 128+15 || !errors.Is(err, context.Canceled) || len(pids) != 2 {
+	}()
+	spec := shell(2, `echo $$; exec sleep 1000`)
+	spec.Stdout = w
+	if status, err := Run(ctx, spec); status != 128+15 || !errors.Is(err, context.Canceled) {
 		t.Errorf("got %d, %v, %v", status, err, pids)
 	}
 	for _, pid := range pids {
@@ -208,5 +212,20 @@ func TestFinishingKeepsBufferedOutputAndIgnoresADaemon(t *testing.T) {
 	p.relay()
 	if p.finish(); out.String() != "last words" {
 		t.Errorf("got %q", &out)
+	}
+}
+
+func TestASignalEndsAJobWhoseOutputNobodyReads(t *testing.T) {
+	r, w := io.Pipe()
+	defer r.Close()
+	signals := make(chan os.Signal, 1)
+	go func() {
+		_, _ = r.Read(make([]byte, 1)) // the rest of the line stays unread
+		signals <- syscall.SIGTERM
+	}()
+	spec := shell(1, `echo unread`)
+	spec.Signals, spec.Stdout, spec.Grace = signals, w, time.Millisecond
+	if status, err := Run(t.Context(), spec); status == 0 || err == nil || !strings.Contains(err.Error(), "dropped") {
+		t.Errorf("got %d, %v", status, err)
 	}
 }

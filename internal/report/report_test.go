@@ -42,11 +42,11 @@ func format(t *testing.T, name string, results []Result) string {
 func TestFormats(t *testing.T) {
 	stored, results := sample(t)
 	for name, want := range map[string]string{
-		" JSON": stored,
-		"csv": `op,algo,auto,netmod,ranks,hosts,bytes,seconds,p99_seconds,alg_bytes_per_second,bus_bytes_per_second,mpi_seconds,ratio,version
-barrier,direct,true,shm,4,1,0,5e-07,1e-06,0,0,,,1
-allreduce,ring,false,shm,4,1,1024,4e-06,9e-06,2.56e+08,3.84e+08,1e-06,4,1
-allreduce,direct,true,shm,4,1,1024,1e-06,2e-06,1.024e+09,1.536e+09,1e-06,1,1`,
+		" JSON": strings.ReplaceAll(stored, `"Sample machine"`, `"Sample machine","run":"testdata/version1"`),
+		"csv": `op,algo,auto,netmod,ranks,hosts,bytes,seconds,p99_seconds,alg_bytes_per_second,bus_bytes_per_second,mpi_seconds,ratio,version,run
+barrier,direct,true,shm,4,1,0,5e-07,1e-06,0,0,,,1,testdata/version1
+allreduce,ring,false,shm,4,1,1024,4e-06,9e-06,2.56e+08,3.84e+08,1e-06,4,1,testdata/version1
+allreduce,direct,true,shm,4,1,1024,1e-06,2e-06,1.024e+09,1.536e+09,1e-06,1,1,testdata/version1`,
 		"go": `machine: Sample machine
 BenchmarkBarrier/netmod=shm/ranks=4/algo=auto/bytes=0 9216 500.0 ns/op 1000.00 p99-ns/op
 BenchmarkAllreduce/netmod=shm/ranks=4/algo=ring/bytes=1024 4608 4000.0 ns/op 256.00 MB/s 9000.00 p99-ns/op 1000.00 mpi-ns/op

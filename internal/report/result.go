@@ -6,6 +6,7 @@ package report
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -51,7 +52,7 @@ type Result struct {
 	Ratio      float64 `json:"ratio,omitzero"` // Troupe's time over MPI's
 
 	Machine string `json:"machine,omitzero"`
-	Run     string `json:"-"` // the name of the file it was read from
+	Run     string `json:"run,omitzero"` // the name of the file that it was first read from
 }
 
 // line is a Result as stored. Readers ignore fields that they don't know, so
@@ -110,7 +111,7 @@ func Parse(text []byte) (Result, error) {
 		}
 	}
 	r.Op = c.Op.String()
-	for _, field := range []*string{&r.Algorithm, &r.Netmod, &r.MPI, &r.Machine} {
+	for _, field := range []*string{&r.Algorithm, &r.Netmod, &r.MPI, &r.Machine, &r.Run} {
 		*field = oneLine(*field)
 	}
 	return r, nil
@@ -152,7 +153,7 @@ func read(r io.Reader, run string) (results []Result, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("line %d: %w", number, err)
 		}
-		result.Run = run
+		result.Run = cmp.Or(result.Run, run)
 		results = append(results, result)
 	}
 	switch err := lines.Err(); {

@@ -64,6 +64,7 @@ func (w *Writer) addCSV(l line) error {
 		{"seconds", number(l.Seconds)}, {"p99_seconds", optional(l.P99)},
 		{"alg_bytes_per_second", number(l.AlgorithmBandwidth)}, {"bus_bytes_per_second", number(l.BusBandwidth)},
 		{"mpi_seconds", optional(l.MPISeconds)}, {"ratio", optional(l.Ratio)}, {"version", strconv.Itoa(l.Version)},
+		{"run", inert(l.Run)},
 	} {
 		header, row = append(header, cell[0]), append(row, cell[1])
 	}

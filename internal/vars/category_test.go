@@ -54,6 +54,7 @@ A **control variable** steers Troupe. Set one with 'comm.WithVar("spin", "0")', 
 A variable marked "equal" must have one value in all the processes of a job, or the job is refused.
 Sizes are written as '4096', '64k' or '64KiB', and times as '100us' or '1m'. The setting of a plugin is named
 'netmod.PLUGIN.KEY' or 'publisher.PLUGIN.KEY', as in 'TROUPE_PUBLISHER_FILE_PATH'; 'troupe vars' lists those of the installed plugins.
+A setting for a plugin that is not in use is only logged, since it may be for a later swap.
 
 A **performance variable** tells what a rank, a communicator or a process has done. [Observing](observing.md) shows how to read one.
 `
