@@ -218,4 +218,5 @@ func TestCloseReportsMessagesThatItGaveUpOn(t *testing.T) {
 	worldtest.Is(t, comm.Send(t.Context(), ranks[0], []int{1}, 1, 0), nil)
 	worldtest.Is(t, ranks[0].Close(worldtest.Cancelled()), context.Canceled, "last messages")
 	worldtest.Is(t, ranks[0].Close(t.Context()), nil)
+	worldtest.Is(t, worldtest.Second(comm.Recv(t.Context(), ranks[1], []int{0}, 0, 0)), faults.ErrProcFailed, "last messages")
 }

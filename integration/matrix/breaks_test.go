@@ -132,3 +132,14 @@ func TestAPluginThatKeepsCrashingFailsItsRanks(t *testing.T) {
 		})
 	}
 }
+
+// The swap's own messages never pass between opposite ranks, so their links are first used when the plugin is gone.
+func TestSendsFromBeforeASwapEndWhenThePluginIsGivenUp(t *testing.T) {
+	t.Parallel()
+	crashing := executable(t, crashingPlugin)
+	open(t, layout{1, 6}, comm.WithVar("peer_timeout", "1h")).drive(t, func(r *rank) {
+		send := r.isend((r.Rank()+3)%6, 0, 0, long)
+		r.refused(r.SwapNetmod(r.ctx, crashing), faults.ErrProcFailed, "keeps crashing")
+		r.refused(comm.WaitAll(send), faults.ErrProcFailed, "keeps crashing")
+	})
+}

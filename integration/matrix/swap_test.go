@@ -132,3 +132,14 @@ func TestNobodySwapsUnlessAllCan(t *testing.T) {
 		load.await()
 	})
 }
+
+func TestRanksOfOneProcessMustNameTheSamePlugin(t *testing.T) {
+	plugins := []string{executable(t, quicPlugin), executable(t, tcpPlugin)}
+	open(t, layout{1, 2}).drive(t, func(r *rank) {
+		err := r.SwapNetmod(r.ctx, plugins[r.Rank()])
+		if err == nil || !strings.Contains(err.Error(), "another of its process") {
+			t.Errorf("rank %d got %v", r.Rank(), err)
+		}
+		same(r, "the netmod", r.Netmod(), "inproc")
+	})
+}

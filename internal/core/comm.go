@@ -163,10 +163,8 @@ func (c *Comm) Close(ctx context.Context) error {
 	if !last {
 		return nil
 	}
-	if r.end(ctx, nil); r.undelivered && ctx.Err() != nil {
-		return fmt.Errorf("%w: a peer has not confirmed this rank's last messages", ctx.Err())
-	}
-	return nil
+	r.end(ctx, nil)
+	return r.cause
 }
 
 func (c *Comm) closeContext(ctx context.Context) {

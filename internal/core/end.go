@@ -103,17 +103,17 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 	defer close(r.ended)
 	ctx, cancel := r.lastContext(ctx)
 	defer cancel()
-	end := link.End{Fate: link.Finished}
+	r.outcome = link.End{Fate: link.Finished}
 	if r.ending = errRankDone; cause != nil {
-		end = link.End{Fate: link.Dead, Cause: summary(cause)}
+		r.outcome = link.End{Fate: link.Dead, Cause: summary(cause)}
 		if r.ending = cause; event != faults.ProcsAborted {
 			r.ending = fmt.Errorf("%w: this rank has failed: %w", faults.ErrProcFailed, cause)
 		}
 		r.cause = r.ending
-		w.node.Raise(event, r.member, end.Cause)
+		w.node.Raise(event, r.member, r.outcome.Cause)
 	}
 	r.closePorts()
-	r.closeLinks(ctx, end)
+	r.closeLinks(ctx)
 	r.Leave()
 
 	_ = w.node.Flush(ctx) // a process that doesn't hear in time finds this one gone
@@ -136,25 +136,23 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 }
 
 // closeLinks ends the rank's calls, and then tells the other ranks once they have all its messages.
-func (r *Rank) closeLinks(ctx context.Context, end link.End) {
+func (r *Rank) closeLinks(ctx context.Context) {
 	comms := r.openComms()
 	for _, c := range comms {
 		c.stop(r.ending)
 	}
 	var never rank.Signal
 	if idle := when(func() bool { return r.oldest == nil }); r.Await(ctx, &never, idle) != nil {
-		r.undelivered = true
-		r.abandonPeers()
+		r.abandonPeers(context.Cause(ctx))
 		_ = r.Await(context.Background(), &never, idle)
 	}
 	for _, c := range comms {
 		c.repeatNotices()
 		c.release()
 	}
-	r.Endpoint.Finish(end)
+	r.Endpoint.Finish(&r.outcome)
 	if r.Await(ctx, &never, when(r.Endpoint.Finished)) != nil {
-		r.undelivered = true
-		r.abandonPeers()
+		r.abandonPeers(context.Cause(ctx))
 	}
 }
 
@@ -163,11 +161,13 @@ func (r *Rank) breakDown(cause error) {
 	lost := fmt.Errorf("%w: %w", faults.ErrProcFailed, cause)
 	var neighbours []*Rank
 	for peer := range r.Endpoint.Peers() {
-		switch {
-		case !peer.Stranded():
-		case peer.Member.Endpoint() != nil && peer.Member != r.member:
+		if !peer.Stranded() {
+			continue
+		}
+		if peer.Member.Endpoint() != nil {
 			neighbours = append(neighbours, r.world.ranks[peer.Member.ID.Rank-r.member.Process.First])
-		default:
+		} else {
+			r.noteUndelivered(peer, lost)
 			peer.Abandon(lost, &r.Engine)
 		}
 	}
@@ -188,8 +188,11 @@ func abandonEachOther(a, b *Rank, cause error) {
 	}
 	a.Enter()
 	b.Enter()
-	a.Endpoint.Peer(b.member).Abandon(cause, &a.Engine)
-	b.Endpoint.Peer(a.member).Abandon(cause, &b.Engine)
+	for r, other := range map[*Rank]*Rank{a: b, b: a} {
+		peer := r.Endpoint.Peer(other.member)
+		r.noteUndelivered(peer, cause)
+		peer.Abandon(cause, &r.Engine)
+	}
 	b.Engine.Report()
 	b.Leave()
 	a.Engine.Report()
@@ -197,13 +200,23 @@ func abandonEachOther(a, b *Rank, cause error) {
 }
 
 // abandonPeers gives up on other processes. A rank of this one may be reading a buffer, and always answers.
-func (r *Rank) abandonPeers() {
+func (r *Rank) abandonPeers(cause error) {
 	for peer := range r.Endpoint.Peers() {
 		if peer.Member.Endpoint() == nil || r.oldest == nil || r.world.config.Simulation != nil {
+			r.noteUndelivered(peer, cause)
 			peer.Abandon(r.ending, &r.Engine)
 		}
 	}
 	r.Engine.Report()
+}
+
+// noteUndelivered makes a failure of a finishing rank that gives up on a link. Its peer would else take it to have sent no more.
+func (r *Rank) noteUndelivered(peer *link.Peer, cause error) {
+	if r.outcome.Fate == link.Finished && peer.Unconfirmed() {
+		r.cause = fmt.Errorf("rank %d has not confirmed this rank's last messages: %w", peer.Member.ID.Rank, cause)
+		r.outcome = link.End{Fate: link.Dead, Cause: summary(r.cause)}
+		r.world.node.Raise(faults.ProcsDead, r.member, r.outcome.Cause)
+	}
 }
 
 // when is a condition that only work in the mailbox can meet.
@@ -213,13 +226,13 @@ func (w when) Met() bool { return w() }
 func (when) Sleep()      {}
 
 func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
-	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	timer := time.AfterFunc(time.Hour, cancel)
+	longer, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	timer := time.AfterFunc(time.Hour, func() { cancel(ctx.Err()) })
 	stop := context.AfterFunc(ctx, func() { timer.Reset(grace) })
 	return longer, func() {
 		stop()
 		timer.Stop()
-		cancel()
+		cancel(nil)
 	}
 }
 

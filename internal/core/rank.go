@@ -25,13 +25,13 @@ type Rank struct {
 	observed bool
 	driven   bool // a body's return ends it, and not the closing of its last communicator
 
-	comms       map[uint64]*Comm
-	failed      []*link.Member // in the order in which their links were lost
-	ending      error          // what its calls return once it has begun to end
-	cause       error          // of its failure
-	ended       chan struct{}
-	undelivered bool // it has ended before all its peers had its messages
-	ports       []*link.Port
+	comms   map[uint64]*Comm
+	failed  []*link.Member // in the order in which their links were lost
+	ending  error          // what its calls return once it has begun to end
+	cause   error          // of its failure
+	ended   chan struct{}
+	outcome link.End // what its peers are told, once it has begun to end
+	ports   []*link.Port
 
 	oldest, newest   *call
 	spareCall        *call

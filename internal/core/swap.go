@@ -9,6 +9,7 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/codec"
 	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/rank"
 	"github.com/troupe/troupe/internal/sched"
 	"github.com/troupe/troupe/internal/wire"
 )
@@ -46,9 +47,9 @@ func (c *Comm) SwapNetmod(ctx context.Context, nameOrPath string) error {
 	}
 	moved, err := c.swap(ctx, route, problem)
 	var unused []*link.Route
-	if began && r.ending == nil {
+	if began {
 		unused = r.Endpoint.EndSwap()
-	} else if route != nil && !began {
+	} else if route != nil {
 		unused = append(unused, route)
 	}
 	r.Leave()
@@ -67,11 +68,12 @@ func (c *Comm) swap(ctx context.Context, route *link.Route, problem error) (move
 	if err = cmp.Or(failure, err); err != nil {
 		return false, err
 	}
+	if decision.OK { // another goroutine's collective, though a mistake, may be using the board
+		var never rank.Signal
+		_ = c.self.Await(context.Background(), &never, when(func() bool { return c.blocking == nil }))
+	}
 	if !decision.OK || c.closed {
 		return false, fmt.Errorf("%w: a member left before the swap, so none has swapped", faults.ErrAborted)
-	}
-	if c.blocking != nil {
-		return false, errOverlap
 	}
 	c.stand()
 	c.self.Endpoint.Reroute(route, c.members)

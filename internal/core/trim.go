@@ -12,8 +12,12 @@ const (
 )
 
 func (r *Rank) swollen() bool {
-	return r.spareCalls > fewSpareCalls || r.spareCollective != nil && len(r.spareCollective.scratch) > smallScratchBytes ||
-		r.Engine.Swollen() || r.Endpoint.Swollen()
+	for x := r.spareCollective; x != nil; x = x.nextSpare {
+		if len(x.scratch) > smallScratchBytes {
+			return true
+		}
+	}
+	return r.spareCalls > fewSpareCalls || r.Engine.Swollen() || r.Endpoint.Swollen()
 }
 
 // planTrim has the patrol trim the rank, if it holds much that it isn't using.

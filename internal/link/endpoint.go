@@ -83,7 +83,7 @@ type Endpoint struct {
 	rings       []*ringIn
 	backlogged  []*ringOut // the rings that frames are waiting for
 	asleep      bool       // the sources have been told to signal
-	swollen     bool       // a lane has become wide since the last Trim
+	swollen     bool       // a lane or a stream's log has grown large since the last Trim
 	ending      *End
 	closing     map[*Process]int // links with each process that are still open
 	tickPending atomic.Bool
@@ -272,7 +272,7 @@ func (e *Endpoint) Polling() Polling {
 	return PollMemory
 }
 
-// Swollen reports whether Trim has wide lanes to free.
+// Swollen reports whether Trim has much to free.
 func (e *Endpoint) Swollen() bool { return e.swollen }
 
 // Trim starts wide lanes afresh, and drops the streams' spare buffers.

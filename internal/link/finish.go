@@ -5,17 +5,22 @@ import (
 )
 
 // Finish starts to close the links. Each process is told of the rank's end as
-// soon as its ranks have all that was sent to them.
-func (e *Endpoint) Finish(end End) {
-	e.ending, e.closing = &end, map[*Process]int{}
+// soon as its ranks have all that was sent to them. The caller may change the end meanwhile.
+func (e *Endpoint) Finish(end *End) {
+	e.ending, e.closing = end, map[*Process]int{}
 	for p := range e.Peers() {
-		if (p.ring != nil || p.stream != nil || p.out == carried{p}) && !p.state.Final() {
+		if p.Unconfirmed() {
 			p.awaited = true
 			e.closing[p.Member.Process]++
 			p.on(lifecycle.Finish)
 		}
 	}
 	e.announceEnd()
+}
+
+// Unconfirmed reports whether frames may be on their way to the peer. A lane's are there once sent.
+func (p *Peer) Unconfirmed() bool {
+	return (p.ring != nil || p.stream != nil || p.out == carried{p}) && !p.state.Final()
 }
 
 // announceEnd tells the processes with which the rank has no link left to close.

@@ -122,6 +122,9 @@ func (n *Node) Card() Card {
 func (n *Node) Listen(ctx context.Context) error {
 	n.listening.Lock()
 	defer n.listening.Unlock()
+	if n.ctx.Err() != nil {
+		return errNodeClosed
+	}
 	if n.builtin != nil {
 		return nil
 	}
@@ -231,10 +234,14 @@ func (n *Node) Close() {
 	n.transports = nil
 	n.mu.Unlock()
 	for _, transport := range transports {
+		transport.load.Do(func() { transport.loadErr = errNodeClosed }) // a swap may be loading it
 		transport.close()
 	}
-	if n.builtin != nil {
-		n.builtin.close()
+	n.listening.Lock()
+	builtin := n.builtin
+	n.listening.Unlock()
+	if builtin != nil {
+		builtin.close()
 	}
 	n.shm.close()
 	n.tasks.Wait()

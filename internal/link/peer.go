@@ -120,6 +120,9 @@ func (p *Peer) open() bool {
 		p.out = p.ring
 	default:
 		p.out = p.openStream()
+		if cause := p.endpoint.transportFor(p.Member).failure.Load(); cause != nil {
+			p.endpoint.Post(func() { p.endpoint.handler.Broken(*cause) }) // again, for this link's sake
+		}
 	}
 	netmod := p.endpoint.Netmod(p.Member)
 	if p.endpoint.Traffic[netmod] == nil {
@@ -250,7 +253,7 @@ func (p *Peer) ended() {
 
 // Stranded reports whether the link is over a netmod that will never carry another frame.
 func (p *Peer) Stranded() bool {
-	return !p.severed && p.stream != nil && p.endpoint.transportFor(p.Member).failed.Load()
+	return !p.severed && p.stream != nil && p.endpoint.transportFor(p.Member).failure.Load() != nil
 }
 
 // Abandon gives up on the link at once, for a rank that is ending and can wait no longer.

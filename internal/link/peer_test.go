@@ -25,7 +25,7 @@ func TestAnEndIsHeardOfAfterTheLastFrame(t *testing.T) {
 			j.sendSome(random, 500)
 			j.awaitSent()
 			j.sendSome(random, 500)
-			j.ranks[0].Finish(End{Fate: Finished})
+			j.ranks[0].Finish(&End{Fate: Finished})
 			j.await(func() bool { return len(j.ranks[1].lostAt) > 0 && j.ranks[0].Finished() })
 			if at, fate := j.ranks[1].lostAt[0], j.ranks[1].world[0].Fate(); at != len(j.sent) || fate != Finished {
 				t.Fatalf("fate %d came after %d of %d frames", fate, at, len(j.sent))

@@ -20,6 +20,8 @@ import (
 // firstTransport is the id of the netmod that a job starts with. A swap brings its own id.
 const firstTransport = 1
 
+var errNodeClosed = fmt.Errorf("%w: every rank of this process has ended", faults.ErrClosed)
+
 type pathKind uint8
 
 const (
@@ -39,21 +41,22 @@ type Route struct {
 
 // transport is a netmod with its listener.
 type transport struct {
-	id       uint64
-	name     string
-	netmod   netmod.Netmod
-	config   netmod.Config
-	plugin   *netmod.Plugin
-	listener net.Listener
-	server   *auth.Server
-	ctx      context.Context
-	cancel   context.CancelFunc
+	id        uint64
+	requested string // as the user named it
+	name      string
+	netmod    netmod.Netmod
+	config    netmod.Config
+	plugin    *netmod.Plugin
+	listener  net.Listener
+	server    *auth.Server
+	ctx       context.Context
+	cancel    context.CancelFunc
 
 	load      sync.Once
 	loadErr   error
 	listening atomic.Bool
-	failed    atomic.Bool // its plugin has been given up
-	users     int         // under Node.mu
+	failure   atomic.Pointer[error] // why its plugin has been given up
+	users     int                   // under Node.mu
 }
 
 func newBuiltinTransport() *transport { return &transport{name: "tcp", netmod: tcp.New()} }
@@ -81,16 +84,15 @@ func (n *Node) Prepare(ctx context.Context, id uint64, nameOrPath string, key []
 		return nil, err
 	}
 	n.mu.Lock()
-	if n.transports[id] == nil {
-		n.transports[id] = &transport{id: id}
-	}
-	t := n.transports[id]
-	t.users++
+	t, err := n.claimLocked(id, strings.TrimSpace(nameOrPath))
 	n.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
 	t.load.Do(func() {
 		if linked >= 0 {
 			t.netmod = n.config.Linked[linked]
-		} else if t.loadErr = n.loadPlugin(ctx, t, strings.TrimSpace(nameOrPath)); t.loadErr != nil {
+		} else if t.loadErr = n.loadPlugin(ctx, t); t.loadErr != nil {
 			return
 		}
 		t.name = t.netmod.Name
@@ -104,10 +106,25 @@ func (n *Node) Prepare(ctx context.Context, id uint64, nameOrPath string, key []
 	return route, nil
 }
 
-func (n *Node) loadPlugin(ctx context.Context, t *transport, nameOrPath string) (err error) {
+func (n *Node) claimLocked(id uint64, nameOrPath string) (*transport, error) {
+	if n.transports == nil {
+		return nil, errNodeClosed
+	}
+	if n.transports[id] == nil {
+		n.transports[id] = &transport{id: id, requested: nameOrPath}
+	}
+	t := n.transports[id]
+	if !strings.EqualFold(t.requested, nameOrPath) {
+		return nil, fmt.Errorf("%w: this rank swaps to %q, but another of its process to %q", faults.ErrMismatch, nameOrPath, t.requested)
+	}
+	t.users++
+	return t, nil
+}
+
+func (n *Node) loadPlugin(ctx context.Context, t *transport) (err error) {
 	options := n.config.Plugins
 	options.OnFailure = func(cause error) {
-		t.failed.Store(true)
+		t.failure.Store(&cause)
 		n.Raise(faults.Other, nil, cause.Error())
 		n.tasks.Go(func() {
 			if n.awaitReady() {
@@ -117,7 +134,7 @@ func (n *Node) loadPlugin(ctx context.Context, t *transport, nameOrPath string) 
 			}
 		})
 	}
-	if t.plugin, err = netmod.Load(ctx, nameOrPath, options); err == nil {
+	if t.plugin, err = netmod.Load(ctx, t.requested, options); err == nil {
 		t.netmod = t.plugin.Netmod()
 	}
 	return err

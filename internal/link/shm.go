@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -26,9 +27,12 @@ type sharedMemory struct {
 	used   atomic.Int64
 	warned atomic.Bool
 
-	mu       sync.Mutex
-	segments map[uint64]*segment // made here, and still on offer
+	mu        sync.Mutex
+	segments  map[uint64]*segment // made here, and still on offer
+	withdrawn []uint64            // the latest, which a slow member may yet ask for
 }
+
+const keptWithdrawals = 256
 
 type segment struct {
 	file    *os.File
@@ -262,6 +266,9 @@ func (p *Peer) attachRing(r *ringIn) {
 func (n *Node) offerSegment(id uint64, bytes int) (*os.File, error) {
 	n.shm.mu.Lock()
 	defer n.shm.mu.Unlock()
+	if slices.Contains(n.shm.withdrawn, id) {
+		return nil, errors.New("the segment is withdrawn")
+	}
 	if n.shm.segments[id] == nil {
 		file, release, err := n.createMemory(bytes)
 		if err != nil {
@@ -293,6 +300,7 @@ func (n *Node) MapSegment(ctx context.Context, owner *Process, id uint64, bytes 
 func (n *Node) WithdrawSegment(id uint64) (release func()) {
 	n.shm.mu.Lock()
 	defer n.shm.mu.Unlock()
+	n.shm.withdrawn = append(n.shm.withdrawn[max(0, len(n.shm.withdrawn)-keptWithdrawals):], id)
 	segment := n.shm.segments[id]
 	if segment == nil {
 		return func() {}

@@ -187,7 +187,9 @@ func (s *stream) complete() error {
 		if s.stamped > s.log.written {
 			return fmt.Errorf("%w: it acknowledges bytes that were never sent", wire.ErrBadFrame)
 		}
-		s.log.acknowledge(s.stamped)
+		if s.log.acknowledge(s.stamped); s.log.spareBytes > maxSpareBytes/8 {
+			s.peer.endpoint.swollen = true
+		}
 	}
 	if s.frame.Kind != wire.Ack {
 		s.peer.arrive(&s.frame)

@@ -47,7 +47,9 @@ func (n *Node) ownJobIsAmong(routes map[*Member]*Route, route *Route) bool {
 
 // EndSwap returns the routes that the endpoint no longer uses, for the caller to release.
 func (e *Endpoint) EndSwap() (unused []*Route) {
-	e.node.swapping.Add(-1)
+	if e.node.swapping.Add(-1); e.ending != nil {
+		return nil // ReleaseRoutes has them all
+	}
 	maps.DeleteFunc(e.overrides, func(member *Member, _ *Route) bool { return member.Fate() != Alive })
 	inUse := e.routesInUse()
 	e.routes = slices.DeleteFunc(e.routes, func(route *Route) bool {
