@@ -97,11 +97,6 @@ func (x *call) refuse(format string, a ...any) {
 	x.note(fmt.Errorf("%w: %s", faults.ErrArgument, fmt.Sprintf(format, a...)))
 }
 
-// lens returns the lengths that this rank's buffers must have, given that of a block.
-func (x *call) lens(count int) (src, dst int) {
-	return sched.Call{Kind: x.Kind, Rank: x.rank, Size: x.size, Root: x.Root, Count: count}.Lens()
-}
-
 // describe gathers the arguments of a collective on slices.
 func describe[T any](x *call, c *comm.Comm, name string, kind sched.Kind, dst, src []T, root int, opts []Option) *call {
 	x.begin(c, name, kind, root, opts)
@@ -125,7 +120,7 @@ func (x *call) measure(dstLen, srcLen int) {
 		}
 	}
 	x.Bytes = x.Count * x.Element.Size
-	wantedSrc, wantedDst := x.lens(x.Count)
+	wantedSrc, wantedDst := x.Kind.Lens(x.Count, x.size, x.rank == x.Root)
 	if x.Kind.Rooted() && x.rank != x.Root {
 		if x.Kind == sched.Scatter {
 			x.Src, srcLen = nil, 0

@@ -14,7 +14,7 @@ import (
 // exchange runs a collective on blocks of any length, each of which is one item
 // to the user. src is ignored on a rank that has nothing to give.
 func exchange[T any](ctx context.Context, x *call, src []T, encode func(T) ([]byte, error), decode func([]byte) (T, error)) ([]T, error) {
-	given, received := x.lens(1)
+	given, received := x.Kind.Lens(1, x.size, x.rank == x.Root)
 	if x.Blocks == nil {
 		x.Blocks = new(core.Blocks)
 	}

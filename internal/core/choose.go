@@ -9,11 +9,10 @@ import (
 // choose finds the algorithm, and with it the signature.
 func (x *collective) choose(form wire.Form) (err error) {
 	c, r, shape := x.comm, x.comm.self, &x.shape
-	*shape = sched.Call{
-		Kind: x.Kind, Rank: c.context.Rank, Size: len(c.members), Root: x.Root, Count: x.Count,
-		ElementBytes: max(x.Element.Size, 1), SegmentBytes: r.Settings.Segment,
-		Commutative: x.Commutative, InPlace: x.InPlace, Placement: c.placement,
-	}
+	// Field by field, here and below: a literal is built on the stack, and copying it stalls on those stores.
+	shape.Kind, shape.Rank, shape.Size, shape.Root, shape.Count = x.Kind, c.context.Rank, len(c.members), x.Root, x.Count
+	shape.ElementBytes, shape.SegmentBytes = max(x.Element.Size, 1), r.Settings.Segment
+	shape.Commutative, shape.InPlace, shape.Placement = x.Commutative, x.InPlace, c.placement
 	if x.Blocks != nil {
 		form |= wire.Variable
 		shape.Count, shape.ElementBytes = 1, assumedBlockBytes
@@ -28,23 +27,18 @@ func (x *collective) choose(form wire.Form) (err error) {
 		return err
 	}
 	x.algorithm, x.call.note.algorithm = algorithm, algorithm
-	x.signature = wire.Signature{
-		Count: int64(shape.Count), Root: int32(x.Root), Element: x.Element.Code,
-		Kind: x.Kind, Algorithm: algorithm.ID, Form: form, Purpose: x.purpose,
-	}
+	s := &x.signature
+	*s, x.signed = wire.Signature{}, true
+	s.Count, s.Root, s.Element = int64(shape.Count), int32(x.Root), x.Element.Code
+	s.Kind, s.Algorithm, s.Form, s.Purpose = x.Kind, algorithm.ID, form, x.purpose
 	if x.Keyed && r.Settings.Pedantic {
-		x.signature.Form |= wire.Pedantic
+		s.Form |= wire.Pedantic
 	}
 	if x.Keyed && shape.Count*shape.ElementBytes*shape.Size > shape.SegmentBytes {
-		x.signature.Segment = uint32(shape.SegmentBytes)
+		s.Segment = uint32(shape.SegmentBytes)
 	}
 	if x.Operator != "" {
-		x.signature.Operator.Set(x.Operator)
-	}
-	if !x.Keyed {
-		past := &c.history[x.id.tag&7]
-		past.sequence = x.id.tag
-		past.signature = x.signature
+		s.Operator.Set(x.Operator)
 	}
 	if x.purpose == wire.ForUser {
 		c.userCalls++

@@ -79,6 +79,7 @@ type collective struct {
 	comm      *Comm
 	id        callID
 	signature wire.Signature
+	signed    bool
 	err       error
 	direct    board.Call
 	onBoard   bool
@@ -208,6 +209,10 @@ func (r *Rank) newCollective() *collective {
 // finish ends a collective that has no transfer left.
 func (x *collective) finish() {
 	c, r, k := x.comm, x.comm.self, x.call
+	if past := &c.history[x.id.tag&7]; x.signed && !x.Keyed && past.sequence < x.id.tag {
+		past.sequence = x.id.tag
+		past.signature = x.signature
+	}
 	if c.context.Holds(x.id.channel) {
 		for source, theirs := range r.Engine.DropStrays(&c.context, x.id.channel, x.id.tag) {
 			if x.err == nil && *theirs != x.signature {
@@ -226,7 +231,7 @@ func (x *collective) finish() {
 	}
 	if r.spareCollectives < maxSpareCollectives {
 		x.Src, x.Dst, x.Blocks, x.direct.Src, x.direct.Dst = nil, nil, nil, nil, nil
-		x.call, x.comm, x.err, x.onBoard, x.blocks = nil, nil, nil, false, nil
+		x.call, x.comm, x.err, x.onBoard, x.signed, x.blocks = nil, nil, nil, false, false, nil
 		if len(x.scratch) > keptScratchBytes {
 			x.scratch = nil
 		}

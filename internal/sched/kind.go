@@ -55,12 +55,15 @@ func (k Kind) Reduces() bool {
 }
 
 // Lens returns how many elements Src and Dst hold on this rank.
-func (c Call) Lens() (src, dst int) {
-	one, all, atRoot := c.Count, c.Count*c.Size, 0
-	if c.Rank == c.Root {
+func (c Call) Lens() (src, dst int) { return c.Kind.Lens(c.Count, c.Size, c.Rank == c.Root) }
+
+// Lens is [Call.Lens] for blocks of count elements among size ranks.
+func (k Kind) Lens(count, size int, isRoot bool) (src, dst int) {
+	one, all, atRoot := count, count*size, 0
+	if isRoot {
 		atRoot = 1
 	}
-	switch c.Kind {
+	switch k {
 	case Bcast:
 		return 0, one
 	case Reduce:
