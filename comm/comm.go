@@ -30,7 +30,8 @@ func (c *Comm) Size() int { return c.core().Size() }
 // progress on c end with ErrClosed, and what was derived from c lives on.
 // Closing the last communicator of a rank from [New] or [Join] ends that rank,
 // once its messages are delivered. A second after ctx has ended it gives up on
-// them: the rank then counts as failed, and Close returns ctx's error.
+// them: the rank then counts as failed, and Close returns ctx's error. Telling
+// the other ranks and the publishers may take one more second.
 // Closing again, or closing nil, does nothing.
 func (c *Comm) Close(ctx context.Context) error {
 	if c == nil {

@@ -14,7 +14,7 @@ import (
 	"github.com/troupe/troupe/internal/rank"
 )
 
-// grace is how long a rank goes on delivering its last messages and events once its context has ended.
+// grace is how long a rank whose context has ended goes on delivering its last messages, and then the news of its end.
 const grace = time.Second
 
 var errRankDone = fmt.Errorf("%w: this rank has finished", faults.ErrClosed)
@@ -101,8 +101,6 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 		return
 	}
 	defer close(r.ended)
-	ctx, cancel := r.lastContext(ctx)
-	defer cancel()
 	r.outcome = link.End{Fate: link.Finished}
 	if r.ending = errRankDone; cause != nil {
 		r.outcome = link.End{Fate: link.Dead, Cause: summary(cause)}
@@ -116,6 +114,8 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 	r.closeLinks(ctx)
 	r.Leave()
 
+	ctx, cancel := r.lastContext(ctx) // afresh, since giving up on the links is news too
+	defer cancel()
 	_ = w.node.Flush(ctx) // a process that doesn't hear in time finds this one gone
 	r.Enter()
 	r.Close()
@@ -137,6 +137,8 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 
 // closeLinks ends the rank's calls, and then tells the other ranks once they have all its messages.
 func (r *Rank) closeLinks(ctx context.Context) {
+	ctx, cancel := r.lastContext(ctx)
+	defer cancel()
 	comms := r.openComms()
 	for _, c := range comms {
 		c.stop(r.ending)
