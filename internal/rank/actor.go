@@ -42,6 +42,7 @@ type actorState struct {
 	dismissed  bool
 	held       []letter // the user messages that came while it was suspended
 	stopped    chan struct{}
+	stoppedAs  *actor.PID
 	spacer     *spacer
 
 	lettersMu sync.Mutex
@@ -124,11 +125,7 @@ func (m *Mailbox) read(l letter) {
 	case *actor.SuspendMailbox:
 		m.suspended = true
 	case *actor.ResumeMailbox:
-		held := m.held
-		m.suspended, m.held = false, nil
-		for _, earlier := range held {
-			m.read(earlier)
-		}
+		m.resume()
 		if m.dismissed { // a rank that has failed can't be resumed
 			m.system.Root.Stop(m.PID)
 		}
@@ -136,11 +133,21 @@ func (m *Mailbox) read(l letter) {
 		switch {
 		case l.system:
 			m.invoker.InvokeSystemMessage(l.message)
+		case m.stoppedAs != nil: // Proto.Actor would drop it unseen
+			go m.system.DeadLetter.SendUserMessage(m.stoppedAs, l.message) // a subscriber may call Troupe
 		case m.suspended:
 			m.held = append(m.held, l)
 		default:
 			m.invoker.InvokeUserMessage(l.message)
 		}
+	}
+}
+
+func (m *Mailbox) resume() {
+	held := m.held
+	m.suspended, m.held = false, nil
+	for _, earlier := range held {
+		m.read(earlier)
 	}
 }
 
@@ -219,6 +226,8 @@ func (m *Mailbox) receive(ctx actor.Context) {
 		m.interrupt(fmt.Errorf("its supervisor %v restarted it", ctx.Parent()))
 		ctx.Stop(ctx.Self())
 	case *actor.Stopped:
+		m.stoppedAs = ctx.Self()
+		m.resume()
 		close(m.stopped)
 	default:
 		m.host.Received(ctx)
