@@ -35,6 +35,7 @@ func TestBlockingCallsAllocateNothing(t *testing.T) {
 					return coll.Allreduce(ctx, c, data[c.Rank()], data[c.Rank()], coll.Sum, coll.Algorithm("ring"))
 				},
 			} {
+				measured := make(chan struct{})
 				path.Run(t, 2, func(ctx context.Context, c *comm.Comm) (err error) {
 					once := func() { err = cmp.Or(err, call(ctx, c)) }
 					for range runs + c.Rank()*(runs+1) { // AllocsPerRun adds a run
@@ -42,6 +43,10 @@ func TestBlockingCallsAllocateNothing(t *testing.T) {
 					}
 					if c.Rank() == 0 {
 						worldtest.Equal(t, fmt.Sprintf("allocations in %s of %d on %s", name, length, path), testing.AllocsPerRun(runs, once), 0)
+						close(measured)
+					}
+					if err == nil {
+						<-measured // leaving allocates, and the count is of the whole process
 					}
 					return err
 				})
