@@ -123,6 +123,40 @@ func TestAnIdleWorldStartsNoGoroutines(t *testing.T) {
 	})
 }
 
+// Thousands of ranks can each hold their mailbox while they queue for one lock, and their timers must not starve that queue.
+func TestAMailboxHeldForLongStartsNoGoroutinesAndIsStillHandedOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const held = 10 * time.Second
+		slow := coll.NewOp(func(a, b int) int {
+			before := worldtest.GoroutinesStarted()
+			time.Sleep(held)
+			if started := worldtest.GoroutinesStarted() - before; started > 100 {
+				t.Errorf("%d goroutines were started in %v", started, held)
+			}
+			return a + b
+		})
+		worldtest.Inproc.Run(t, 2, func(ctx context.Context, c *comm.Comm) error {
+			data := []int{1}
+			if c.Rank() == 0 {
+				received := comm.Irecv(ctx, c, make([]int, 1), 1, 0)
+				worldtest.Is(t, worldtest.Second(comm.Recv[int](ctx, c, nil, 1, 1)), nil)
+				synctest.Wait() // rank 1's part is here, so this goroutine will run the operator
+				worldtest.Is(t, coll.Reduce(ctx, c, data, data, slow, 0, coll.Algorithm("binomial")), nil)
+				time.Sleep(time.Minute)
+				return worldtest.Second(received.Wait())
+			}
+			time.Sleep(time.Second) // rank 0 waits, which starts its timer
+			worldtest.Is(t, coll.Reduce(ctx, c, nil, data, slow, 0, coll.Algorithm("binomial")), nil)
+			worldtest.Is(t, comm.Send[int](ctx, c, nil, 0, 1), nil)
+			time.Sleep(2 * held)
+			began := time.Now()
+			err := comm.Ssend(ctx, c, data, 0, 0)
+			worldtest.Equal(t, "wait for a rank that computes", time.Since(began), 0)
+			return err
+		})
+	})
+}
+
 func TestWaitingCallsOfManyAgesAreNotEachPatrolledAlone(t *testing.T) {
 	const calls = 2000
 	synctest.Test(t, func(t *testing.T) {

@@ -32,6 +32,9 @@ const (
 // maxBackOff is how many times longer the hand-off may take when nothing is left pending.
 const maxBackOff = 8
 
+// maxMisses is how many ticks in a row may find the mailbox held before the timer rests.
+const maxMisses = 16
+
 // Host is the rank above the mailbox. The mailbox is held during each call.
 type Host interface {
 	// Lost says that a peer has ended, after its last frame.
@@ -84,6 +87,7 @@ type Mailbox struct {
 	returned bool          // a waiter has been here since the last tick
 	urgent   bool          // nonblocking work has been started since the last tick
 	delay    atomic.Int64
+	misses   atomic.Int32
 
 	actorState
 
@@ -263,11 +267,11 @@ func (m *Mailbox) startTimer() {
 
 func (m *Mailbox) tick() {
 	if !m.mu.TryLock() {
-		// Waiting for the mailbox would disturb the goroutine that polls it.
-		m.timer.Reset(max(time.Duration(m.delay.Load()), time.Millisecond))
+		m.tickLater() // waiting for the mailbox would disturb the goroutine that polls it
 		return
 	}
 	defer m.Leave()
+	m.misses.Store(0)
 	m.timing = false
 	m.Settle()
 	switch {
@@ -284,6 +288,17 @@ func (m *Mailbox) tick() {
 		m.backOff = 1
 		m.HandOff()
 	}
+}
+
+// tickLater tries again, but not for ever: each tick is a goroutine, and
+// those of many blocked ranks would keep the ranks themselves from running.
+func (m *Mailbox) tickLater() {
+	if m.misses.Add(1) < maxMisses {
+		m.timer.Reset(max(time.Duration(m.delay.Load()), time.Millisecond))
+		return
+	}
+	m.misses.Store(0)
+	m.Endpoint.Post(m.startTimer)
 }
 
 // Close closes the endpoint. The actor can still be stopped.
