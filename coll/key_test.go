@@ -70,14 +70,14 @@ func TestManyWaitersDoNotKeepTheDispatcherBusy(t *testing.T) {
 func TestMemoryReturnsAfterBurstsOfKeys(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ranks := worldtest.Inproc.New(t, burstRanks)
-		before := worldtest.Memory()
+		before := worldtest.Heap()
 		for round := range 5 {
 			burst(t, ranks, round*burstKeys, false)
-			busy := worldtest.Memory()
+			busy := worldtest.Heap()
 			time.Sleep(3 * time.Minute) // past key_expiry and the trim
-			after := worldtest.Memory()
+			after := worldtest.Heap()
 			t.Logf("%d bytes at first, %d after the burst, %d later", before, busy, after)
-			if after-before > 3<<20/2 { // narrow lanes stay, and so do Go's spare stacks
+			if after-before > 3<<20/2 { // narrow lanes stay
 				t.Errorf("after burst %d, %d bytes have not come back", round, after-before)
 			}
 		}

@@ -175,7 +175,7 @@ func TestCollectivesThatEveryRankRefusesLeaveNothingBehind(t *testing.T) {
 				worldtest.Is(t, coll.Barrier(worldtest.Cancelled(), c), context.Canceled)
 			}
 		}
-		return worldtest.Memory()
+		return worldtest.Heap()
 	}
 	if before, after := refuse(100), refuse(5000); after-before > 256<<10 {
 		t.Errorf("memory has grown by %d bytes", after-before)

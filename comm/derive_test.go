@@ -132,7 +132,7 @@ func TestClosedCommunicatorsAreFreed(t *testing.T) {
 			}
 			return nil
 		})
-		return worldtest.Memory()
+		return worldtest.Heap()
 	}
 	if before, after := cycle(100), cycle(1000); after-before > 512<<10 {
 		t.Errorf("memory has grown by %d bytes", after-before)

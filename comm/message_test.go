@@ -125,7 +125,7 @@ func TestFloodingASlowRankTakesBoundedMemory(t *testing.T) {
 				}
 				return nil
 			}
-			before := worldtest.Memory()
+			before := worldtest.Heap()
 			for i := range messages {
 				for from := 1; from <= senders; from++ {
 					if _, err := comm.Recv(ctx, c, data, from, i); err != nil {
@@ -134,7 +134,7 @@ func TestFloodingASlowRankTakesBoundedMemory(t *testing.T) {
 				}
 				if i%500 == 0 {
 					time.Sleep(20 * time.Millisecond) // this is what makes it slow
-					if grown := worldtest.Memory() - before; grown > 6<<20 {
+					if grown := worldtest.Heap() - before; grown > 6<<20 {
 						t.Errorf("memory has grown by %d bytes", grown)
 					}
 				}

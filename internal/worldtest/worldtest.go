@@ -182,13 +182,22 @@ func Until(t testing.TB, what string, holds func() bool) {
 	}
 }
 
+// Heap returns the bytes that live objects take. It is the measure for a leak,
+// since Go keeps spare stacks, whose total moves by hundreds of KiB.
+func Heap() int { return int(collected().HeapAlloc) }
+
 // Memory returns the bytes that live objects and stacks take.
 func Memory() int {
+	stats := collected()
+	return int(stats.HeapAlloc + stats.StackInuse)
+}
+
+func collected() runtime.MemStats {
 	runtime.GC()
 	runtime.GC() // pools last one collection
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc + stats.StackInuse)
+	return stats
 }
 
 // GoroutinesStarted returns how many goroutines the process has had so far.
