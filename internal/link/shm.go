@@ -55,6 +55,8 @@ func (s *sharedMemory) close() {
 	if s.server != nil {
 		s.server.Close()
 	}
+	s.mu.Lock() // a killed rank may still be withdrawing one
+	defer s.mu.Unlock()
 	for _, segment := range s.segments {
 		segment.file.Close()
 	}
