@@ -26,12 +26,19 @@ func (c *Comm) Rank() int { return c.core().Rank() }
 // Size returns the number of ranks, ended ones included.
 func (c *Comm) Size() int { return c.core().Size() }
 
-// Close says that this rank is done with c. It is not collective. Calls in
-// progress on c end with ErrClosed, and what was derived from c lives on.
-// Closing the last communicator of a rank from [New] or [Join] ends that rank,
-// once its messages are delivered. A second after ctx has ended it gives up on
-// them: the rank then counts as failed, and Close returns ctx's error. Telling
-// the other ranks and the publishers may take one more second.
+// Close says that this rank is done with c. It is not collective, and what was
+// derived from c lives on. Receives and blocking calls in progress on c end with
+// ErrClosed, and messages that this rank has not received are refused or dropped.
+//
+// Close waits, until ctx ends, for the nonblocking sends and collectives on c, so
+// their requests may be dropped. Its error counts those that have failed, now or
+// earlier, and whose errors no Wait has returned. It leaves out those that the
+// program has cancelled or revoked, or that needed a rank which it knows has failed.
+//
+// Closing the last communicator of a rank from [New] or [Join] ends that rank.
+// If ctx ends before its messages are delivered, the rank counts as failed, and
+// Close returns ctx's error. Messages that are on their way get one more second,
+// and so does telling the other ranks and the publishers.
 // Closing again, or closing nil, does nothing.
 func (c *Comm) Close(ctx context.Context) error {
 	if c == nil {

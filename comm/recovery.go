@@ -29,15 +29,22 @@ func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
 // failed and finished ranks, in the old order. It is collective, and needs a
 // majority as [Comm.Agree] does.
 func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
+	defer c.core().NoteFailuresSeen()
 	return c.derive("Shrink", func(c *core.Comm) (*core.Comm, error) { return c.Shrink(ctx) })
 }
 
 // Failed lists the ranks that this one knows to have failed. Others may know of more, or fewer.
-func (c *Comm) Failed() []int { return c.core().Failed() }
+func (c *Comm) Failed() []int {
+	defer c.core().NoteFailuresSeen()
+	return c.core().Failed()
+}
 
 // AckFailed acknowledges the failures known so far. While one is not
 // acknowledged, a receive from [AnySource] returns ErrProcFailed rather than wait.
-func (c *Comm) AckFailed() { c.core().AckFailed() }
+func (c *Comm) AckFailed() {
+	c.core().AckFailed()
+	c.core().NoteFailuresSeen()
+}
 
 // Retry runs step on every member until it has succeeded on all that are left.
 // When ranks have failed it shrinks the communicator, and calls step again with

@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"time"
 
@@ -30,6 +31,13 @@ type call struct {
 	waiters  int
 	done     chan struct{}
 	handled  bool // the error handler has had its error
+
+	// These are for Close, which waits for some nonblocking calls and reports their failures.
+	outgoing     bool // it is a nonblocking send or collective
+	isCollective bool
+	cancelled    bool // the program cancelled it before it began to close the communicator
+	inBacklog    bool
+	group        *failureGroup // where its failure is counted, until a wait returns it
 
 	watch          *watch // nil until the rank first rests while it is pending
 	watching       watch  // its memory
@@ -89,6 +97,8 @@ func (k *call) finish(err error) {
 	r.Raise(&k.signal)
 	if k.request != nil {
 		k.finishRequest()
+	} else if err != nil {
+		k.seen()
 	}
 }
 
@@ -100,6 +110,7 @@ func (k *call) recycle() {
 	if r.spareCalls < maxSpareCalls {
 		k.comm, k.ctx, k.signal.Raised, k.err = nil, nil, false, nil
 		k.op, k.collective, k.request, k.done, k.progress.status = nil, nil, nil, nil, Status{}
+		k.outgoing, k.isCollective, k.cancelled = false, false, false
 		k.next, r.spareCall = r.spareCall, k
 		r.spareCalls++
 	}
@@ -108,6 +119,9 @@ func (k *call) recycle() {
 // cancel ends the call with a cause, now or as soon as its buffers are free. Engine.Report must follow.
 func (k *call) cancel(cause error) {
 	k.ctx = context.Background()
+	if k.outgoing && !k.comm.closing && errors.Is(cause, context.Canceled) {
+		k.cancelled = true
+	}
 	switch {
 	case k.signal.Raised:
 	case k.op != nil:

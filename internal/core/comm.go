@@ -11,7 +11,6 @@ import (
 	"github.com/troupe/troupe/internal/board"
 	"github.com/troupe/troupe/internal/link"
 	"github.com/troupe/troupe/internal/message"
-	"github.com/troupe/troupe/internal/rank"
 	"github.com/troupe/troupe/internal/wire"
 )
 
@@ -35,7 +34,10 @@ type Comm struct {
 	local, remote span
 
 	unusable error // why new calls are refused
-	closed   bool
+	closing  bool  // Close or the rank's end has begun
+	closed   bool  // it takes no more part in collectives either
+	reported bool  // Close has reported the failures that nobody has seen
+	backlog  backlog
 	revoked  bool
 	calls    int
 
@@ -124,73 +126,6 @@ func (c *Comm) admits(ctx context.Context) error {
 		return c.unusable
 	}
 	return ctx.Err()
-}
-
-// stop refuses new calls and cancels those in progress.
-func (c *Comm) stop(cause error) {
-	if !c.closed {
-		c.closed, c.unusable = true, cause
-		c.self.cancelCalls(cause, func(k *call) bool { return k.comm == c })
-	}
-}
-
-// release frees what a stopped communicator without calls still has.
-func (c *Comm) release() {
-	if c.self.comms[c.context.ID] == c {
-		delete(c.self.comms, c.context.ID)
-		c.self.world.leave(c.family, c)
-		c.stand()
-		c.forgetKeys()
-	}
-}
-
-// Close says that this rank is done with c. The last one ends a rank that has no body.
-// It returns an error if that rank has given up on delivering its messages.
-func (c *Comm) Close(ctx context.Context) error {
-	requireContext(ctx)
-	r := c.self
-	r.Enter()
-	if c.closed {
-		r.Leave()
-		return nil
-	}
-	c.stop(errCommClosed)
-	if len(r.comms) > 1 || r.driven {
-		c.closeContext(ctx)
-	}
-	last := !r.driven && (len(r.comms) == 0 || len(r.comms) == 1 && r.comms[c.context.ID] == c)
-	r.Leave()
-	if !last {
-		return nil
-	}
-	r.end(ctx, nil)
-	return r.cause
-}
-
-func (c *Comm) closeContext(ctx context.Context) {
-	r := c.self
-	var never rank.Signal
-	_ = r.Await(context.Background(), &never, when(func() bool { return c.calls == 0 })) // matched transfers complete
-	if c.repeatNotices() {
-		// The members must hear why this rank left before they hear that it has.
-		r.Leave()
-		ctx, cancel := withGrace(ctx)
-		_ = r.world.node.Flush(ctx)
-		cancel()
-		r.Enter()
-	}
-	if r.ending == nil {
-		c.discard()
-	}
-}
-
-// discard closes a communicator that has no calls.
-func (c *Comm) discard() {
-	if c.stop(errCommClosed); c.self.ending == nil {
-		c.context.Farewell = c.agreements.started + 1
-		c.self.Engine.Close(&c.context)
-	}
-	c.release()
 }
 
 // contextHost is a Comm as the engine sees it.

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -95,6 +96,9 @@ func (r *Rank) end(ctx context.Context, cause error) { r.endWith(ctx, cause, fau
 func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 	w := r.world
 	r.Enter()
+	if cause == nil && r.ending == nil {
+		r.drainAll(ctx) // others may enter meanwhile, and fail the rank
+	}
 	if r.ending != nil {
 		r.Leave()
 		<-r.ended
@@ -127,7 +131,7 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 	if event == faults.ProcsAborted {
 		_ = w.bus.Flush(ctx) // the deadline is the point
 	}
-	if stopped := r.Dismiss(cause); w.config.System == nil && w.config.Simulation == nil {
+	if stopped := r.Dismiss(cmp.Or(cause, r.cause)); w.config.System == nil && w.config.Simulation == nil {
 		<-stopped
 	}
 	if w.living.Add(-1) == 0 {
@@ -143,10 +147,16 @@ func (r *Rank) closeLinks(ctx context.Context) {
 	for _, c := range comms {
 		c.stop(r.ending)
 	}
+	r.Engine.CancelIf(r.ending, isDeposit)
+	r.cancelCalls(r.ending, func(*call) bool { return true }) // a closed communicator may still have a backlog
 	var never rank.Signal
-	if idle := when(func() bool { return r.oldest == nil }); r.Await(ctx, &never, idle) != nil {
+	idle := when(func() bool { return r.oldest == nil && r.Engine.Counters.Pending == 0 })
+	if r.Await(ctx, &never, idle) != nil {
 		r.abandonPeers(context.Cause(ctx))
 		_ = r.Await(context.Background(), &never, idle)
+	}
+	if r.ending == errRankDone { //nolint:errorlint // a failure may wrap it
+		r.reportUnseen()
 	}
 	for _, c := range comms {
 		c.repeatNotices()
@@ -156,6 +166,22 @@ func (r *Rank) closeLinks(ctx context.Context) {
 	if r.Await(ctx, &never, when(r.Endpoint.Finished)) != nil {
 		r.abandonPeers(context.Cause(ctx))
 	}
+}
+
+// reportUnseen makes an error of a finishing rank's end if it has lost messages. If it ran out of time
+// it fails too, since the receivers may still come for them, and would else take it to have sent no more.
+func (r *Rank) reportUnseen() {
+	lost := r.takeUnseen(func(*Comm) bool { return true })
+	r.cause = joinCauses(lost, r.cause)
+	if lost != nil && r.gaveUp && r.outcome.Fate == link.Finished {
+		r.failLate()
+	}
+}
+
+// failLate turns the finish that is under way into a failure, for the reason in r.cause.
+func (r *Rank) failLate() {
+	r.outcome = link.End{Fate: link.Dead, Cause: summary(r.cause)}
+	r.world.node.Raise(faults.ProcsDead, r.member, r.outcome.Cause)
 }
 
 // breakDown fails a rank, having given up on the links whose answers its end would await in vain.
@@ -215,9 +241,8 @@ func (r *Rank) abandonPeers(cause error) {
 // noteUndelivered makes a failure of a finishing rank that gives up on a link. Its peer would else take it to have sent no more.
 func (r *Rank) noteUndelivered(peer *link.Peer, cause error) {
 	if r.outcome.Fate == link.Finished && peer.Unconfirmed() {
-		r.cause = fmt.Errorf("rank %d has not confirmed this rank's last messages: %w", peer.Member.ID.Rank, cause)
-		r.outcome = link.End{Fate: link.Dead, Cause: summary(r.cause)}
-		r.world.node.Raise(faults.ProcsDead, r.member, r.outcome.Cause)
+		r.cause = joinCauses(r.cause, fmt.Errorf("rank %d has not confirmed this rank's last messages: %w", peer.Member.ID.Rank, cause))
+		r.failLate()
 	}
 }
 

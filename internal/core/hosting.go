@@ -10,7 +10,7 @@ import (
 )
 
 // DepositHeld sends an encoded value from a rank to itself, for a caller inside
-// the rank's Receive. If it is never delivered, lost is called on another goroutine.
+// the rank's Receive. If it is never received, lost is called on another goroutine.
 //
 // Unlike a send it never polls, which would begin the actor's next message within this one.
 func (c *Comm) DepositHeld(data []byte, tag int, lost func()) {
@@ -20,22 +20,34 @@ func (c *Comm) DepositHeld(data []byte, tag int, lost func()) {
 		go lost()
 		return
 	}
-	defer r.Hasten()
-	var t message.Transfer
-	if c.describe(&t, m); r.Engine.SendEager(&t) {
-		return
+	// An offer, however short, tells whether the value was received.
+	m.Mode = message.Synchronous
+	op := r.Engine.NewOp()
+	c.describe(&op.Transfer, m)
+	op.Owner = &deposit{r, lost}
+	r.Engine.Offer(op)
+	r.Engine.Report()
+	r.Hasten()
+}
+
+// deposit owns the send of a value that an actor has told a rank. It is no call
+// of the program's, so Close neither waits for it nor reports it.
+type deposit struct {
+	rank *Rank
+	lost func()
+}
+
+// Completed implements message.Owner.
+func (d *deposit) Completed(op *message.Op) {
+	if op.Err != nil {
+		go d.lost()
 	}
-	k := c.newCall(context.Background(), &m.Note)
-	k.detach()
-	done := make(chan struct{})
-	k.done = done
-	q := k.request
-	k.send(m)
-	go func() {
-		if <-done; held(c, func() bool { return q.progress().call != nil }) {
-			lost()
-		}
-	}()
+	d.rank.Engine.Release(op)
+}
+
+func isDeposit(op *message.Op) bool {
+	_, is := op.Owner.(*deposit)
+	return is
 }
 
 // PostReceive gives a Receive its place among the receives now, and returns the rest of it, to be called once.

@@ -33,8 +33,9 @@ func (c *Comm) startSend(ctx context.Context, m *Message) *Request {
 		err = c.unusable
 	}
 	k := c.newCall(ctx, &m.Note)
-	q := k.detach()
+	q := k.detachTransfer(true)
 	if err != nil {
+		k.progress.status = Status{Source: c.Rank(), Tag: m.Tag}
 		k.finish(err)
 		return q
 	}
@@ -61,8 +62,9 @@ func (c *Comm) StartReceive(ctx context.Context, m *Message) *Request {
 	defer c.self.Leave()
 	err := c.check(ctx, m, match.Any)
 	k := c.newCall(ctx, &m.Note)
-	q := k.detach()
+	q := k.detachTransfer(false)
 	if err != nil {
+		k.progress.status = Status{Source: m.Peer, Tag: m.Tag}
 		k.finish(err)
 		return q
 	}

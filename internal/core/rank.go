@@ -28,10 +28,13 @@ type Rank struct {
 	comms   map[uint64]*Comm
 	failed  []*link.Member // in the order in which their links were lost
 	ending  error          // what its calls return once it has begun to end
-	cause   error          // of its failure
+	cause   error          // why its end is an error
 	ended   chan struct{}
 	outcome link.End // what its peers are told, once it has begun to end
 	ports   []*link.Port
+	backlog int  // the calls in the backlogs of all its communicators
+	gaveUp  bool // its end has stopped waiting for them
+	unseen  unseen
 
 	oldest, newest   *call
 	spareCall        *call

@@ -69,8 +69,16 @@ func (r *Rank) success(status Status) *progress {
 	return *latest
 }
 
-// detach makes a call nonblocking, before it is started.
+// detach makes a collective nonblocking, before it is started.
 func (k *call) detach() *Request {
+	k.outgoing, k.isCollective = true, true
+	k.request = k.comm.self.newRequest(&k.progress)
+	return k.request
+}
+
+// detachTransfer is detach for a send or a receive.
+func (k *call) detachTransfer(isSend bool) *Request {
+	k.outgoing = isSend
 	k.request = k.comm.self.newRequest(&k.progress)
 	return k.request
 }
@@ -82,6 +90,13 @@ func failedRequest(note *Note) *Request {
 
 func (k *call) finishRequest() {
 	c := k.comm
+	if k.err != nil && k.outgoing {
+		k.recordFailure()
+	}
+	if k.inBacklog {
+		k.inBacklog = false
+		k.countBacklog(-1)
+	}
 	if k.err != nil || k.note.start != nil {
 		k.err = c.conclude(&k.note, c.name, k.err, true)
 	}

@@ -13,6 +13,10 @@ import (
 func (q *Request) await() (failed *call) {
 	k := q.progress().call
 	k.waiters++
+	if k.inBacklog && k.isCollective { // as if this goroutine had come before Close
+		k.cancel(k.comm.unusable)
+		k.comm.self.Engine.Report()
+	}
 	k.await()
 	if k.waiters--; k.err != nil {
 		return k
@@ -29,6 +33,9 @@ func (k *call) handle() error {
 	c.self.Enter()
 	handler, first := c.handler, !k.handled
 	k.handled = true
+	if first {
+		k.seen()
+	}
 	c.self.Leave()
 	if first && handler != nil {
 		handler(c, k.err)

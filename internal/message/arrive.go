@@ -59,6 +59,11 @@ func (e *Engine) arrived(from *Peer, f *wire.Frame) error {
 	c := e.context(f.Context)
 	switch {
 	case c == nil:
+		if f.Channel == wire.PointToPoint {
+			e.tellClosed(from, f.Context)
+		}
+		e.reject(message, refusedClosed)
+	case c.refusing && message.isOffer && f.Channel == wire.PointToPoint:
 		e.reject(message, refusedClosed)
 	case c.revoked:
 		e.reject(message, refusedRevoked)
@@ -72,6 +77,15 @@ func (e *Engine) arrived(from *Peer, f *wire.Frame) error {
 		}
 	}
 	return nil
+}
+
+// tellClosed answers the first of a run of messages in a closed context. The answer is
+// ahead of the credit that they return, so the sender can't spend that without hearing it.
+func (e *Engine) tellClosed(sender *Peer, id uint64) {
+	if sender.toldClosed != id+1 {
+		sender.toldClosed = id + 1
+		e.Tell(sender, wire.Header{Kind: wire.Closed, Context: id}, nil)
+	}
 }
 
 // queue keeps a copy of a message for a later receive.

@@ -61,7 +61,7 @@ func (e *Engine) context(id uint64) *Context {
 	return e.recent
 }
 
-// Close forgets c, which has no pending operation, and tells those who watch it.
+// Close forgets c, which has no pending receive, and tells those who watch it. Its offers can still be taken.
 func (e *Engine) Close(c *Context) {
 	for _, watcher := range c.watchers {
 		e.Tell(watcher, wire.Header{Kind: wire.Closed, Context: c.ID, Tag: c.Farewell}, nil)
@@ -69,6 +69,15 @@ func (e *Engine) Close(c *Context) {
 	e.dropMessages(c)
 	delete(e.contexts, c.ID)
 	c.watchers, e.recent = nil, nil
+}
+
+// RefuseOffers turns away the user's offers in c, now and later, while its collectives go on.
+// Short messages use up their senders' credit, so those senders come to be refused too.
+func (e *Engine) RefuseOffers(c *Context) {
+	c.refusing = true
+	for queue := &c.messages[wire.PointToPoint]; queue.Len() > 0; {
+		e.drop(queue.Oldest().Value, refusedClosed)
+	}
 }
 
 // Revoke cancels c's operations, and drops its messages from now on.

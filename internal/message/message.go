@@ -43,13 +43,14 @@ type Peer struct {
 	Link       Link
 	EagerLimit int
 
-	spent   int    // credit that the peer has yet to return
-	owed    int    // credit to return to the peer
-	queued  uint64 // how many of its messages have had to wait
-	lost    error
-	offered map[int64]*Op      // sends that await Done or Refuse
-	landing map[int64]*Op      // matched receives that await their bytes
-	waiting map[int64]*arrival // the peer's unmatched offers
+	spent      int    // credit that the peer has yet to return
+	owed       int    // credit to return to the peer
+	queued     uint64 // how many of its messages have had to wait
+	lost       error
+	toldClosed uint64             // one more than the id of the latest closed context that it has sent a message in
+	offered    map[int64]*Op      // sends that await Done or Refuse
+	landing    map[int64]*Op      // matched receives that await their bytes
+	waiting    map[int64]*arrival // the peer's unmatched offers
 }
 
 // Lost returns why the peer is gone, or nil.
@@ -89,6 +90,7 @@ type Context struct {
 	Farewell int64
 
 	revoked  bool
+	refusing bool // see RefuseOffers
 	receives [wire.Channels]match.Receives[*Op]
 	messages [wire.Channels]match.Messages[*arrival]
 	probes   match.Receives[*Op]

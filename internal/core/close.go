@@ -1,0 +1,190 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/rank"
+)
+
+// A communicator closes in three steps, by Close or with its rank:
+//
+//  1. beginClose refuses new calls, and cancels all but the nonblocking sends and
+//     collectives. Those are its backlog: the program may have dropped their requests.
+//  2. Once only sends are left, closeContext refuses the members' messages, and tells
+//     the members that no more will come. The sends' offers are ahead of that news.
+//  3. The sends end, as each is received or refused.
+//
+// A rank refuses messages before it waits for anything. So ranks that close with
+// sends to each other end each other's waits.
+
+// backlog counts the calls that a closing communicator waits for.
+type backlog struct{ sends, collectives int }
+
+// Close says that this rank is done with c. The last one ends a rank that has no body.
+// It returns an error if messages were not delivered, and no other call has said so.
+func (c *Comm) Close(ctx context.Context) error {
+	requireContext(ctx)
+	r := c.self
+	r.Enter()
+	if c.closing {
+		r.Leave()
+		return nil
+	}
+	c.beginClose(errCommClosed)
+	var err error
+	if len(r.comms) > 1 || r.driven {
+		err = c.finishClose(ctx)
+	}
+	last := !r.driven && (len(r.comms) == 0 || len(r.comms) == 1 && r.comms[c.context.ID] == c)
+	r.Leave()
+	if !last {
+		return err
+	}
+	r.end(ctx, nil)
+	return joinCauses(err, r.cause)
+}
+
+// beginClose is the first step of closing. cause is what calls get from now on.
+func (c *Comm) beginClose(cause error) {
+	r := c.self
+	if c.closing {
+		return
+	}
+	for k := range r.pendingCalls() {
+		if k.comm == c && k.outgoing && k.ctx.Err() != nil {
+			k.cancel(k.ctx.Err()) // it may not have noticed yet
+		}
+	}
+	r.Engine.Report()
+	c.closing, c.unusable = true, cause
+	for k := range r.pendingCalls() {
+		// Closing interrupts a goroutine that waits for a collective, as it does one that is in a blocking call.
+		if k.comm == c && k.outgoing && (!k.isCollective || k.waiters == 0) {
+			k.inBacklog = true
+			k.countBacklog(1)
+		}
+	}
+	c.closed = c.backlog.collectives == 0
+	if !c.closed {
+		r.Engine.RefuseOffers(&c.context)
+	}
+	r.cancelCalls(cause, func(k *call) bool { return k.comm == c && !k.inBacklog })
+}
+
+func (k *call) countBacklog(change int) {
+	c := k.comm
+	c.self.backlog += change
+	if k.isCollective {
+		c.backlog.collectives += change
+	} else {
+		c.backlog.sends += change
+	}
+}
+
+// finishClose closes a communicator whose rank may live on.
+func (c *Comm) finishClose(ctx context.Context) error {
+	r := c.self
+	idle := when(func() bool { return c.calls == 0 })
+	if err := r.drain(ctx, []*Comm{c}, idle); err != nil {
+		c.stop(fmt.Errorf("%w: Close stopped waiting: %w", faults.ErrClosed, err))
+		var never rank.Signal
+		_ = r.Await(context.Background(), &never, idle) // matched transfers complete
+		c.closeContext(ctx)
+	}
+	c.reported = true
+	return r.takeUnseen(func(other *Comm) bool { return other == c })
+}
+
+// drainAll closes the communicators of a rank that is finishing, and waits for their backlogs until ctx ends.
+func (r *Rank) drainAll(ctx context.Context) {
+	comms := r.openComms()
+	for _, c := range comms {
+		c.beginClose(errRankDone)
+	}
+	if r.backlog == 0 {
+		return // the news of the rank's end serves for all its communicators
+	}
+	if simulation := r.world.config.Simulation; simulation != nil && simulation.Life != nil {
+		ctx = simulation.Life(r.member.ID.Rank)
+	}
+	err := r.drain(ctx, comms, func() bool { return r.backlog == 0 })
+	r.gaveUp = ctx.Err() != nil // the calls often have the same context, and may have noticed first
+	if err != nil {
+		cause := fmt.Errorf("%w: this rank stopped waiting at its end: %w", faults.ErrProcFailed, err)
+		r.cancelCalls(cause, func(k *call) bool { return k.inBacklog })
+	}
+}
+
+// drain takes closing communicators through the second step, each as soon as it is
+// ready, and then waits until done. It returns ctx's error if that ends first.
+func (r *Rank) drain(ctx context.Context, comms []*Comm, done when) error {
+	var never rank.Signal
+	onlySends := func(c *Comm) bool { return c.calls == c.backlog.sends }
+	for open := slices.Clone(comms); len(open) > 0; {
+		ready := -1
+		err := r.Await(ctx, &never, when(func() bool {
+			ready = slices.IndexFunc(open, onlySends)
+			return ready >= 0
+		}))
+		if err != nil {
+			return err
+		}
+		open[ready].closeContext(ctx)
+		open = slices.Delete(open, ready, ready+1)
+	}
+	return r.Await(ctx, &never, done)
+}
+
+// closeContext is the second step of closing. It may leave the mailbox for a while.
+func (c *Comm) closeContext(ctx context.Context) {
+	r := c.self
+	c.closed = true
+	if r.ending != nil || r.comms[c.context.ID] != c {
+		return
+	}
+	if c.repeatNotices() {
+		// The members must hear why this rank left before they hear that it has.
+		r.Leave()
+		ctx, cancel := withGrace(ctx)
+		_ = r.world.node.Flush(ctx)
+		cancel()
+		r.Enter()
+	}
+	if r.ending == nil {
+		c.discard()
+	}
+}
+
+// discard closes a communicator that has no calls, other than the sends of its backlog.
+func (c *Comm) discard() {
+	if !c.closed {
+		c.stop(errCommClosed)
+	}
+	if c.self.ending == nil {
+		c.context.Farewell = c.agreements.started + 1
+		c.self.Engine.Close(&c.context)
+	}
+	c.release()
+}
+
+// stop refuses new calls and cancels all those in progress.
+func (c *Comm) stop(cause error) {
+	if !c.closing {
+		c.unusable = cause
+	}
+	c.closing, c.closed = true, true
+	c.self.cancelCalls(cause, func(k *call) bool { return k.comm == c })
+}
+
+// release frees what a closed communicator still has. Its backlog needs none of that.
+func (c *Comm) release() {
+	if c.self.comms[c.context.ID] == c {
+		delete(c.self.comms, c.context.ID)
+		c.self.world.leave(c.family, c)
+		c.stand()
+		c.forgetKeys()
+	}
+}
