@@ -3,30 +3,14 @@ package boot
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
 	"slices"
 	"strconv"
 
 	"github.com/troupe/troupe/faults"
 )
-
-// hostIDFromInterfaces stands in where the kernel has no identity to read.
-func hostIDFromInterfaces() string {
-	// Whatever can't be read is missing for every process of the host alike.
-	name, _ := os.Hostname()
-	interfaces, _ := net.Interfaces()
-	digest := sha256.New()
-	fmt.Fprintln(digest, name)
-	for _, each := range interfaces {
-		fmt.Fprintln(digest, each.Name, each.HardwareAddr)
-	}
-	return hex.EncodeToString(digest.Sum(nil)[:16])
-}
 
 func ipOf(addr net.Addr) netip.Addr { return addr.(*net.TCPAddr).AddrPort().Addr().Unmap() }
 

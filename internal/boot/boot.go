@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/network"
 	"github.com/troupe/troupe/internal/vars"
 )
 
@@ -42,7 +43,8 @@ type Config struct {
 	Timeout   time.Duration // for Start, and again for Exchange
 	TLS       *tls.Config   // from auth.LoadTLS; all processes have one, or none does
 	MustAgree []vars.Assignment
-	Logger    *slog.Logger // nil is silent
+	Logger    *slog.Logger  // nil is silent
+	Stack     network.Stack // nil is the system's
 }
 
 // Job is one process's view of a job that has started.
@@ -51,7 +53,7 @@ type Job struct {
 	Index, Size int        // of processes
 	Secret      []byte     // never empty; may outlive the job, so derive keys from it and ID
 	IP          netip.Addr // to listen on and advertise: loopback unless the job spans hosts
-	Host        string     // see HostID
+	Host        string     // see network.Stack
 
 	timeout   time.Duration
 	session   session // nil in a job of one
@@ -74,10 +76,7 @@ type session interface {
 // together all get faults.ErrMismatch. A process may start one job after
 // another, except under PMI, which serves only one.
 func Start(ctx context.Context, config Config) (*Job, error) {
-	return start(ctx, config, HostID())
-}
-
-func start(ctx context.Context, config Config, host string) (*Job, error) {
+	config.Stack = network.OrSystem(config.Stack)
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -89,7 +88,7 @@ func start(ctx context.Context, config Config, host string) (*Job, error) {
 		return Alone(config), nil
 	}
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	job := &Job{Index: seat.index, Size: seat.size, Host: host, timeout: cmp.Or(config.Timeout, DefaultTimeout)}
+	job := &Job{Index: seat.index, Size: seat.size, Host: config.Stack.Host(), timeout: cmp.Or(config.Timeout, DefaultTimeout)}
 	ctx, cancel := context.WithTimeout(ctx, job.timeout)
 	defer cancel()
 	if seat.pmiFD != "" {
@@ -107,7 +106,7 @@ func start(ctx context.Context, config Config, host string) (*Job, error) {
 
 // Alone returns a job of this process only, whatever launched it.
 func Alone(config Config) *Job {
-	return &Job{ID: newID(), Size: 1, Secret: newSecret(), IP: cmp.Or(config.IP, loopback), Host: HostID()}
+	return &Job{ID: newID(), Size: 1, Secret: newSecret(), IP: cmp.Or(config.IP, loopback), Host: network.OrSystem(config.Stack).Host()}
 }
 
 func newID() string     { return strings.ToLower(rand.Text()) }

@@ -20,6 +20,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/network"
 	"github.com/troupe/troupe/internal/vars"
 )
 
@@ -134,7 +135,7 @@ func TestAllSeeOneJob(t *testing.T) {
 	forEachLauncher(t, func(t *testing.T, launch launcher) {
 		jobs := mustStartAll(t, launch(t, 8))
 		for index, job := range jobs {
-			if job.Index != index || job.Size != 8 || job.ID != jobs[0].ID || !job.IP.IsLoopback() || job.Host != HostID() {
+			if job.Index != index || job.Size != 8 || job.ID != jobs[0].ID || !job.IP.IsLoopback() || job.Host != (network.System{}).Host() {
 				t.Errorf("rank %d has %v", index, job)
 			}
 			if len(job.Secret) == 0 || !bytes.Equal(job.Secret, jobs[0].Secret) {

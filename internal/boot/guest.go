@@ -13,6 +13,7 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/auth"
+	"github.com/troupe/troupe/internal/network"
 )
 
 const (
@@ -26,6 +27,7 @@ const (
 
 // guest is a process's session at a rendezvous.
 type guest struct {
+	stack      network.Stack
 	size       int
 	host       string      // who hosts the rendezvous, for errors
 	supervised bool        // the connection stays open for reports of deaths
@@ -53,14 +55,14 @@ func (j *Job) startAtRendezvous(ctx context.Context, config Config, s seat) erro
 		host = ip.String()
 	}
 
-	g := &guest{size: s.size, host: "rank 0", supervised: s.supervised}
+	g := &guest{stack: config.Stack, size: s.size, host: "rank 0", supervised: s.supervised}
 	j.session = g
 	guard := auth.Guard{Key: rendezvousKey(s.secret), TLS: config.TLS}
 	if s.supervised {
 		// The launcher is on loopback and holds no certificate.
 		g.host, guard.TLS = "troupe run", nil
 	} else if s.index == 0 {
-		if host, err = g.open(host, port, guard, len(s.secret) == 0); err != nil {
+		if host, err = g.open(ctx, host, port, guard, len(s.secret) == 0); err != nil {
 			return err
 		}
 	}
@@ -111,9 +113,9 @@ func advertised(local netip.Addr, s *started) netip.Addr {
 }
 
 // open starts rank 0's rendezvous, and returns the host at which rank 0 finds it.
-func (g *guest) open(host, port string, guard auth.Guard, handOutSecret bool) (string, error) {
+func (g *guest) open(ctx context.Context, host, port string, guard auth.Guard, handOutSecret bool) (string, error) {
 	at := listenHost(host, ownNetworks())
-	listener, err := net.Listen("tcp", net.JoinHostPort(at, port))
+	listener, err := g.stack.Listen(ctx, net.JoinHostPort(at, port))
 	if err != nil {
 		return "", fmt.Errorf("%w: rank 0 can't open the rendezvous at %s; is another rank 0 running? %w", faults.ErrArgument, envAddr, err)
 	}
@@ -163,7 +165,9 @@ var errUnreachable = errors.New("no connection")
 
 // knock makes one attempt. It leaves the connection in g if there was an answer.
 func (g *guest) knock(ctx context.Context, addr string, guard auth.Guard, hello arrival) (notice, error) {
-	raw, err := (&net.Dialer{Timeout: dialTime}).DialContext(ctx, "tcp", addr)
+	dialing, cancel := context.WithTimeout(ctx, dialTime)
+	raw, err := g.stack.Dial(dialing, addr)
+	cancel()
 	if err != nil {
 		return notice{}, fmt.Errorf("%w: %w", errUnreachable, err)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/network"
 	"github.com/troupe/troupe/internal/rank"
 	"github.com/troupe/troupe/internal/vars"
 	"github.com/troupe/troupe/plugins"
@@ -49,6 +50,7 @@ type Config struct {
 	// Raised takes every event of the world's bus, from the first.
 	Raised func(faults.Event)
 
+	Stack      network.Stack // nil is the system's
 	Simulation *Simulation
 }
 

@@ -112,7 +112,7 @@ func (w *World) open(ctx context.Context, n int) (members []*link.Member, err er
 	}
 	start := boot.Config{
 		Environ: w.config.Environ, IP: w.settings.IP, Timeout: w.settings.StartTimeout,
-		TLS: w.tls, MustAgree: w.mustAgree(&w.settings), Logger: w.logger,
+		TLS: w.tls, MustAgree: w.mustAgree(&w.settings), Logger: w.logger, Stack: w.config.Stack,
 	}
 	if !w.config.Launched {
 		w.job = boot.Alone(start)
@@ -152,7 +152,7 @@ func (w *World) openNode(ctx context.Context, n int) (members []*link.Member, er
 	config := link.Config{
 		Job: w.job.ID, Index: w.job.Index, Ranks: n, Host: w.job.Host, IP: w.job.IP, Secret: w.job.Secret,
 		TLS: w.tls, Settings: w.settings, Linked: w.config.Linked, Plugins: w.pluginOptions("netmod"),
-		Bus: w.bus, Logger: w.logger, Noticed: w.noticed,
+		Bus: w.bus, Logger: w.logger, Noticed: w.noticed, Stack: w.config.Stack,
 	}
 	if w.config.Simulation != nil {
 		config.Carrier = w.config.Simulation.Carrier

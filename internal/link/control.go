@@ -7,7 +7,6 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/auth"
@@ -238,12 +237,9 @@ func (n *Node) startTickingLocked() {
 	}
 	n.ticking = true
 	n.tasks.Go(func() {
-		timer := time.NewTimer(0)
-		defer timer.Stop()
 		for {
-			timer.Reset(n.config.Settings.PeerTimeout / ticksPerTimeout)
 			select {
-			case <-timer.C:
+			case <-n.config.Stack.After(n.config.Settings.PeerTimeout / ticksPerTimeout):
 				n.tick()
 			case <-n.ctx.Done():
 				return

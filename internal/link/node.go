@@ -24,6 +24,7 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/auth"
+	"github.com/troupe/troupe/internal/network"
 	"github.com/troupe/troupe/internal/sys"
 	"github.com/troupe/troupe/internal/vars"
 	"github.com/troupe/troupe/plugins"
@@ -44,7 +45,8 @@ type Config struct {
 	Plugins  plugins.Options
 	Bus      *faults.Bus
 	Logger   *slog.Logger
-	Carrier  Carrier // nil outside a simulation
+	Stack    network.Stack // nil is the system's
+	Carrier  Carrier       // nil outside a simulation
 	// Noticed is given the notices of other processes, in the order of each sender's.
 	Noticed func(Notice)
 }
@@ -84,6 +86,7 @@ type Node struct {
 
 // Open makes a node and loads the netmod that the settings name. Call Start next.
 func Open(ctx context.Context, config Config) (*Node, error) {
+	config.Stack = network.OrSystem(config.Stack)
 	n := &Node{
 		config:     config,
 		key:        auth.Derive(config.Secret, "link", config.Job),
@@ -128,7 +131,7 @@ func (n *Node) Listen(ctx context.Context) error {
 	if n.builtin != nil {
 		return nil
 	}
-	builtin := newBuiltinTransport()
+	builtin := newBuiltinTransport(n.config.Stack)
 	if err := n.serve(ctx, builtin, n.key); err != nil {
 		return err
 	}

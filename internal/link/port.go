@@ -48,7 +48,7 @@ func (n *Node) OpenPort(ctx context.Context, address string) (*Port, error) {
 	if err != nil {
 		return nil, err
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", at.String())
+	listener, err := n.config.Stack.Listen(ctx, at.String())
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", faults.ErrArgument, err)
 	}
@@ -117,8 +117,9 @@ func (p *Port) Close() {
 
 // Knock connects to a port, and waits to be accepted.
 func (n *Node) Knock(ctx context.Context, port PortName) (*Parley, error) {
-	dialer := net.Dialer{Timeout: n.config.Settings.PeerTimeout}
-	conn, err := dialer.DialContext(ctx, "tcp", port.address.String())
+	dialing, cancel := context.WithTimeout(ctx, n.config.Settings.PeerTimeout)
+	conn, err := n.config.Stack.Dial(dialing, port.address.String())
+	cancel()
 	if err == nil {
 		conn, err = n.guard(port.key("door")).Client(ctx, conn)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -12,9 +13,9 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/auth"
+	"github.com/troupe/troupe/internal/network"
 	"github.com/troupe/troupe/internal/sys"
 	"github.com/troupe/troupe/plugins/netmod"
-	"github.com/troupe/troupe/plugins/netmod/tcp"
 )
 
 // firstTransport is the id of the netmod that a job starts with. A swap brings its own id.
@@ -59,7 +60,20 @@ type transport struct {
 	users     int                   // under Node.mu
 }
 
-func newBuiltinTransport() *transport { return &transport{name: "tcp", netmod: tcp.New()} }
+func newBuiltinTransport(stack network.Stack) *transport {
+	return &transport{name: "tcp", netmod: netmod.Netmod{
+		Name: "tcp", HandOver: stack.Native(),
+		Listen: func(ctx context.Context, config netmod.Config) (net.Listener, error) {
+			if config.IP.Unmap().IsUnspecified() {
+				return nil, fmt.Errorf("%w: tcp needs one address of this host to listen on, not %v", faults.ErrArgument, config.IP)
+			}
+			return stack.Listen(ctx, netip.AddrPortFrom(config.IP.Unmap(), 0).String())
+		},
+		Dial: func(ctx context.Context, _ netmod.Config, address string) (net.Conn, error) {
+			return stack.Dial(ctx, address)
+		},
+	}}
+}
 
 // Prepare readies a netmod under an id that every process uses for it, with a
 // key that they all know. The ranks of a process share it. Release undoes it.

@@ -64,7 +64,7 @@ func (s *sharedMemory) close() {
 
 // listenForMemory returns the socket's name, or "" where there is no shared memory.
 func (n *Node) listenForMemory() string {
-	if !sys.Supported {
+	if !sys.Supported || !n.config.Stack.Native() {
 		return ""
 	}
 	name := "@troupe-" + rand.Text()

@@ -77,7 +77,8 @@ func (c *connection) Close() {
 	c.socket.Close()
 }
 
-const pumpBytes = 128 << 10
+// A pump's read buffer starts small, since most links carry little, and doubles each time a read fills it.
+const firstPumpBytes, pumpBytes = 4 << 10, 128 << 10
 
 // pumpedSocket is the portable socket: two goroutines make the blocking calls
 // of any net.Conn. They use buffers of their own, never a user's.
@@ -103,7 +104,7 @@ func newPumpedSocket(conn net.Conn, ready func(), tasks *sync.WaitGroup) *pumped
 }
 
 func (s *pumpedSocket) pumpIn() {
-	buffer := make([]byte, pumpBytes)
+	buffer := make([]byte, firstPumpBytes)
 	for going := true; going; {
 		n, err := s.conn.Read(buffer)
 		s.mu.Lock()
@@ -114,6 +115,9 @@ func (s *pumpedSocket) pumpIn() {
 		}
 		going = err == nil && !s.closed
 		s.mu.Unlock()
+		if n == len(buffer) && n < pumpBytes {
+			buffer = make([]byte, 2*n)
+		}
 	}
 }
 
