@@ -6,6 +6,7 @@ import (
 	"log"
 	"log/slog"
 	"os"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -323,8 +324,10 @@ func TestActorsGetOutcomesWithoutBlocking(t *testing.T) {
 			t.Errorf("agreement: %+v", got)
 		}
 	}
-	puppets[0].do(t, func(self protoactor.Context) { actor.Go(self, func() (bool, error) { panic("broken") }) })
-	wantClass(t, next[actor.Outcome[bool]](t, puppets[0].inbox).Err, faults.ErrAborted)
+	for _, leave := range []func(){func() { panic("broken") }, runtime.Goexit} {
+		puppets[0].do(t, func(self protoactor.Context) { actor.Go(self, func() (bool, error) { leave(); return true, nil }) })
+		wantClass(t, next[actor.Outcome[bool]](t, puppets[0].inbox).Err, faults.ErrAborted)
+	}
 }
 
 func TestRecvValueTakesItsPlaceAtTheCall(t *testing.T) {

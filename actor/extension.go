@@ -79,7 +79,8 @@ func (e *Extension) Under(parent protoactor.SpawnerContext, props ...protoactor.
 // PIDs without waiting. They are under the system's Root unless an option is
 // [Extension.Under]. As in [comm.Run], the bodies' contexts end with ctx.
 //
-// A body's error or panic fails its rank and goes to the supervisor. Stopping
+// A body's error or panic fails its rank and goes to the supervisor, which also
+// gets the error of a rank that ends with messages undelivered. Stopping
 // a PID fails the rank too, and cancels its body's context. Either way, and
 // when the body returns nil, the actor stops: no directive restarts a rank.
 func (e *Extension) Spawn(ctx context.Context, n int, body func(context.Context, *comm.Comm) error, opts ...comm.Option) ([]*protoactor.PID, error) {

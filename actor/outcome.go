@@ -44,7 +44,7 @@ func RecvValue[T any](ctx context.Context, self protoactor.Context, c *comm.Comm
 		if err == nil {
 			outcome.Value, err = codec.Unmarshal[T](m.Data)
 		}
-		outcome.Status, outcome.Err = comm.Status(m.Status()), engine.End(&m.Note, err)
+		outcome.Status, outcome.Err = comm.Status(m.Status(err)), engine.End(&m.Note, err)
 		return outcome
 	})
 }
@@ -52,18 +52,23 @@ func RecvValue[T any](ctx context.Context, self protoactor.Context, c *comm.Comm
 // Go makes a call that has no nonblocking form, such as Shrink or
 // coll.AllreduceValue, on another goroutine, and sends the calling actor an
 // Outcome[T]. A collective takes its turn only there, so give it a coll.Key or
-// await its outcome before starting another. A panic becomes the outcome's error.
+// await its outcome before starting another. A panic or a Goexit becomes the outcome's error.
 func Go[T any](self protoactor.Context, call func() (T, error)) {
-	later(self, func() (outcome Outcome[T]) {
+	root, pid := self.ActorSystem().Root, self.Self()
+	go func() {
+		outcome := Outcome[T]{Err: aborted("the call ran runtime.Goexit")} // unless it returns
 		defer func() {
 			if reason := recover(); reason != nil {
-				cause := fmt.Errorf("%w: panic: %v", faults.ErrAborted, reason)
-				outcome.Err = &faults.Error{Op: "Go", Rank: faults.None, Peer: faults.None, Tag: faults.None, Err: cause}
+				outcome.Err = aborted(fmt.Sprintf("panic: %v", reason))
 			}
+			root.Send(pid, outcome)
 		}()
 		outcome.Value, outcome.Err = call()
-		return outcome
-	})
+	}()
+}
+
+func aborted(reason string) error {
+	return &faults.Error{Op: "Go", Rank: faults.None, Peer: faults.None, Tag: faults.None, Err: fmt.Errorf("%w: %s", faults.ErrAborted, reason)}
 }
 
 // later sends through the Root, since an actor's context is good only within its Receive.

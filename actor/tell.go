@@ -20,7 +20,7 @@ type tagged struct {
 // source. One sender's values keep their order.
 //
 // A value becomes a dead letter if it is over the rank's max_value, or the rank
-// has closed that communicator or ended. So does any other message to a rank.
+// closes that communicator or ends without receiving it. So does any other message to a rank.
 func Tell[T any](sender protoactor.SenderContext, rank *protoactor.PID, v T, tag int) error {
 	switch {
 	case rank == nil:

@@ -60,6 +60,50 @@ func TestWhatARankCannotTakeIsADeadLetter(t *testing.T) {
 	}
 }
 
+func TestEveryToldValueIsReceivedOrADeadLetter(t *testing.T) {
+	const told = 5
+	for name, end := range map[string]func(c *comm.Comm){
+		"Close":  func(c *comm.Comm) { must(t, c.Close(t.Context())) },
+		"Revoke": (*comm.Comm).Revoke,
+		"Abort":  func(c *comm.Comm) { c.Abort(nil) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newHost()
+			events, c := h.events(), h.ranks(t, 1)[0]
+			for tag := range told {
+				must(t, actor.Tell(h.root, actor.PID(c), "short", tag))
+			}
+			_, _, err := comm.RecvValue[string](t.Context(), c, 0, told-1)
+			must(t, err)
+			end(c)
+			for range told - 1 {
+				next[*protoactor.DeadLetterEvent](t, events)
+			}
+		})
+	}
+}
+
+func TestTheSupervisorHearsOfMessagesThatASpawnedRankHasLost(t *testing.T) {
+	h, reasons := newHost(), make(chan any, 1)
+	parent := h.puppet(protoactor.WithSupervisor(protoactor.NewOneForOneStrategy(10, time.Minute, func(reason any) protoactor.Directive {
+		reasons <- reason
+		return protoactor.StopDirective
+	})))
+	parent.do(t, func(self protoactor.Context) {
+		_, err := h.Spawn(t.Context(), 1, func(ctx context.Context, c *comm.Comm) error {
+			comm.Issend(ctx, c, []int{1}, 0, 0)
+			return nil
+		}, h.Under(self))
+		if err != nil {
+			t.Error(err)
+		}
+	})
+	if reason := next[error](t, reasons); !strings.Contains(reason.Error(), "1 message was not delivered") {
+		t.Error(reason)
+	}
+	next[*protoactor.Terminated](t, parent.inbox)
+}
+
 func TestAValueQueuedBehindTheStopIsADeadLetter(t *testing.T) {
 	h := newHost(protoactor.WithReceiverMiddleware(func(next protoactor.ReceiverFunc) protoactor.ReceiverFunc {
 		return func(ctx protoactor.ReceiverContext, envelope *protoactor.MessageEnvelope) {

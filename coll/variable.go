@@ -59,7 +59,7 @@ func exchangeSlices[T any](ctx context.Context, c *comm.Comm, name string, kind 
 	x.Element = element
 	x.note(err)
 	dst, err := exchange(ctx, &x, src,
-		func(block []T) ([]byte, error) { return core.Bytes(block), nil },
+		func(block []T) ([]byte, error) { return core.Payload(block), nil },
 		func(block []byte) ([]T, error) { return core.Elements[T](block), nil })
 	if own := min(x.rank, len(dst)-1); own >= 0 && (kind != sched.Scatter || x.rank == root) {
 		dst[own] = slices.Clone(dst[own]) // it never left, so it is still part of src

@@ -289,3 +289,11 @@ func TestSendsToAClosedCommunicatorFailByTheEndOfTheCredit(t *testing.T) {
 		}, comm.WithVar("credit", "64KiB"))
 	})
 }
+
+func TestCloseCountsAMessageThatADroppedReceiveHasSpoiled(t *testing.T) {
+	eachKindOfClose(t, 2, func(t *testing.T, ctx context.Context, ranks []*comm.Comm) {
+		worldtest.Is(t, comm.Send(ctx, ranks[1], []int{1, 2}, 0, 0), nil)
+		<-comm.Irecv(ctx, ranks[0], make([]int, 1), 1, 0).Done()
+		worldtest.Is(t, ranks[0].Close(ctx), faults.ErrTruncated, "1 message was not delivered", "from rank 1")
+	})
+}

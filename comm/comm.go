@@ -32,8 +32,9 @@ func (c *Comm) Size() int { return c.core().Size() }
 //
 // Close waits, until ctx ends, for the nonblocking sends and collectives on c, so
 // their requests may be dropped. Its error counts those that have failed, now or
-// earlier, and whose errors no Wait has returned. It leaves out those that the
-// program has cancelled or revoked, or that needed a rank which it knows has failed.
+// earlier, and whose errors no Wait has returned, and likewise the messages that
+// didn't fit an [Irecv]. It leaves out the calls that the program has cancelled
+// or revoked, or that needed a rank which it knows has failed.
 //
 // Closing the last communicator of a rank from [New] or [Join] ends that rank.
 // If ctx ends before its messages are delivered, the rank counts as failed, and

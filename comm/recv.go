@@ -3,6 +3,7 @@ package comm
 import (
 	"context"
 	"fmt"
+	"math"
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/codec"
@@ -15,7 +16,16 @@ import (
 const AnySource, AnyTag = -1, -1
 
 // Status describes a message. Count is its number of elements, or 1 for a value.
+// After an error Count is 0. Source and Tag are then those of the message that
+// the call has consumed, if any, and otherwise those that it was given.
 type Status struct{ Source, Tag, Count int }
+
+func describeReceive[T any](m *core.Message, c *Comm, op string, buf []T, from, tag int, mode message.Mode) *core.Message {
+	c.core().Begin(&m.Note, op, from, tag)
+	m.Data, m.Room, m.Mode = core.Bytes(buf), len(buf), mode
+	m.Element, m.Invalid = kernel.ElementOf[T]()
+	return m
+}
 
 // Recv fills the start of buf with the oldest message from a rank with a tag,
 // either of which may be a wildcard. A message that is longer than buf is
@@ -26,18 +36,20 @@ func Recv[T any](ctx context.Context, c *Comm, buf []T, from, tag int) (Status, 
 		return Status(status), nil
 	}
 	var m core.Message
-	err := c.core().End(&m.Note, c.core().Receive(ctx, describe(&m, c, "Recv", buf, from, tag, message.Standard)))
-	return Status(m.Status()), err
+	err := c.core().End(&m.Note, c.core().Receive(ctx, describeReceive(&m, c, "Recv", buf, from, tag, message.Standard)))
+	return Status(m.Status(err)), err
 }
 
 // RecvAlloc is a [Recv] that makes a slice as long as the message, however long that is.
 func RecvAlloc[T any](ctx context.Context, c *Comm, from, tag int) ([]T, Status, error) {
 	var m core.Message
-	describe[T](&m, c, "RecvAlloc", nil, from, tag, message.Allocate)
-	if err := c.core().End(&m.Note, c.core().Receive(ctx, &m)); err != nil {
-		return nil, Status(m.Status()), err
+	describeReceive[T](&m, c, "RecvAlloc", nil, from, tag, message.Allocate)
+	m.Room = math.MaxInt
+	err := c.core().End(&m.Note, c.core().Receive(ctx, &m))
+	if err != nil {
+		return nil, Status(m.Status(err)), err
 	}
-	return core.Elements[T](m.Data), Status(m.Status()), nil
+	return core.Elements[T](m.Data), Status(m.Status(err)), nil
 }
 
 // RecvValue receives what [SendValue] has sent. A value that doesn't fit T is ErrMismatch, and is consumed.
@@ -49,21 +61,24 @@ func RecvValue[T any](ctx context.Context, c *Comm, from, tag int) (T, Status, e
 	if err == nil {
 		v, err = codec.Unmarshal[T](m.Data)
 	}
-	return v, Status(m.Status()), c.core().End(&m.Note, err)
+	return v, Status(m.Status(err)), c.core().End(&m.Note, err)
 }
 
 // Sendrecv sends src while it receives into dst, so that ranks which all call it
 // can't block each other. Unlike in MPI, the receive's arguments come first, as
 // the destination does in copy. The two slices must not overlap.
+//
+// One half can succeed while the other fails. The status is always the
+// receive's. The error says which half failed, and has that half's peer and tag.
 func Sendrecv[T any](ctx context.Context, c *Comm, dst []T, from, recvTag int, src []T, to, sendTag int) (Status, error) {
 	var in, out core.Message
-	describe(&in, c, "Sendrecv", dst, from, recvTag, message.Standard)
-	describe(&out, c, "Sendrecv", src, to, sendTag, message.Standard)
+	describeReceive(&in, c, "Sendrecv", dst, from, recvTag, message.Standard)
+	describeSend(&out, c, "Sendrecv", src, to, sendTag, message.Standard)
 	if in.Invalid == nil && core.Overlap(in.Data, out.Data) {
 		in.Invalid = fmt.Errorf("%w: dst and src overlap", faults.ErrArgument)
 	}
-	err := c.core().End(&in.Note, c.core().Exchange(ctx, &out, &in))
-	return Status(in.Status()), err
+	status, err := c.core().Exchange(ctx, &out, &in)
+	return Status(status), c.core().End(&in.Note, err)
 }
 
 // Irecv starts a [Recv]. It never blocks, and takes its place among the
@@ -73,15 +88,16 @@ func Irecv[T any](ctx context.Context, c *Comm, buf []T, from, tag int) *Request
 		return (*Request)(q)
 	}
 	var m core.Message
-	return (*Request)(c.core().StartReceive(ctx, describe(&m, c, "Irecv", buf, from, tag, message.Standard)))
+	return (*Request)(c.core().StartReceive(ctx, describeReceive(&m, c, "Irecv", buf, from, tag, message.Standard)))
 }
 
 // Discard starts a receive that throws one message away, whatever it holds. Use
 // it for a reply whose deadline has passed. Nobody needs to wait for the request:
-// it ends with the message, with ctx, or when the sender has ended.
+// it ends with the message, with ctx, or when the sender has ended. The Count
+// of its status is in bytes.
 func Discard(ctx context.Context, c *Comm, from, tag int) *Request {
 	var m core.Message
-	return (*Request)(c.core().StartReceive(ctx, describe[byte](&m, c, "Discard", nil, from, tag, message.Discard)))
+	return (*Request)(c.core().StartReceive(ctx, describeReceive[byte](&m, c, "Discard", nil, from, tag, message.Discard)))
 }
 
 // Envelope describes a message that has not been received.
@@ -91,13 +107,13 @@ type Envelope struct{ Source, Tag, Bytes int }
 // Another goroutine may receive it first: [RecvAlloc] has no such race.
 func Probe(ctx context.Context, c *Comm, from, tag int) (Envelope, error) {
 	var m core.Message
-	err := c.core().End(&m.Note, c.core().Receive(ctx, describe[byte](&m, c, "Probe", nil, from, tag, message.Probe)))
+	err := c.core().End(&m.Note, c.core().Receive(ctx, describeReceive[byte](&m, c, "Probe", nil, from, tag, message.Probe)))
 	return Envelope{m.Peer, m.Tag, m.Bytes}, err
 }
 
 // Iprobe is a [Probe] that doesn't wait, and reports whether there is such a message.
 func Iprobe(c *Comm, from, tag int) (Envelope, bool, error) {
 	var m core.Message
-	found, err := c.core().Peek(describe[byte](&m, c, "Iprobe", nil, from, tag, message.Probe))
+	found, err := c.core().Peek(describeReceive[byte](&m, c, "Iprobe", nil, from, tag, message.Probe))
 	return Envelope{m.Peer, m.Tag, m.Bytes}, found, c.core().End(&m.Note, err)
 }

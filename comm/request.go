@@ -4,6 +4,7 @@ import "github.com/troupe/troupe/internal/core"
 
 // Request is a nonblocking call. It advances whether or not anybody waits for
 // it, and ends with the context that it was started with. A nil Request has ended.
+// If a request is dropped, [Comm.Close] or the end of its rank reports what it has lost.
 type Request core.Request
 
 func (r *Request) core() *core.Request { return (*core.Request)(r) }

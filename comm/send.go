@@ -8,9 +8,9 @@ import (
 	"github.com/troupe/troupe/internal/message"
 )
 
-func describe[T any](m *core.Message, c *Comm, op string, data []T, peer, tag int, mode message.Mode) *core.Message {
+func describeSend[T any](m *core.Message, c *Comm, op string, data []T, peer, tag int, mode message.Mode) *core.Message {
 	c.core().Begin(&m.Note, op, peer, tag)
-	m.Data, m.Mode = core.Bytes(data), mode
+	m.Data, m.Mode = core.Payload(data), mode
 	m.Element, m.Invalid = kernel.ElementOf[T]()
 	return m
 }
@@ -33,13 +33,13 @@ func Send[T any](ctx context.Context, c *Comm, data []T, to, tag int) error {
 		return nil
 	}
 	var m core.Message
-	return c.core().End(&m.Note, c.core().Send(ctx, describe(&m, c, "Send", data, to, tag, message.Standard)))
+	return c.core().End(&m.Note, c.core().Send(ctx, describeSend(&m, c, "Send", data, to, tag, message.Standard)))
 }
 
 // Ssend is a [Send] that returns only once a receive has matched the message.
 func Ssend[T any](ctx context.Context, c *Comm, data []T, to, tag int) error {
 	var m core.Message
-	return c.core().End(&m.Note, c.core().Send(ctx, describe(&m, c, "Ssend", data, to, tag, message.Synchronous)))
+	return c.core().End(&m.Note, c.core().Send(ctx, describeSend(&m, c, "Ssend", data, to, tag, message.Synchronous)))
 }
 
 // SendValue sends any value that MessagePack can encode, for [RecvValue]. It is
@@ -51,18 +51,21 @@ func SendValue[T any](ctx context.Context, c *Comm, v T, to, tag int) error {
 
 // Isend starts a [Send]. It never blocks, and the message takes its place in
 // the order now. Leave data alone until the request has ended.
+//
+// The request may be dropped: [Comm.Close] and the end of the rank wait for the
+// send, and return an error if it has failed.
 func Isend[T any](ctx context.Context, c *Comm, data []T, to, tag int) *Request {
 	if q := c.core().StartUsualSend(ctx, core.Bytes(data), kernel.BasicCode[T](), to, tag); q != nil {
 		return (*Request)(q)
 	}
 	var m core.Message
-	return (*Request)(c.core().StartSend(ctx, describe(&m, c, "Isend", data, to, tag, message.Standard)))
+	return (*Request)(c.core().StartSend(ctx, describeSend(&m, c, "Isend", data, to, tag, message.Standard)))
 }
 
 // Issend starts an [Ssend].
 func Issend[T any](ctx context.Context, c *Comm, data []T, to, tag int) *Request {
 	var m core.Message
-	return (*Request)(c.core().StartSend(ctx, describe(&m, c, "Issend", data, to, tag, message.Synchronous)))
+	return (*Request)(c.core().StartSend(ctx, describeSend(&m, c, "Issend", data, to, tag, message.Synchronous)))
 }
 
 // IsendValue starts a [SendValue]. v is encoded before it returns.

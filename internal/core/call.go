@@ -24,6 +24,7 @@ type call struct {
 	err    error
 
 	op         *message.Op // transfer, if the call is one
+	room       int         // the length of a receive's buffer, if its elements are sizeless
 	collective *collective // neither this nor op for an agreement
 
 	request  *Request // nil if it blocks

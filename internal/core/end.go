@@ -1,7 +1,6 @@
 package core
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -131,7 +130,10 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 	if event == faults.ProcsAborted {
 		_ = w.bus.Flush(ctx) // the deadline is the point
 	}
-	if stopped := r.Dismiss(cmp.Or(cause, r.cause)); w.config.System == nil && w.config.Simulation == nil {
+	if cause == nil && r.driven {
+		cause = r.cause // there may be no caller to return it to
+	}
+	if stopped := r.Dismiss(cause); w.config.System == nil && w.config.Simulation == nil {
 		<-stopped
 	}
 	if w.living.Add(-1) == 0 {

@@ -9,11 +9,22 @@ func Bytes[T any](data []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(data))), len(data)*int(unsafe.Sizeof(data[0])))
 }
 
-// Elements is the reverse of Bytes, for a T without pointers.
+// Payload returns what travels for a slice whose length the receiver doesn't know.
+func Payload[T any](data []T) []byte {
+	if unsafe.Sizeof(data[0]) == 0 {
+		return encodeLength(len(data))
+	}
+	return Bytes(data)
+}
+
+// Elements is the reverse of Payload, for a T without pointers.
 func Elements[T any](data []byte) []T {
 	var zero T
-	if len(data) == 0 || unsafe.Sizeof(zero) == 0 {
+	switch {
+	case len(data) == 0:
 		return nil
+	case unsafe.Sizeof(zero) == 0:
+		return make([]T, decodeLength(data))
 	}
 	return unsafe.Slice((*T)(unsafe.Pointer(&data[0])), len(data)/int(unsafe.Sizeof(zero)))
 }

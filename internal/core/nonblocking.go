@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 
+	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/match"
 )
 
@@ -46,7 +47,11 @@ func (c *Comm) startSend(ctx context.Context, m *Message) *Request {
 
 // sentAtOnce returns the request of a nonblocking send that needed no call.
 func (c *Comm) sentAtOnce(m *Message) *Request {
-	q := c.self.newRequest(c.self.success(status(c.Rank(), m.Tag, m.Bytes, m.Element)))
+	sent := status(c.Rank(), m.Tag, m.Bytes, m.Element)
+	if kernel.Sizeless(m.Element.Code) {
+		sent.Count = decodeLength(m.Data)
+	}
+	q := c.self.newRequest(c.self.success(sent))
 	if m.start != nil {
 		_ = c.conclude(&m.Note, c.name, nil, true)
 	}

@@ -90,7 +90,7 @@ func failedRequest(note *Note) *Request {
 
 func (k *call) finishRequest() {
 	c := k.comm
-	if k.err != nil && k.outgoing {
+	if k.err != nil && (k.outgoing || k.spoiledMessage()) {
 		k.recordFailure()
 	}
 	if k.inBacklog {

@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/bits"
 
@@ -19,6 +20,9 @@ type Message struct {
 	Element kernel.Element
 	Mode    message.Mode
 	Invalid error // what is wrong with the arguments
+	Room    int   // the elements that a receive's buffer holds
+
+	count int // the elements that were received
 }
 
 // Value is the element of a message that holds one encoded value.
@@ -33,8 +37,13 @@ func Encode[T any](c *Comm, v T) ([]byte, error) {
 	return data, err
 }
 
-// Status describes the message that m has sent or received.
-func (m *Message) Status() Status { return status(m.Peer, m.Tag, m.Bytes, m.Element) }
+// Status describes the message that m has received, in a call that has ended with err.
+func (m *Message) Status(err error) Status {
+	if err != nil {
+		return Status{Source: m.Peer, Tag: m.Tag}
+	}
+	return Status{m.Peer, m.Tag, m.count}
+}
 
 func status(source, tag, bytes int, element kernel.Element) Status {
 	switch {
@@ -82,7 +91,6 @@ func (c *Comm) sendEager(m *Message) bool {
 		Context: &c.context, Partner: c.partner(c.remote.first + m.Peer),
 		Tag: int64(m.Tag), Data: m.Data, Element: m.Element, Mode: m.Mode,
 	}
-	m.Bytes = len(m.Data)
 	if !r.Engine.SendEager(&t) {
 		if !t.Small() {
 			return false
@@ -90,6 +98,9 @@ func (c *Comm) sendEager(m *Message) bool {
 		if r.CatchUp(); c.unusable != nil || !r.Engine.SendEager(&t) { // credit may be waiting
 			return false
 		}
+	}
+	if !kernel.Sizeless(m.Element.Code) {
+		m.Bytes = len(m.Data)
 	}
 	if r.Settings.CountMessages > 0 {
 		c.count(m.Peer, m.Tag, m.Bytes, true)
@@ -121,6 +132,8 @@ func (k *call) receive(m *Message) {
 	c, op := k.comm, k.newOp(m)
 	if op.Note = receiving; m.Element == Value {
 		op.Limit = c.self.Settings.MaxValue
+	} else if kernel.Sizeless(m.Element.Code) {
+		op.Mode, k.room = message.Allocate, m.Room
 	}
 	c.self.Engine.Receive(op)
 	if op.Partner == nil && op.Unmatched() {
@@ -140,21 +153,27 @@ func (k *call) Completed(op *message.Op) {
 		}
 		k.note.Tag, source = int(op.Tag), k.note.Peer
 	}
-	if k.note.Bytes = op.Bytes; op.Err != nil {
-		k.note.Bytes = 0
-	} else if c.self.Settings.CountMessages > 0 && op.Mode != message.Probe {
-		c.count(k.note.Peer, k.note.Tag, op.Bytes, op.Note == sending)
+	err, bytes := op.Err, op.Bytes
+	if err != nil {
+		bytes = 0
 	}
-	if k.request != nil {
-		k.progress.status = status(source, k.note.Tag, k.note.Bytes, op.Element)
+	k.progress.status = status(source, k.note.Tag, bytes, op.Element)
+	if err == nil && kernel.Sizeless(op.Element.Code) {
+		bytes = 0
+		k.progress.status.Count, err = sizelessCount(op, k.room)
 	}
-	k.finish(op.Err)
+	k.note.Bytes = bytes
+	if err == nil && c.self.Settings.CountMessages > 0 && op.Mode != message.Probe {
+		c.count(k.note.Peer, k.note.Tag, bytes, op.Note == sending)
+	}
+	k.finish(err)
 }
 
 // complete waits for a blocking transfer, and gives its outcome to m.
 func (k *call) complete(m *Message) error {
 	k.await()
 	m.Peer, m.Tag, m.Bytes, m.Data = k.note.Peer, k.note.Tag, k.note.Bytes, k.op.Data
+	m.count = k.progress.status.Count
 	err := k.err
 	k.recycle()
 	return err
@@ -194,20 +213,22 @@ func (c *Comm) Receive(ctx context.Context, m *Message) error {
 	return k.complete(m)
 }
 
-// Exchange sends one message while it receives another.
-func (c *Comm) Exchange(ctx context.Context, out, in *Message) error {
+// Exchange sends one message while it receives another, and returns the receive's status.
+// It leaves in in's Note the peer and tag of the half that has failed.
+func (c *Comm) Exchange(ctx context.Context, out, in *Message) (Status, error) {
 	if c == nil {
-		return errNilComm
+		return in.Status(errNilComm), errNilComm
 	}
 	r := c.self
 	r.Enter()
 	defer r.Leave()
 	if err := c.check(ctx, out, 0); err != nil {
+		got := in.Status(err)
 		in.Peer, in.Tag = out.Peer, out.Tag
-		return err
+		return got, err
 	}
 	if err := c.check(ctx, in, match.Any); err != nil {
-		return err
+		return in.Status(err), err
 	}
 	receipt := c.newCall(ctx, &in.Note)
 	receipt.receive(in)
@@ -219,14 +240,31 @@ func (c *Comm) Exchange(ctx context.Context, out, in *Message) error {
 			sent = k.complete(out)
 		}
 	}
-	if sent == nil {
-		return receipt.complete(in)
+	if sent != nil {
+		receipt.cancel(sent)
+		r.Engine.Report()
 	}
-	receipt.cancel(sent)
-	r.Engine.Report()
-	_ = receipt.complete(in) // the first failure is the one to tell
-	in.Peer, in.Tag = out.Peer, out.Tag
-	return sent
+	received := receipt.complete(in)
+	got := in.Status(received)
+	if sent != nil {
+		in.Peer, in.Tag = out.Peer, out.Tag
+	}
+	return got, exchangeFailure(sent, received)
+}
+
+// exchangeFailure says which halves of an exchange have failed, if any.
+func exchangeFailure(sent, received error) error {
+	switch {
+	case sent == nil && received == nil:
+		return nil
+	case sent == nil:
+		return fmt.Errorf("the receive failed, but the message was sent: %w", received)
+	case received == nil:
+		return fmt.Errorf("the send failed, but a message was received: %w", sent)
+	case errors.Is(received, sent):
+		return fmt.Errorf("the send and the receive both failed: %w", sent)
+	}
+	return fmt.Errorf("the send failed: %w; the receive failed too: %w", sent, received)
 }
 
 // Peek reports whether a message that m describes is waiting. m's mode is Probe.

@@ -12,7 +12,7 @@ import (
 	"github.com/troupe/troupe/internal/link"
 )
 
-// unseen is a rank's record of the nonblocking sends and collectives that have failed, and whose
+// unseen is a rank's record of the nonblocking calls that have lost a message or a collective, and whose
 // errors no wait has returned. Close and the rank's end report them. It holds counts and not
 // calls, so a program that drops failed requests for ever doesn't grow.
 type unseen struct {
@@ -26,7 +26,7 @@ type unseen struct {
 type failureKind struct {
 	comm       *Comm
 	collective bool
-	peer       int   // of a send
+	peer       int   // of a send or receive
 	class      error // one of failureClasses, or nil
 }
 
@@ -40,7 +40,7 @@ type failureGroup struct {
 // failureClasses has the contexts' errors first, since the cause of giving up also has another class.
 var failureClasses = [...]error{
 	context.DeadlineExceeded, context.Canceled,
-	faults.ErrProcFailed, faults.ErrRevoked, faults.ErrClosed, faults.ErrMismatch, faults.ErrAborted,
+	faults.ErrProcFailed, faults.ErrRevoked, faults.ErrClosed, faults.ErrMismatch, faults.ErrTruncated, faults.ErrAborted,
 }
 
 func classOf(err error) error {
@@ -52,7 +52,12 @@ func classOf(err error) error {
 	return nil
 }
 
-// recordFailure counts a nonblocking send or collective that has failed, unless the program has no need to hear of it.
+// spoiledMessage reports whether a failed receive has consumed a message that didn't fit it.
+func (k *call) spoiledMessage() bool {
+	return errors.Is(k.err, faults.ErrTruncated) || errors.Is(k.err, faults.ErrMismatch)
+}
+
+// recordFailure counts a nonblocking call whose failure is a loss, unless the program has no need to hear of it.
 func (k *call) recordFailure() {
 	c := k.comm
 	kind := failureKind{comm: c, collective: k.isCollective, class: classOf(k.err)}
@@ -86,7 +91,11 @@ func (k *call) describeFailure() error {
 	if k.isCollective {
 		return fmt.Errorf("%s on %q: %w", k.note.Op, k.comm.name, k.err)
 	}
-	return fmt.Errorf("%s to rank %d with tag %d on %q: %w", k.note.Op, k.note.Peer, k.note.Tag, k.comm.name, k.err)
+	direction := "from"
+	if k.outgoing {
+		direction = "to"
+	}
+	return fmt.Errorf("%s %s rank %d with tag %d on %q: %w", k.note.Op, direction, k.note.Peer, k.note.Tag, k.comm.name, k.err)
 }
 
 // seen notes that the program gets the error of a call that has failed.

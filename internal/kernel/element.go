@@ -23,7 +23,12 @@ const (
 	CodeValue uint32 = 64
 	// composite is set in the code of an array or struct. The other bits are a hash.
 	composite uint32 = 1 << 31
+	// sizeless is set in place of composite if the type takes no memory.
+	sizeless uint32 = 1 << 30
 )
+
+// Sizeless reports whether a code is that of a type which takes no memory, such as struct{}.
+func Sizeless(code uint32) bool { return code&(composite|sizeless) == sizeless }
 
 const wordBytes = uint8(unsafe.Sizeof(uintptr(0)))
 
@@ -84,6 +89,9 @@ func compositeElement(t reflect.Type) (Element, error) {
 			faults.ErrArgument, t, where)
 	}
 	element := Element{int(t.Size()), hash.Sum32() | composite}
+	if element.Size == 0 {
+		element.Code = element.Code&^composite | sizeless
+	}
 	composites.Store(t, element)
 	return element, nil
 }
@@ -115,7 +123,7 @@ func CodeName(code uint32) string {
 	switch {
 	case code == CodeValue:
 		return "encoded value"
-	case code&composite != 0:
+	case code&(composite|sizeless) != 0:
 		return fmt.Sprintf("struct or array (layout %08x)", code)
 	case code < uint32(len(basicSizes)) && basicSizes[code] != 0:
 		return reflect.Kind(code).String()

@@ -47,7 +47,7 @@ type Peer struct {
 	owed       int    // credit to return to the peer
 	queued     uint64 // how many of its messages have had to wait
 	lost       error
-	toldClosed uint64             // one more than the id of the latest closed context that it has sent a message in
+	toldClosed uint64             // one more than the context that tellClosed has last named to it
 	offered    map[int64]*Op      // sends that await Done or Refuse
 	landing    map[int64]*Op      // matched receives that await their bytes
 	waiting    map[int64]*arrival // the peer's unmatched offers
@@ -186,6 +186,14 @@ func (a *arrival) bytes() int {
 		return int(a.terms.Bytes)
 	}
 	return len(a.data)
+}
+
+// visibleBytes is the length that a probe gives. The payload of sizeless elements is only their number.
+func (a *arrival) visibleBytes() int {
+	if kernel.Sizeless(a.element) {
+		return 0
+	}
+	return a.bytes()
 }
 
 // Counters are what an engine counts.

@@ -37,7 +37,7 @@ func (e *Engine) Receive(op *Op) {
 
 func (e *Engine) receiveQueued(op *Op, message *arrival) {
 	if cause := message.gap; cause != nil { // a probe takes it too, or a loop of probes would never get past it
-		op.Source = int(message.entry.Key.Source)
+		op.Source, op.Tag = int(message.entry.Key.Source), message.entry.Key.Tag
 		e.drop(message, refusedUnwanted)
 		e.finish(op, cause)
 		return
@@ -52,7 +52,7 @@ func (e *Engine) receiveQueued(op *Op, message *arrival) {
 }
 
 func (e *Engine) probed(op *Op, message *arrival) {
-	op.Source, op.Tag, op.Bytes = int(message.entry.Key.Source), message.entry.Key.Tag, message.bytes()
+	op.Source, op.Tag, op.Bytes = int(message.entry.Key.Source), message.entry.Key.Tag, message.visibleBytes()
 	e.finish(op, nil)
 }
 
@@ -78,6 +78,9 @@ func (e *Engine) deliver(op *Op, message *arrival) {
 	op.Source, op.Tag, op.peer = int(message.entry.Key.Source), message.entry.Key.Tag, message.from
 	bytes := message.bytes()
 	if err := op.check(message, bytes); err != nil || op.Mode == Discard {
+		if err == nil {
+			op.Bytes = message.visibleBytes()
+		}
 		e.consume(message)
 		e.finish(op, err)
 		return
