@@ -110,6 +110,25 @@ func TestCloseGivesUpWithItsContext(t *testing.T) {
 	})
 }
 
+func TestAReceiverDoesNotTakeMessagesThatWereGivenUpForTheEndOfThem(t *testing.T) {
+	for _, watching := range []bool{false, true} {
+		eachKindOfClose(t, 2, func(t *testing.T, ctx context.Context, ranks []*comm.Comm) {
+			brief, cancel := context.WithCancel(ctx)
+			dropLong(ctx, ranks[0], 1, 1)
+			closed := closeLater(brief, ranks[0])
+			if watching {
+				awaitClose(ctx, t, ranks[1], 0)
+			}
+			cancel()
+			worldtest.Is(t, closed(), context.Canceled, "1 message was not delivered")
+			_, _, err := comm.RecvAlloc[int64](ctx, ranks[1], 0, 0)
+			if !errors.Is(err, faults.ErrAborted) && !errors.Is(err, faults.ErrProcFailed) {
+				t.Errorf("the receiver got %v", err)
+			}
+		})
+	}
+}
+
 func TestARankWhoseContextEndsBeforeItsSendsHasFailed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)

@@ -149,7 +149,10 @@ func (h *contextHost) Handle(from *message.Peer, f *wire.Frame) {
 	switch {
 	case !among:
 	case f.Kind == wire.Closed:
-		c.self.Engine.PartnerClosed(c.partner(index))
+		isNews := c.self.Engine.PartnerClosed(c.partner(index))
+		if !isNews {
+			return
+		}
 		c.reviewWildcards()
 		c.lose(index, loss{confirmed: true, absentFrom: f.Tag})
 	case f.Kind == wire.Inquiry:

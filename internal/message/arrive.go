@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/match"
 	"github.com/troupe/troupe/internal/wire"
 )
@@ -31,10 +32,21 @@ func (e *Engine) Handle(from *Peer, f *wire.Frame) error {
 		}
 	default:
 		if c := e.context(f.Context); c != nil {
+			if f.Kind == wire.Closed {
+				from.markPromised(c)
+			}
 			c.Host.Handle(from, f)
 		}
 	}
 	return nil
+}
+
+// markPromised notes the offers that a peer has left in a context which it has closed. If one
+// is given up, a receive must say so: its caller would else believe that it has had all the messages.
+func (p *Peer) markPromised(c *Context) {
+	for _, offer := range p.waiting {
+		offer.promised = offer.promised || offer.context == c
+	}
 }
 
 func (e *Engine) arrived(from *Peer, f *wire.Frame) error {
@@ -151,18 +163,23 @@ func (e *Engine) drop(message *arrival, reason uint32) {
 
 // withdraw gives an unmatched offer back. One that its sender chose to cancel was never sent.
 func (e *Engine) withdraw(offer *arrival, reason uint32) {
-	if reason == refusedUnwanted {
+	if reason == refusedUnwanted && !offer.promised {
 		e.drop(offer, reason)
 		return
 	}
+	source := int(offer.entry.Key.Source)
+	cause := refusal(reason, source)
+	if offer.promised && reason != refusedFailed {
+		cause = fmt.Errorf("%w: rank %d gave this message up while it was closing", faults.ErrAborted, source)
+	}
 	e.reject(offer, reason)
-	e.leaveGap(offer, refusal(reason, int(offer.entry.Key.Source)))
+	e.leaveGap(offer, cause)
 }
 
-// leaveGap gives up an offer whose bytes will never come. If later messages wait
-// behind it, it stays to fail one receive, which would else take the next for it.
+// leaveGap gives up an offer whose bytes will never come. If it was promised, or later
+// messages wait behind it, it stays to fail one receive, which would else take the next for it.
 func (e *Engine) leaveGap(offer *arrival, cause error) {
-	if offer.channel != wire.PointToPoint || offer.serial == offer.from.queued {
+	if offer.channel != wire.PointToPoint || offer.serial == offer.from.queued && !offer.promised {
 		e.unqueue(offer)
 		e.recycle(offer)
 		return

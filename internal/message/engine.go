@@ -61,8 +61,16 @@ func (e *Engine) context(id uint64) *Context {
 	return e.recent
 }
 
-// Close forgets c, which has no pending receive, and tells those who watch it. Its offers can still be taken.
+// Close forgets c, which has no pending receive. Its offers can still be taken.
+// It tells those who hold one of them, and those who watch it.
 func (e *Engine) Close(c *Context) {
+	holders := map[*Peer]bool{}
+	for op := range e.Pending() {
+		if op.Context == c && op.stage == offered && !holders[op.peer] {
+			holders[op.peer] = true
+			c.watchers = append(c.watchers, op.peer)
+		}
+	}
 	for _, watcher := range c.watchers {
 		e.Tell(watcher, wire.Header{Kind: wire.Closed, Context: c.ID, Tag: c.Farewell}, nil)
 	}
@@ -106,10 +114,14 @@ func (e *Engine) Watch(c *Context, partner *Partner) {
 	}
 }
 
-// PartnerClosed ends the receives that only the partner could have satisfied.
-func (e *Engine) PartnerClosed(partner *Partner) {
+// PartnerClosed ends the receives that only the partner could have satisfied. It reports whether that is news.
+func (e *Engine) PartnerClosed(partner *Partner) bool {
+	if partner.closed != nil {
+		return false
+	}
 	partner.closed = closedBy(partner.Rank)
 	e.CancelIf(partner.closed, func(op *Op) bool { return op.Partner == partner && op.stage == posted })
+	return true
 }
 
 func closedBy(rank int) error {

@@ -175,6 +175,7 @@ type arrival struct {
 	terms     wire.Terms
 	loan      *wire.Loan
 	isOffer   bool
+	promised  bool   // its sender has closed the context, and waits only for such offers
 	serial    uint64 // its place among the peer's queued messages
 	gap       error  // why this offer will never be delivered; see leaveGap
 	nextFree  *arrival

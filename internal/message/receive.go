@@ -1,6 +1,7 @@
 package message
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/troupe/troupe/faults"
@@ -38,6 +39,9 @@ func (e *Engine) Receive(op *Op) {
 func (e *Engine) receiveQueued(op *Op, message *arrival) {
 	if cause := message.gap; cause != nil { // a probe takes it too, or a loop of probes would never get past it
 		op.Source, op.Tag = int(message.entry.Key.Source), message.entry.Key.Tag
+		if errors.Is(message.from.lost, faults.ErrProcFailed) {
+			cause = message.from.lost
+		}
 		e.drop(message, refusedUnwanted)
 		e.finish(op, cause)
 		return
