@@ -2,12 +2,14 @@ package coll
 
 import (
 	"context"
+	"fmt"
 	"unsafe"
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/codec"
 	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/sched"
 )
 
@@ -15,22 +17,39 @@ func exchangeValues[T any](ctx context.Context, c *comm.Comm, name string, kind 
 	var x call
 	x.begin(c, name, kind, root, opts)
 	x.Element = core.Value
-	if x.note(codec.Check[T]()); kind.Reduces() {
-		apply := reducing(&x, op).Apply
-		x.Blocks = &core.Blocks{Merge: func(first, second []byte) ([]byte, error) {
-			a, err := codec.Unmarshal[T](first)
-			if err != nil {
-				return nil, err
-			}
-			b, err := codec.Unmarshal[T](second)
-			if err != nil {
-				return nil, err
-			}
-			apply(unsafe.Pointer(&a), unsafe.Pointer(&a), unsafe.Pointer(&b), 1)
-			return codec.Marshal(a)
-		}}
+	fingerprint, err := codec.Fingerprint[T]()
+	x.note(err)
+	limit := core.ValueLimit(x.comm)
+	if kind.Reduces() {
+		// Elsewhere a value need only fit the receiver's type. Here each rank
+		// computes in its own, so the type is part of the call's signature.
+		x.Element = kernel.Operand(fingerprint)
+		x.Blocks = &core.Blocks{Merge: merger[T](reducing(&x, op).Apply, limit)}
 	}
-	return exchange(ctx, &x, src, func(v T) ([]byte, error) { return core.Encode(x.comm, v) }, codec.Unmarshal[T])
+	// Once the collective has ended, nothing else refers to the blocks that it leaves.
+	return exchange(ctx, &x, src, func(v T) ([]byte, error) { return codec.MarshalWithin(v, limit) }, codec.Adopt[T])
+}
+
+// merger applies an operator to encoded values. Its result is sent on like any
+// value, so it is held to the same rules. The operands are decoded into copies,
+// since a schedule may still send or combine their blocks.
+func merger[T any](apply kernel.Func, limit int) func(first, second []byte) ([]byte, error) {
+	return func(first, second []byte) ([]byte, error) {
+		a, err := codec.Unmarshal[T](first)
+		if err != nil {
+			return nil, err
+		}
+		b, err := codec.Unmarshal[T](second)
+		if err != nil {
+			return nil, err
+		}
+		apply(unsafe.Pointer(&a), unsafe.Pointer(&a), unsafe.Pointer(&b), 1)
+		merged, err := codec.MarshalWithin(a, limit)
+		if err != nil {
+			return nil, fmt.Errorf("the operator's result: %w", err)
+		}
+		return merged, nil
+	}
 }
 
 // BcastValue gives every rank a copy of the root's v. Values travel as they do in [comm.SendValue].
@@ -59,11 +78,14 @@ func AlltoallValue[T any](ctx context.Context, c *comm.Comm, src []T, opts ...Op
 }
 
 // ReduceValue gives the root the combination of the ranks' v. The other ranks get the zero T.
+// T and op are as for [AllreduceValue].
 func ReduceValue[T any](ctx context.Context, c *comm.Comm, v T, op Op[T], root int, opts ...Option) (T, error) {
 	return only(exchangeValues(ctx, c, "ReduceValue", sched.Reduce, []T{v}, op, root, opts))
 }
 
-// AllreduceValue gives every rank the combination of the ranks' v.
+// AllreduceValue gives every rank the combination of the ranks' v. Ranks whose T
+// differs in more than its name get ErrMismatch. What op returns travels as any
+// value does, and fails the call if it can't arrive equal.
 func AllreduceValue[T any](ctx context.Context, c *comm.Comm, v T, op Op[T], opts ...Option) (T, error) {
 	return only(exchangeValues(ctx, c, "AllreduceValue", sched.Allreduce, []T{v}, op, faults.None, opts))
 }

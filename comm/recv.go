@@ -59,7 +59,7 @@ func RecvValue[T any](ctx context.Context, c *Comm, from, tag int) (T, Status, e
 	var v T
 	err := c.core().Receive(ctx, &m)
 	if err == nil {
-		v, err = codec.Unmarshal[T](m.Data)
+		v, err = codec.Adopt[T](m.Data)
 	}
 	return v, Status(m.Status(err)), c.core().End(&m.Note, err)
 }

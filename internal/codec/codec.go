@@ -1,31 +1,24 @@
-// Package codec turns values into MessagePack and back. The library that does
-// the work trusts its input, so everything is checked against the Go type
-// first. Of Troupe's packages it imports only faults.
+// Package codec turns values into MessagePack and back. Of Troupe's packages it
+// imports only faults.
 //
-// A value must fit the type that receives it. Integers and floats may widen,
-// and an integer may narrow if it is in range. A struct's fields are matched by
-// name; all must be known, and all present unless tagged omitempty.
+// A value decodes equal to what was encoded, or encoding it fails and names the
+// field. The section "Types" of docs/guarantees.md lists the few conversions,
+// and says which other types a value fits.
 //
-// What doesn't come back as it was sent:
+// Each type is compiled once into a plan, which never changes and is shared by
+// all goroutines. Encoding and decoding are each one pass over the plan, with
+// the checks inside it. The library reads and writes single tokens only, since
+// it trusts its input and drops what it can't encode. It sees a whole value only
+// for a type with MessagePack methods, and then after that value has been checked.
 //
-//   - Unexported fields, and those tagged `msgpack:"-"`, are left zero.
-//   - A time keeps its instant, but is in the receiver's local zone and has no monotonic reading.
-//   - In an `any`, integers may change type, slices become []any, and structs
-//     and maps become map[string]any. Maps with other keys are refused there.
-//   - An error keeps only its text. Other interfaces must be nil.
-//   - Pointers to one object become pointers to copies, and a pointer to nil becomes nil.
-//   - Maps are written in any order, so equal values may have different bytes.
-//
-// A type with its own marshalling methods, embedded ones too, is trusted to
-// guard itself. Functions given to msgpack.Register are unknown to the checks.
+// Maps are written in any order, so equal values may have different bytes.
 package codec
 
 import (
-	"bytes"
+	"errors"
 	"fmt"
+	"math"
 	"reflect"
-
-	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/troupe/troupe/faults"
 )
@@ -39,75 +32,78 @@ const (
 	// omitted come near that.
 	FreeBytes    = 4 << 20
 	MaxExpansion = 128
+
+	// maxBytes is the limit of Marshal. It stops a value whose shared pointers unfold without end.
+	maxBytes = math.MaxInt32
 )
 
 // Check returns ErrArgument if no value of type T can travel, so that a
 // receiver can refuse before it consumes a message.
 func Check[T any]() error {
-	_, err := shapeFor[T]()
+	_, err := planFor[T]()
 	return err
 }
 
-func shapeFor[T any]() (*shape, error) {
-	s, err := shapeOf(reflect.TypeFor[T]())
+// Fingerprint is equal in every program for types of equal structure, and
+// almost never for others. That of a bool, number or string is its reflect.Kind.
+// Its error is that of Check.
+func Fingerprint[T any]() (uint32, error) {
+	p, err := planFor[T]()
+	if err != nil {
+		return 0, err
+	}
+	return p.fingerprint, nil
+}
+
+func planFor[T any]() (*plan, error) {
+	p, err := planOf(reflect.TypeFor[T]())
 	if err != nil {
 		return nil, fmt.Errorf("%w: %v can't travel as a value: %w", faults.ErrArgument, reflect.TypeFor[T](), err)
 	}
-	return s, nil
+	return p, nil
 }
 
-// Marshal encodes v. Every error is ErrArgument: v holds a channel, function,
-// complex number or cycle, is past a limit, or would arrive empty.
-func Marshal[T any](v T) ([]byte, error) {
-	s, err := shapeFor[T]()
+// Marshal encodes v. Every error is ErrArgument: v wouldn't arrive equal, holds
+// a channel, function or cycle, or is past a limit.
+func Marshal[T any](v T) ([]byte, error) { return marshal(v, maxBytes, "Troupe") }
+
+// MarshalWithin is a Marshal that stops as soon as the encoding is longer than
+// maxValue, which is the variable max_value.
+func MarshalWithin[T any](v T, maxValue int) ([]byte, error) {
+	return marshal(v, maxValue, "variable max_value")
+}
+
+func marshal[T any](v T, limit int, limiter string) ([]byte, error) {
+	p, err := planFor[T]()
 	if err != nil {
 		return nil, err
 	}
-	data, err := encode(reflect.ValueOf(&v).Elem(), s)
+	data, err := encode(reflect.ValueOf(&v).Elem(), p, limit)
+	if errors.Is(err, errTooLong) {
+		err = fmt.Errorf("it takes more than the %d bytes that %s allows", limit, limiter)
+	}
 	if err != nil {
-		return nil, fmt.Errorf("%w: can't encode this %v: %w", faults.ErrArgument, s.typ, err)
+		return nil, fmt.Errorf("%w: can't encode this %v: %w", faults.ErrArgument, p.typ, err)
 	}
 	return data, nil
 }
 
 // Unmarshal decodes data, and keeps no reference to it. Data that is malformed,
 // past a limit or of another type is ErrMismatch. A T that Check refuses is ErrArgument.
-func Unmarshal[T any](data []byte) (T, error) {
-	var v T
-	s, err := shapeFor[T]()
+func Unmarshal[T any](data []byte) (T, error) { return unmarshal[T](data, false) }
+
+// Adopt is an Unmarshal for data that nobody else will use again. A slice of
+// numbers or bytes that makes up most of data keeps that memory, and isn't copied.
+func Adopt[T any](data []byte) (T, error) { return unmarshal[T](data, true) }
+
+func unmarshal[T any](data []byte, adopt bool) (T, error) {
+	var v, zero T
+	p, err := planFor[T]()
 	if err != nil {
-		return v, err
+		return zero, err
 	}
-	if err := decode(data, reflect.ValueOf(&v).Elem(), s); err != nil {
-		var zero T
-		return zero, fmt.Errorf("%w: can't decode the value as %v: %w", faults.ErrMismatch, s.typ, err)
+	if err := decode(data, reflect.ValueOf(&v).Elem(), p, 0, adopt); err != nil {
+		return zero, fmt.Errorf("%w: can't decode the value as %v: %w", faults.ErrMismatch, p.typ, err)
 	}
 	return v, nil
-}
-
-func encode(v reflect.Value, s *shape) (data []byte, err error) {
-	defer catch(&err)
-	if err := new(walker).walk(v, s, 0); err != nil {
-		return nil, err
-	}
-	var buf bytes.Buffer
-	if err := msgpack.NewEncoder(&buf).EncodeValue(v); err != nil {
-		return nil, err
-	}
-	// The sender is the one who can mend what the receiver would refuse.
-	return buf.Bytes(), verify(buf.Bytes(), s)
-}
-
-func decode(data []byte, v reflect.Value, s *shape) (err error) {
-	defer catch(&err)
-	if err := verify(data, s); err != nil {
-		return err
-	}
-	return msgpack.NewDecoder(bytes.NewReader(data)).DecodeValue(v)
-}
-
-func catch(err *error) {
-	if cause := recover(); cause != nil {
-		*err = fmt.Errorf("panic: %v", cause)
-	}
 }

@@ -16,12 +16,14 @@ import (
 	"testing/quick"
 	"time"
 
+	"github.com/vmihailenco/msgpack/v5"
 	"go.uber.org/goleak"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/troupe/troupe/faults"
 )
 
-// The library starts goroutines for some types, which must not get that far.
+// The library starts goroutines for some types, which must not reach it.
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 type Base struct {
@@ -43,13 +45,16 @@ type plain struct {
 }
 
 type tree struct {
-	Plain    *plain         `msgpack:",omitempty"`
-	Children []tree         `msgpack:",omitempty"`
-	Extra    any            `msgpack:",omitempty"`
-	Keyed    map[any]int8   `msgpack:",omitempty"`
-	When     *time.Time     `msgpack:",omitempty"`
-	Addr     *netip.Addr    `msgpack:",omitempty"`
-	Labels   map[string]any `msgpack:",omitempty"`
+	Plain    *plain          `msgpack:",omitempty"`
+	Children []tree          `msgpack:",omitempty"`
+	Extra    any             `msgpack:",omitempty"`
+	Keyed    map[any]int8    `msgpack:",omitempty"`
+	When     *time.Time      `msgpack:",omitempty"`
+	Addr     *netip.Addr     `msgpack:",omitempty"`
+	Labels   map[string]any  `msgpack:",omitempty"`
+	Samples  []complex64     `msgpack:",omitempty"`
+	Twice    **[]float64     `msgpack:",omitempty"`
+	Message  *structpb.Value `msgpack:",omitempty"`
 }
 
 // Branch and Leaf embed in a circle.
@@ -181,7 +186,9 @@ func TestMalformedData(t *testing.T) {
 	mismatch[plain](t, append(whole, 0), "1 bytes follow")
 	mismatch[any](t, []byte{0xc1}, "not MessagePack")
 	mismatch[Base](t, []byte("\x82\xa2ID\x01\xa2ID\x02"), "twice")
-	mismatch[map[any]int](t, []byte{0x81, 0x90, 1}, "panic")
+	mismatch[map[any]int](t, []byte{0x81, 0x90, 1}, "a key holds a list")
+	mismatch[map[int]int](t, []byte{0x82, 1, 1, 1, 2}, "two keys")
+	mismatch[any](t, []byte("\x82\xa1a\x01\xa1a\x02"), "two keys")
 	mismatch[panicky](t, encoded(t, "x"), "panic")
 	mismatch[map[int]int](t, []byte("\xd7\x01\xdf\xff\xff\xff\xff\x00\x00\x00"), "extension")
 }
@@ -198,9 +205,11 @@ func TestClaimsAreCheckedBeforeAllocating(t *testing.T) {
 		mismatch[any](t, []byte{code, 0xff, 0xff, 0xff, 0xff}, "ends early")
 	}
 	mismatch[[]sparse](t, empties, "memory")
-	mismatch[[]*sparse](t, empties, "memory")
+	mismatch[[]*sparse](t, empties, "memory") // this one uses up the budget first
+	// Each of these lists claims as many elements as there are bytes left.
+	mismatch[any](t, append(bytes.Repeat([]byte{0xdc, 0x10, 0}, 900), make([]byte, 0x1000)...), "ends early")
 	runtime.ReadMemStats(&after)
-	if used := after.TotalAlloc - before.TotalAlloc; used > 1<<20 {
+	if used := after.TotalAlloc - before.TotalAlloc; used > memoryBudget(len(empties))+2<<20 {
 		t.Errorf("refusing took %d bytes", used)
 	}
 }
@@ -234,21 +243,16 @@ func TestCyclesAreRefused(t *testing.T) {
 func TestUnfitTypesAreRefused(t *testing.T) {
 	type hidden struct{ n int }
 	type loop *loop
-	type Self struct{ *Self }
 	refused(t, make(chan int), "chan int")
 	refused(t, struct{ F func() }{}, "field F")
 	refused(t, []any{func() {}}, "func()")
-	refused(t, 1i, "complex128")
 	refused(t, hidden{1}, "no exported field")
 	refused(t, map[string]any{"a": []*hidden{{1}}}, "no exported field")
 	refused(t, loop(nil), "only to pointers")
-	refused(t, Self{}, "noinline")
-	refused(t, &Self{}, "noinline")
-	refused(t, struct{ *Base }{}, "noinline")
 	refused(t, struct {
-		Base
-		ID int
-	}{}, `two fields travel as "ID"`)
+		A int
+		B int `msgpack:"A"`
+	}{}, `two fields travel as "A"`)
 	refused(t, oneWay(1), "not both")
 	refused(t, panicky{}, "panic")
 	refused[fmt.Stringer](t, time.Second, "concrete type")
@@ -276,9 +280,13 @@ func FuzzUnmarshal(f *testing.F) {
 	f.Add(encoded(f, tree{Plain: &plain{Counts: map[int16][]string{1: {"a"}}}}))
 	f.Add(encoded(f, tree{Children: []tree{{When: &when, Addr: &addr}}, Extra: []any{1, when}, Keyed: map[any]int8{1: 2}}))
 	f.Add(encoded(f, map[int8][]uint16{-1: {300}}))
+	f.Add(encoded(f, tree{Samples: make([]complex64, minPacked), Twice: new(*[]float64), Message: structpb.NewBoolValue(true)}))
+	f.Add(encoded(f, map[int8][]int32{1: make([]int32, minPacked)}))
+	f.Add(encoded[any](f, []any{[]int(nil), 1i, structpb.NewNumberValue(1), make([]float32, minPacked)}))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		fuzzAs[tree](t, data)
 		fuzzAs[any](t, data)
+		fuzzAs[[]msgpack.RawMessage](t, data)
 		fuzzAs[map[int8][]uint16](t, data)
 	})
 }

@@ -3,117 +3,159 @@ package codec
 import (
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"slices"
 
 	"github.com/vmihailenco/tagparser/v2"
 )
 
-// record lists a struct's fields as the library does, with embedded structs inlined.
+// record lists a struct's fields, with those of embedded structs inlined.
 type record struct {
 	fields  []field
-	byName  map[string]int // into fields; inlined, for the name of such a struct
-	asArray bool           // the fields travel in order, without names
+	byName  map[string]int // into fields
+	hidden  []hiddenField
+	asArray bool // the fields travel in order, without names
+	partial bool // a tag leaves some field out
 }
 
-const inlined = -1
-
+// field is one that travels.
 type field struct {
-	name     string
+	name     string // in the encoding
+	goName   string // in errors
 	index    []int
-	shape    *shape
+	plan     *plan
 	optional bool
+	private  bool // it is embedded and unexported, so reflect won't hand it out
 }
 
-func (b builder) buildRecord(s *shape) error {
-	r, err := b.listFields(s.typ)
-	s.record = r
-	s.fixed = err == nil && !slices.ContainsFunc(r.fields, func(f field) bool { return !f.shape.fixed })
+// hiddenField is one that can't travel, and so must be zero.
+type hiddenField struct {
+	goName string
+	index  []int
+	why    error
+}
+
+var (
+	errUnexported = errors.New("it is unexported and not zero, so it would be lost; export it, or " + leaveOut)
+	errShadowed   = errors.New("it is shadowed and not zero, so it would be lost; rename it, or " + leaveOut)
+)
+
+// in returns the field of the addressable struct v.
+func (f *field) in(v reflect.Value) reflect.Value {
+	v = v.FieldByIndex(f.index)
+	if f.private {
+		return expose(v)
+	}
+	return v
+}
+
+func (c compiler) compileRecord(p *plan) (err error) {
+	p.record, err = c.listFields(p.typ)
+	if err == nil && len(p.hidden) > 0 && len(p.fields) == 0 {
+		return inField(p.hidden[0].goName, fmt.Errorf("%v has no exported field, so it would arrive empty; export this one, or %s", p.typ, leaveOut))
+	}
 	return err
 }
 
-func (b builder) listFields(t reflect.Type) (record, error) {
+func tagOf(f reflect.StructField) *tagparser.Tag { return tagparser.Parse(f.Tag.Get("msgpack")) }
+
+// nameOf returns the name under which f travels, unless it is inlined.
+func nameOf(f reflect.StructField) string {
+	if name := tagOf(f).Name; name != "" {
+		return name
+	}
+	return f.Name
+}
+
+func (c compiler) listFields(t reflect.Type) (record, error) {
 	r := record{byName: map[string]int{}}
-	var allOptional, hidden bool
+	allOptional := false
 	for f := range t.Fields() {
-		tag := tagparser.Parse(f.Tag.Get("msgpack"))
-		switch {
-		case tag.Name == "-" || f.Name == "_":
+		var err error
+		switch tag := tagOf(f); {
+		case tag.Name == "-":
+			r.partial = true
+		case f.Name == "_":
 		case f.Name == "_msgpack":
 			r.asArray = tag.HasOption("as_array") || tag.HasOption("asArray")
 			allOptional = tag.HasOption("omitempty")
-		case !f.IsExported() && !f.Anonymous:
-			hidden = true
+		case !f.IsExported() && !(f.Anonymous && hasExportedPart(f.Type)):
+			r.hidden = append(r.hidden, hiddenField{f.Name, f.Index, errUnexported})
 		default:
-			if err := b.addField(&r, f, tag, allOptional); err != nil {
-				return r, fmt.Errorf("field %s: %w", f.Name, err)
-			}
+			err = c.addField(&r, t, f, allOptional)
 		}
-	}
-	if hidden && len(r.fields) == 0 {
-		return r, fmt.Errorf("%v has no exported field, so it would arrive empty; export one, or leave it out with the tag `msgpack:\"-\"`", t)
+		if err != nil {
+			return r, inField(f.Name, err)
+		}
 	}
 	return r, nil
 }
 
-func (b builder) addField(r *record, f reflect.StructField, tag *tagparser.Tag, optional bool) error {
+// hasExportedPart reports whether embedding t can give a struct exported fields or marshalling methods.
+func hasExportedPart(t reflect.Type) bool {
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return t.Kind() == reflect.Struct || hasMethods(t)
+}
+
+func (c compiler) addField(r *record, owner reflect.Type, f reflect.StructField, optional bool) error {
+	tag := tagOf(f)
 	if tag.HasOption("intern") {
 		return errors.New("the intern option is not supported")
 	}
-	s, err := b.build(f.Type)
-	if err != nil {
-		return err
-	}
-	name := tag.Name
-	if name == "" {
-		name = f.Name
-	}
-	if f.Anonymous {
-		if !f.IsExported() && s.form != structForm {
-			return errors.New("a receiver can't set it; export it, or leave it out with the tag `msgpack:\"-\"`")
-		}
-		if !tag.HasOption("noinline") {
-			if done, err := b.inline(r, f, s, tag.HasOption("inline")); err != nil {
-				return err
-			} else if done {
-				return r.claim(name, inlined)
-			}
-		}
-	}
-	if alias, ok := tag.Options["alias"]; ok {
-		if err := r.claim(alias, len(r.fields)); err != nil {
+	if f.Anonymous && !tag.HasOption("noinline") {
+		done, err := c.inline(r, owner, f, tag.HasOption("inline"))
+		if done || err != nil {
 			return err
 		}
 	}
-	return r.add(field{name, f.Index, s, optional || tag.HasOption("omitempty")})
-}
-
-// inline adds an embedded struct's fields, if the library would.
-func (b builder) inline(r *record, f reflect.StructField, s *shape, forced bool) (done bool, err error) {
-	if s.form == pointerForm {
-		// Decoding an inlined one starts a goroutine that never ends, and turns nil into a zero struct.
-		if target, _ := formOf(f.Type.Elem()); target == structForm {
-			return false, errors.New("an embedded pointer needs the tag `msgpack:\",noinline\"`")
+	p, err := c.compile(f.Type)
+	if err != nil {
+		return err
+	}
+	if alias, ok := tag.Options["alias"]; ok {
+		if err := r.claim(alias); err != nil {
+			return err
 		}
 	}
-	if s.form != structForm {
+	return r.add(field{nameOf(f), f.Name, f.Index, p, optional || tag.HasOption("omitempty"), !f.IsExported()})
+}
+
+// inline adds the fields of an embedded struct. It declines, unless forced, if
+// one of their names is taken, and the struct then travels as a field of its
+// own. So does an embedded pointer, since its fields couldn't say that it is nil.
+func (c compiler) inline(r *record, owner reflect.Type, f reflect.StructField, forced bool) (done bool, err error) {
+	if form, _ := formOf(f.Type); form != structForm {
 		if forced {
 			return false, errors.New("only a plain struct can be inlined")
 		}
 		return false, nil
 	}
-	// s.record is still empty if the embedded struct leads back to this one.
-	inner, err := b.listFields(f.Type)
+	inner, err := c.listFields(f.Type)
 	if err != nil {
 		return false, err
 	}
-	shadowed := func(f field) bool { _, taken := r.byName[f.name]; return taken }
+	shadowed := func(promoted field) bool {
+		_, taken := r.byName[promoted.name]
+		for sibling := range owner.Fields() {
+			taken = taken || sibling.IsExported() && sibling.Name != f.Name && nameOf(sibling) == promoted.name
+		}
+		return taken
+	}
 	if !forced && slices.ContainsFunc(inner.fields, shadowed) {
 		return false, nil
 	}
-	for _, promoted := range slices.DeleteFunc(inner.fields, shadowed) {
+	r.partial = r.partial || inner.partial
+	for _, h := range inner.hidden {
+		r.hidden = append(r.hidden, hiddenField{f.Name + "." + h.goName, slices.Concat(f.Index, h.index), h.why})
+	}
+	for _, promoted := range inner.fields {
 		promoted.index = slices.Concat(f.Index, promoted.index)
-		if err := r.add(promoted); err != nil {
+		if shadowed(promoted) {
+			r.hidden = append(r.hidden, hiddenField{f.Name + "." + promoted.goName, promoted.index, errShadowed})
+		} else if err := r.add(promoted); err != nil {
 			return false, err
 		}
 	}
@@ -121,15 +163,45 @@ func (b builder) inline(r *record, f reflect.StructField, s *shape, forced bool)
 }
 
 func (r *record) add(f field) error {
+	err := r.claim(f.name)
 	r.fields = append(r.fields, f)
-	return r.claim(f.name, len(r.fields)-1)
+	return err
 }
 
-// claim refuses a second use of a name, for which the library would print a warning and lose a field.
-func (r *record) claim(name string, position int) error {
+// claim gives a name to the field that will be added next.
+func (r *record) claim(name string) error {
 	if _, taken := r.byName[name]; taken {
 		return fmt.Errorf("two fields travel as %q; rename one, or give an embedded struct the tag `msgpack:\",noinline\"`", name)
 	}
-	r.byName[name] = position
+	r.byName[name] = len(r.fields)
 	return nil
+}
+
+// isZero reports whether v is what a receiver has in a field that never came.
+// reflect's IsZero isn't enough, since it takes -0.0 for zero.
+func isZero(v reflect.Value) bool { return v.IsZero() && !hasSignBit(v) }
+
+func hasSignBit(v reflect.Value) bool {
+	switch v.Kind() {
+	case reflect.Float32, reflect.Float64:
+		return math.Signbit(v.Float())
+	case reflect.Complex64, reflect.Complex128:
+		return math.Signbit(real(v.Complex())) || math.Signbit(imag(v.Complex()))
+	case reflect.Array:
+		if v.Type().Elem().Kind() < reflect.Float32 { // bools and integers
+			return false
+		}
+		for i := range v.Len() {
+			if hasSignBit(v.Index(i)) {
+				return true
+			}
+		}
+	case reflect.Struct:
+		for i := range v.NumField() {
+			if hasSignBit(v.Field(i)) {
+				return true
+			}
+		}
+	}
+	return false
 }

@@ -1,10 +1,32 @@
 package codec
 
 import (
-	"errors"
 	"fmt"
+	"io"
+	"math"
 
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
+)
+
+// The types of the extensions. They are negative, so none that a program registers is among them.
+const (
+	timeExtension    int8 = -1   // MessagePack's own
+	nilExtension     int8 = -101 // a nilKind, and the number of pointers that lead to the nil
+	complexExtension int8 = -102 // the real and the imaginary part, in 4 or 8 bytes each, little-endian
+	packedExtension  int8 = -103 // a list of numbers: see numbers.go
+	protoExtension   int8 = -104 // a message's full name, a zero byte, and its protobuf encoding
+
+	maxPointers = math.MaxUint8
+)
+
+// nilKind says what is nil, where the receiver's type can't: inside an `any`.
+type nilKind uint8
+
+const (
+	plainNil nilKind = iota
+	nilList
+	nilBytes
+	nilMap
 )
 
 // family groups MessagePack's formats by what they hold.
@@ -19,16 +41,21 @@ const (
 	float64Family
 	stringFamily
 	binaryFamily
-	extensionFamily
 	arrayFamily
 	mapFamily
+	timeFamily
+	complexFamily
+	packedFamily
+	protoFamily
+	extensionFamily // any other
 )
 
 // token is a scalar, or the head of an array or map.
 type token struct {
 	family family
-	n      uint64 // an integer's bits, or a length
-	body   []byte // of a string, binary or extension; an extension's starts with its type
+	start  int    // its offset in the data
+	n      uint64 // the bits of a bool or number; a length; or the number of pointers that lead to a nil
+	body   []byte // of a string, binary or extension
 }
 
 func (t token) String() string {
@@ -41,102 +68,143 @@ func (t token) String() string {
 		return fmt.Sprintf("%d bytes", t.n)
 	case arrayFamily:
 		return fmt.Sprintf("a list of %d", t.n)
+	case complexFamily:
+		return fmt.Sprint("a complex", 8*t.n)
 	}
 	return [...]string{
 		nilFamily: "nil", boolFamily: "a bool", float32Family: "a float32", float64Family: "a float64",
-		stringFamily: "a string", extensionFamily: "a time or other extension", mapFamily: "a map or struct",
+		stringFamily: "a string", mapFamily: "a map or struct", timeFamily: "a time", packedFamily: "a list of numbers",
+		protoFamily: "a protobuf message", extensionFamily: "an extension",
 	}[t.family]
 }
 
-var errShort = errors.New("the data ends early")
-
-// scanner reads tokens without allocating.
-type scanner struct{ rest []byte }
-
-// next returns a token whose declared length the remaining data could hold.
-func (s *scanner) next() (token, error) {
-	if len(s.rest) == 0 {
-		return token{}, errShort
-	}
-	code := s.rest[0]
-	s.rest = s.rest[1:]
-	t, width, ok := classify(code)
-	if !ok {
-		return t, fmt.Errorf("byte %#x is not MessagePack", code)
-	}
-	if width > len(s.rest) {
-		return t, errShort
-	}
-	for _, b := range s.rest[:width] {
-		t.n = t.n<<8 | uint64(b)
-	}
-	s.rest = s.rest[width:]
-
-	switch left := uint64(len(s.rest)); t.family {
-	case negativeFamily:
-		if width > 0 {
-			t.n = uint64(int64(t.n<<(64-8*width)) >> (64 - 8*width))
-		}
-		if int64(t.n) >= 0 {
-			t.family = naturalFamily
-		}
-	case stringFamily, binaryFamily, extensionFamily:
-		length := t.n
-		if t.family == extensionFamily {
-			length++
-		}
-		if length > left {
-			return t, errShort
-		}
-		t.body, s.rest = s.rest[:length], s.rest[length:]
-	case arrayFamily, mapFamily:
-		if t.n > left {
-			return t, errShort
-		}
-	}
-	return t, nil
+// reader is what the library reads from. Since it is an io.ByteScanner the
+// library doesn't read ahead, so bodies can be taken from data without a copy.
+type reader struct {
+	data   []byte
+	offset int
 }
 
-// classify returns what a first byte says, and how many bytes of number follow it.
-func classify(code byte) (t token, width int, ok bool) {
-	in := func(first, last byte) bool { return first <= code && code <= last }
-	switch {
-	case code <= msgpcode.PosFixedNumHigh:
-		t = token{family: naturalFamily, n: uint64(code)}
-	case code >= msgpcode.NegFixedNumLow:
-		t = token{family: negativeFamily, n: uint64(int8(code))}
-	case msgpcode.IsFixedMap(code):
-		t = token{family: mapFamily, n: uint64(code & msgpcode.FixedMapMask)}
-	case msgpcode.IsFixedArray(code):
-		t = token{family: arrayFamily, n: uint64(code & msgpcode.FixedArrayMask)}
-	case msgpcode.IsFixedString(code):
-		t = token{family: stringFamily, n: uint64(code & msgpcode.FixedStrMask)}
+func (r *reader) Read(p []byte) (int, error) {
+	n := copy(p, r.data[r.offset:])
+	r.offset += n
+	if n == 0 && len(p) > 0 {
+		return 0, io.EOF
+	}
+	return n, nil
+}
+
+func (r *reader) ReadByte() (byte, error) {
+	if r.offset == len(r.data) {
+		return 0, io.EOF
+	}
+	r.offset++
+	return r.data[r.offset-1], nil
+}
+
+func (r *reader) UnreadByte() error {
+	r.offset = max(r.offset-1, 0)
+	return nil
+}
+
+// next reads a token whose declared length the data could hold.
+func (d *decoder) next(t *token) error {
+	if d.offset == len(d.data) {
+		return errShort
+	}
+	t.start, t.n, t.body = d.offset, 0, nil
+	var length int
+	var err error
+	switch code := d.data[d.offset]; {
+	case msgpcode.IsString(code):
+		t.family = stringFamily
+		length, err = d.lib.DecodeBytesLen()
+		return d.body(t, length, err)
+	case code <= msgpcode.PosFixedNumHigh, msgpcode.Uint8 <= code && code <= msgpcode.Uint64:
+		t.family = naturalFamily
+		t.n, err = d.lib.DecodeUint64()
+	case code >= msgpcode.NegFixedNumLow, msgpcode.Int8 <= code && code <= msgpcode.Int64:
+		var n int64
+		n, err = d.lib.DecodeInt64()
+		t.family, t.n = naturalFamily, uint64(n)
+		if n < 0 {
+			t.family = negativeFamily
+		}
+	case code == msgpcode.Double:
+		var f float64
+		f, err = d.lib.DecodeFloat64()
+		t.family, t.n = float64Family, math.Float64bits(f)
+	case code == msgpcode.Float:
+		var f float32
+		f, err = d.lib.DecodeFloat32()
+		t.family, t.n = float32Family, uint64(math.Float32bits(f))
 	case code == msgpcode.Nil:
 		t.family = nilFamily
-	case in(msgpcode.False, msgpcode.True):
-		t.family = boolFamily
-	case code == msgpcode.Float:
-		t.family, width = float32Family, 4
-	case code == msgpcode.Double:
-		t.family, width = float64Family, 8
-	case in(msgpcode.Uint8, msgpcode.Uint64):
-		t.family, width = naturalFamily, 1<<(code-msgpcode.Uint8)
-	case in(msgpcode.Int8, msgpcode.Int64):
-		t.family, width = negativeFamily, 1<<(code-msgpcode.Int8)
-	case in(msgpcode.Str8, msgpcode.Str32):
-		t.family, width = stringFamily, 1<<(code-msgpcode.Str8)
-	case in(msgpcode.Bin8, msgpcode.Bin32):
-		t.family, width = binaryFamily, 1<<(code-msgpcode.Bin8)
-	case in(msgpcode.Ext8, msgpcode.Ext32):
-		t.family, width = extensionFamily, 1<<(code-msgpcode.Ext8)
-	case in(msgpcode.FixExt1, msgpcode.FixExt16):
-		t = token{family: extensionFamily, n: 1 << (code - msgpcode.FixExt1)}
-	case in(msgpcode.Array16, msgpcode.Array32):
-		t.family, width = arrayFamily, 2<<(code-msgpcode.Array16)
-	case in(msgpcode.Map16, msgpcode.Map32):
-		t.family, width = mapFamily, 2<<(code-msgpcode.Map16)
+		d.offset++
+	case code == msgpcode.False, code == msgpcode.True:
+		t.family, t.n = boolFamily, uint64(code-msgpcode.False)
+		d.offset++
+	case msgpcode.IsFixedMap(code), code == msgpcode.Map16, code == msgpcode.Map32:
+		t.family = mapFamily
+		length, err = d.lib.DecodeMapLen()
+		return d.head(t, length, 2, err)
+	case msgpcode.IsFixedArray(code), code == msgpcode.Array16, code == msgpcode.Array32:
+		t.family = arrayFamily
+		length, err = d.lib.DecodeArrayLen()
+		return d.head(t, length, 1, err)
+	case msgpcode.IsBin(code):
+		t.family = binaryFamily
+		length, err = d.lib.DecodeBytesLen()
+		return d.body(t, length, err)
+	case msgpcode.IsExt(code):
+		return d.extension(t)
 	default:
-		return t, 0, false
+		return fmt.Errorf("byte %#x is not MessagePack", code)
 	}
-	return t, width, true
+	if err != nil { // the code was right, so the library can only have run out of data
+		return errShort
+	}
+	return nil
+}
+
+func (d *decoder) body(t *token, length int, err error) error {
+	if err != nil || length < 0 || length > len(d.data)-d.offset {
+		return errShort
+	}
+	t.n, t.body = uint64(length), d.data[d.offset:][:length:length]
+	d.offset += length
+	return nil
+}
+
+// head counts the tokens that an array or map declares. Each takes a byte, so
+// nested heads can't all claim the same bytes and have memory allocated for them.
+func (d *decoder) head(t *token, length, tokensEach int, err error) error {
+	if err != nil || length < 0 || length > d.tokensLeft/tokensEach {
+		return errShort
+	}
+	t.n = uint64(length)
+	d.tokensLeft -= length * tokensEach
+	return nil
+}
+
+func (d *decoder) extension(t *token) error {
+	id, length, err := d.lib.DecodeExtHeader()
+	if err := d.body(t, length, err); err != nil {
+		return err
+	}
+	switch {
+	case id == timeExtension:
+		t.family = timeFamily
+	case id == nilExtension && length == 2:
+		t.family, t.n = nilFamily, uint64(t.body[1])
+	case id == complexExtension && (length == 8 || length == 16):
+		t.family = complexFamily
+	case id == packedExtension:
+		t.family = packedFamily
+	case id == protoExtension:
+		t.family = protoFamily
+	default:
+		t.family = extensionFamily
+	}
+	return nil
 }

@@ -136,7 +136,7 @@ func (x *collective) receive(step *sched.Step) {
 	op := x.newOp(x.next - 1)
 	if x.describe(&op.Transfer, step.Peer); x.Blocks == nil {
 		op.Data = x.memory(step.To)
-	} else if op.Mode = message.Allocate; x.Element == Value {
+	} else if op.Mode = message.Allocate; x.Element.IsValue() {
 		op.Limit = packedLimit(step.To.Len, x.comm.self.Settings.MaxValue)
 	}
 	x.comm.self.Engine.Receive(op)

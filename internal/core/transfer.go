@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/bits"
 
 	"github.com/troupe/troupe/faults"
@@ -29,12 +30,14 @@ type Message struct {
 var Value = kernel.Element{Code: kernel.CodeValue}
 
 // Encode encodes a value for a message on c, which may be nil.
-func Encode[T any](c *Comm, v T) ([]byte, error) {
-	data, err := codec.Marshal(v)
-	if err == nil && c != nil && len(data) > c.MaxValue() {
-		return nil, fmt.Errorf("%w: the value takes %d bytes, more than variable max_value allows", faults.ErrArgument, len(data))
+func Encode[T any](c *Comm, v T) ([]byte, error) { return codec.MarshalWithin(v, ValueLimit(c)) }
+
+// ValueLimit returns the variable max_value. It allows for a nil c, on which the call fails later.
+func ValueLimit(c *Comm) int {
+	if c == nil {
+		return math.MaxInt32
 	}
-	return data, err
+	return c.MaxValue()
 }
 
 // Status describes the message that m has received, in a call that has ended with err.

@@ -25,7 +25,17 @@ const (
 	composite uint32 = 1 << 31
 	// sizeless is set in place of composite if the type takes no memory.
 	sizeless uint32 = 1 << 30
+	// operand is the highest bit in the code of encoded values that are reduced. The others tell their type.
+	operand uint32 = 1 << 29
 )
+
+// Operand returns the element of encoded values whose type, given by its fingerprint, all ranks must share.
+func Operand(fingerprint uint32) Element { return Element{Code: operand | fingerprint%operand} }
+
+func isOperand(code uint32) bool { return code/operand == 1 }
+
+// IsValue reports whether the element is an encoded value.
+func (e Element) IsValue() bool { return e.Code == CodeValue || isOperand(e.Code) }
 
 // Sizeless reports whether a code is that of a type which takes no memory, such as struct{}.
 func Sizeless(code uint32) bool { return code&(composite|sizeless) == sizeless }
@@ -123,6 +133,10 @@ func CodeName(code uint32) string {
 	switch {
 	case code == CodeValue:
 		return "encoded value"
+	case isOperand(code) && code-operand <= uint32(reflect.String):
+		return reflect.Kind(code-operand).String() + " values"
+	case isOperand(code):
+		return fmt.Sprintf("values (type %08x)", code-operand)
 	case code&(composite|sizeless) != 0:
 		return fmt.Sprintf("struct or array (layout %08x)", code)
 	case code < uint32(len(basicSizes)) && basicSizes[code] != 0:

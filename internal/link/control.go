@@ -42,7 +42,7 @@ type request struct {
 	Notice    *Notice `msgpack:",omitempty"`
 	Transport uint64  `msgpack:",omitempty"` // asks for its address
 
-	answered chan string
+	answered chan string `msgpack:"-"`
 }
 
 // reply answers a batch of requests, or says unasked that the caller is given up.
