@@ -42,7 +42,7 @@ func RecvValue[T any](ctx context.Context, self protoactor.Context, c *comm.Comm
 	later(self, func() (outcome Outcome[T]) {
 		err := finish()
 		if err == nil {
-			outcome.Value, err = codec.Unmarshal[T](m.Data)
+			outcome.Value, err = codec.Adopt[T](m.Data)
 		}
 		outcome.Status, outcome.Err = comm.Status(m.Status(err)), engine.End(&m.Note, err)
 		return outcome

@@ -42,8 +42,10 @@ func Ssend[T any](ctx context.Context, c *Comm, data []T, to, tag int) error {
 	return c.core().End(&m.Note, c.core().Send(ctx, describeSend(&m, c, "Ssend", data, to, tag, message.Synchronous)))
 }
 
-// SendValue sends any value that MessagePack can encode, for [RecvValue]. It is
-// encoded even within a process, so unexported fields never travel.
+// SendValue sends a copy of v, for [RecvValue], within a process too. It arrives
+// equal, but for the few conversions under "Types" in docs/guarantees.md. Otherwise
+// the error is ErrArgument and names the field, such as an unexported one that
+// isn't zero. The tag `msgpack:"-"` leaves a field out.
 func SendValue[T any](ctx context.Context, c *Comm, v T, to, tag int) error {
 	var m core.Message
 	return c.core().End(&m.Note, c.core().Send(ctx, describeValue(&m, c, "SendValue", v, to, tag)))
