@@ -25,7 +25,7 @@ type Outcome[T any] struct {
 // comes back in it, to say which call that was: pass the buffer, or a type made
 // for the purpose. Pipe doesn't wait.
 func Pipe[T any](self protoactor.Context, request *comm.Request, value T) {
-	later(self, func() Outcome[T] {
+	later(self, "Pipe", func() Outcome[T] {
 		<-request.Done()
 		status, err := request.Wait()
 		return Outcome[T]{Value: value, Status: status, Err: err}
@@ -39,7 +39,7 @@ func RecvValue[T any](ctx context.Context, self protoactor.Context, c *comm.Comm
 	m := &core.Message{Element: core.Value, Mode: message.Allocate, Invalid: codec.Check[T]()}
 	engine.Begin(&m.Note, "RecvValue", from, tag)
 	finish := engine.PostReceive(ctx, m)
-	later(self, func() (outcome Outcome[T]) {
+	later(self, "RecvValue", func() (outcome Outcome[T]) {
 		err := finish()
 		if err == nil {
 			outcome.Value, err = codec.Adopt[T](m.Data)
@@ -54,25 +54,32 @@ func RecvValue[T any](ctx context.Context, self protoactor.Context, c *comm.Comm
 // Outcome[T]. A collective takes its turn only there, so give it a coll.Key or
 // await its outcome before starting another. A panic or a Goexit becomes the outcome's error.
 func Go[T any](self protoactor.Context, call func() (T, error)) {
-	root, pid := self.ActorSystem().Root, self.Self()
-	go func() {
-		outcome := Outcome[T]{Err: aborted("the call ran runtime.Goexit")} // unless it returns
-		defer func() {
-			if reason := recover(); reason != nil {
-				outcome.Err = aborted(fmt.Sprintf("panic: %v", reason))
-			}
-			root.Send(pid, outcome)
-		}()
+	later(self, "Go", func() (outcome Outcome[T]) {
 		outcome.Value, outcome.Err = call()
-	}()
+		return outcome
+	})
 }
 
-func aborted(reason string) error {
-	return &faults.Error{Op: "Go", Rank: faults.None, Peer: faults.None, Tag: faults.None, Err: fmt.Errorf("%w: %s", faults.ErrAborted, reason)}
+func aborted(op, reason string) error {
+	return &faults.Error{Op: op, Rank: faults.None, Peer: faults.None, Tag: faults.None, Err: fmt.Errorf("%w: %s", faults.ErrAborted, reason)}
 }
 
 // later sends through the Root, since an actor's context is good only within its Receive.
-func later[T any](self protoactor.Context, await func() Outcome[T]) {
+// await runs the user's code, such as an error handler, so the outcome is sent however it ends.
+func later[T any](self protoactor.Context, op string, await func() Outcome[T]) {
 	root, pid := self.ActorSystem().Root, self.Self()
-	go func() { root.Send(pid, await()) }()
+	go func() {
+		var outcome Outcome[T]
+		returned := false
+		defer func() {
+			if reason := recover(); reason != nil {
+				outcome.Err = aborted(op, fmt.Sprintf("panic: %v", reason))
+			} else if !returned {
+				outcome.Err = aborted(op, "the call ran runtime.Goexit")
+			}
+			root.Send(pid, outcome)
+		}()
+		outcome = await()
+		returned = true
+	}()
 }

@@ -153,8 +153,9 @@ func (x *call) separate() {
 
 func reducing[T any](x *call, op Op[T]) *call {
 	if op != nil {
-		operator := op().kernel
-		x.Operator, x.Commutative, x.Apply = operator.Name, operator.Commutative, operator.Apply
+		operator := op()
+		x.Operator, x.Commutative, x.Apply = operator.kernel.Name, operator.kernel.Commutative, operator.kernel.Apply
+		x.Custom = operator.custom || x.Element == core.Value // a value's methods are the user's code too
 	}
 	if x.Apply == nil {
 		x.refuse("the operator is nil, or not defined on %v", reflect.TypeFor[T]())

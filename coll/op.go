@@ -12,7 +12,10 @@ import (
 type Op[T any] func() Operator[T]
 
 // Operator is what an [Op] returns. Only this package makes or uses one.
-type Operator[T any] struct{ kernel kernel.Operator[T] }
+type Operator[T any] struct {
+	kernel kernel.Operator[T]
+	custom bool // it is from NewOp
+}
 
 // Integer is any integer type.
 type Integer interface {
@@ -25,34 +28,34 @@ type Number interface {
 }
 
 // Sum adds. Integers wrap around, as they do in Go.
-func Sum[T Number]() Operator[T] { return Operator[T]{kernel.For[T](kernel.Sum)} }
+func Sum[T Number]() Operator[T] { return Operator[T]{kernel: kernel.For[T](kernel.Sum)} }
 
 // Prod multiplies. Integers wrap around, as they do in Go.
-func Prod[T Number]() Operator[T] { return Operator[T]{kernel.For[T](kernel.Prod)} }
+func Prod[T Number]() Operator[T] { return Operator[T]{kernel: kernel.For[T](kernel.Prod)} }
 
 // Min keeps the least value. As with Go's min, NaN wins, and -0 is less than 0.
-func Min[T cmp.Ordered]() Operator[T] { return Operator[T]{kernel.For[T](kernel.Min)} }
+func Min[T cmp.Ordered]() Operator[T] { return Operator[T]{kernel: kernel.For[T](kernel.Min)} }
 
 // Max keeps the greatest value. As with Go's max, NaN wins, and 0 is greater than -0.
-func Max[T cmp.Ordered]() Operator[T] { return Operator[T]{kernel.For[T](kernel.Max)} }
+func Max[T cmp.Ordered]() Operator[T] { return Operator[T]{kernel: kernel.For[T](kernel.Max)} }
 
 // BitAnd keeps the bits that are set on every rank.
-func BitAnd[T Integer]() Operator[T] { return Operator[T]{kernel.For[T](kernel.BitAnd)} }
+func BitAnd[T Integer]() Operator[T] { return Operator[T]{kernel: kernel.For[T](kernel.BitAnd)} }
 
 // BitOr keeps the bits that are set on any rank.
-func BitOr[T Integer]() Operator[T] { return Operator[T]{kernel.For[T](kernel.BitOr)} }
+func BitOr[T Integer]() Operator[T] { return Operator[T]{kernel: kernel.For[T](kernel.BitOr)} }
 
 // BitXor keeps the bits that are set on an odd number of ranks.
-func BitXor[T Integer]() Operator[T] { return Operator[T]{kernel.For[T](kernel.BitXor)} }
+func BitXor[T Integer]() Operator[T] { return Operator[T]{kernel: kernel.For[T](kernel.BitXor)} }
 
 // And is true if every rank's value is.
-func And[T ~bool]() Operator[T] { return Operator[T]{kernel.For[T](kernel.And)} }
+func And[T ~bool]() Operator[T] { return Operator[T]{kernel: kernel.For[T](kernel.And)} }
 
 // Or is true if any rank's value is.
-func Or[T ~bool]() Operator[T] { return Operator[T]{kernel.For[T](kernel.Or)} }
+func Or[T ~bool]() Operator[T] { return Operator[T]{kernel: kernel.For[T](kernel.Or)} }
 
 // Xor is true if an odd number of ranks' values are.
-func Xor[T ~bool]() Operator[T] { return Operator[T]{kernel.For[T](kernel.Xor)} }
+func Xor[T ~bool]() Operator[T] { return Operator[T]{kernel: kernel.For[T](kernel.Xor)} }
 
 // Loc is a value and where it was found, such as a rank or a position.
 type Loc[T any] struct {
@@ -62,12 +65,12 @@ type Loc[T any] struct {
 
 // MinLoc keeps the value that [Min] would, with the lowest index that has it.
 func MinLoc[T cmp.Ordered]() Operator[Loc[T]] {
-	return Operator[Loc[T]]{kernel.ForLoc[T, Loc[T]](kernel.MinLoc)}
+	return Operator[Loc[T]]{kernel: kernel.ForLoc[T, Loc[T]](kernel.MinLoc)}
 }
 
 // MaxLoc keeps the value that [Max] would, with the lowest index that has it.
 func MaxLoc[T cmp.Ordered]() Operator[Loc[T]] {
-	return Operator[Loc[T]]{kernel.ForLoc[T, Loc[T]](kernel.MaxLoc)}
+	return Operator[Loc[T]]{kernel: kernel.ForLoc[T, Loc[T]](kernel.MaxLoc)}
 }
 
 // OpOption is an option of [NewOp].
@@ -86,8 +89,11 @@ func Named(name string) OpOption { return func(o *opOptions) { o.name = name } }
 
 // NewOp makes an operator of f, which must be associative. Unless it is
 // [Commutative], a always comes from lower ranks than b. f may run on any
-// goroutine, and on several at once; it must not change what a or b points to,
-// or call Troupe.
+// goroutine, and on several at once; it must not change what a or b points to.
+//
+// f's rank waits for it. So it may call getters, such as Name and Info, but a
+// call that communicates or waits returns ErrArgument. If f panics or calls
+// runtime.Goexit, the collective fails.
 func NewOp[T any](f func(a, b T) T, opts ...OpOption) Op[T] {
 	options := opOptions{name: "unnamed"}
 	for _, apply := range opts {
@@ -95,7 +101,7 @@ func NewOp[T any](f func(a, b T) T, opts ...OpOption) Op[T] {
 			apply(&options)
 		}
 	}
-	op := Operator[T]{kernel.Operator[T]{Name: options.name, Commutative: options.commutative}}
+	op := Operator[T]{kernel: kernel.Operator[T]{Name: options.name, Commutative: options.commutative}, custom: true}
 	if f != nil { // without a kernel, the collective reports the mistake
 		op.kernel.Apply = kernel.Elementwise(f)
 	}

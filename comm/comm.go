@@ -51,6 +51,9 @@ func (c *Comm) Close(ctx context.Context) error {
 // Abort revokes c and fails this rank, whose later calls return ErrAborted.
 // It publishes an event first. The process lives on.
 func (c *Comm) Abort(cause error) {
+	if c.core().AbortFromCallback(cause) {
+		return
+	}
 	_ = c.do("Abort", func() error {
 		c.core().Abort(cause)
 		return nil
@@ -85,7 +88,9 @@ func (c *Comm) Info() map[string]string { return c.core().Info() }
 func (c *Comm) SetInfo(key, value string) { c.core().SetInfo(key, value) }
 
 // ErrorHandler is called with each error of a call on c, which then returns
-// that error. For a request it is called by the first wait.
+// that error. For a request it is called by the first wait. It may call Troupe,
+// and then gets those calls' errors too, up to four deep. If it panics or calls
+// runtime.Goexit, its rank fails.
 type ErrorHandler func(c *Comm, err error)
 
 // AbortOnError is the handler that makes any error fatal to the rank.

@@ -23,8 +23,11 @@ type Call struct {
 
 // WithObserver has observe called once for each call that a rank makes to
 // communicate, when it has ended, and never for Troupe's inner calls or for
-// waits on requests. It runs on any goroutine, and on several at once.
-// It must be quick, and must not call Troupe.
+// waits on requests. It runs on any goroutine, and on several at once, and has
+// seen a call by the time that the call or its Wait returns. So keep it quick.
+//
+// It may call getters, such as Name and Info, but a call that communicates or
+// waits returns ErrArgument. If it panics or calls runtime.Goexit, its rank fails.
 func WithObserver(observe func(Call)) Option {
 	return core.NewOption[Option](func(config *core.Config) {
 		if observe != nil {

@@ -12,9 +12,11 @@ import (
 // Revoke makes every member's calls on c end with ErrRevoked, now and later,
 // but for Agree, Shrink and Close. One rank's call is enough.
 func (c *Comm) Revoke() {
-	_ = c.do("Revoke", func() error {
-		c.core().Revoke()
-		return nil
+	c.core().Aside(func() {
+		_ = c.do("Revoke", func() error {
+			c.core().Revoke()
+			return nil
+		})
 	})
 }
 
@@ -42,8 +44,10 @@ func (c *Comm) Failed() []int {
 // AckFailed acknowledges the failures known so far. While one is not
 // acknowledged, a receive from [AnySource] returns ErrProcFailed rather than wait.
 func (c *Comm) AckFailed() {
-	c.core().AckFailed()
-	c.core().NoteFailuresSeen()
+	c.core().Aside(func() {
+		c.core().AckFailed()
+		c.core().NoteFailuresSeen()
+	})
 }
 
 // Retry runs step on every member until it has succeeded on all that are left.

@@ -94,6 +94,8 @@ func WithPublisher(nameOrPath string) Option {
 }
 
 // WithLogger gives Troupe and its plugins a log. Without one they are silent, unless the log variable is set.
+// Records reach its handler through a queue, so a handler that blocks or panics
+// delays nothing. The world's end waits up to a second for the queue to empty.
 func WithLogger(logger *slog.Logger) Option {
 	return core.NewOption[Option](func(config *core.Config) { config.Logger = logger })
 }

@@ -257,6 +257,9 @@ func (c *Comm) Step(step func()) error {
 	if c == nil {
 		return errNilComm
 	}
+	if c.self.inCallback() {
+		return errInCallback
+	}
 	if c.swapStepping(true) {
 		return errInStep
 	}

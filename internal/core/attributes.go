@@ -20,38 +20,40 @@ func held[T any](c *Comm, read func() T) T {
 	return read()
 }
 
+// inspect is held for what a callback may call too. See Mailbox.Inspect.
+func inspect[T any](r *Rank, read func() T) (result T) {
+	r.Inspect(func() { result = read() })
+	return result
+}
+
 // Name returns the name that c has on this rank.
-func (c *Comm) Name() string { return held(c, func() string { return c.name }) }
+func (c *Comm) Name() string { return inspect(c.self, func() string { return c.name }) }
 
 // SetName renames c on this rank.
-func (c *Comm) SetName(name string) {
-	c.self.Enter()
-	defer c.self.Leave()
-	c.name = name
-}
+func (c *Comm) SetName(name string) { c.self.Inspect(func() { c.name = name }) }
 
 // Info returns a copy of c's info.
 func (c *Comm) Info() map[string]string {
-	return held(c, func() map[string]string { return maps.Clone(c.info) })
+	return inspect(c.self, func() map[string]string { return maps.Clone(c.info) })
 }
 
 // SetInfo sets a key of c's info, or removes it if the value is empty.
 func (c *Comm) SetInfo(key, value string) {
-	c.self.Enter()
-	defer c.self.Leave()
-	if c.info == nil {
-		c.info = map[string]string{}
-	}
-	if c.info[key] = value; value == "" {
-		delete(c.info, key)
-	}
+	c.self.Inspect(func() {
+		switch {
+		case value == "":
+			delete(c.info, key)
+		case c.info == nil:
+			c.info = map[string]string{key: value}
+		default:
+			c.info[key] = value
+		}
+	})
 }
 
 // SetErrorHandler sets what is called with each error before it is returned.
 func (c *Comm) SetErrorHandler(handler func(*Comm, error)) {
-	c.self.Enter()
-	defer c.self.Leave()
-	c.handler = handler
+	c.self.Inspect(func() { c.handler = handler })
 }
 
 // Members returns this rank's group. The caller must not change it.
@@ -78,22 +80,22 @@ func (c *Comm) Logger() *slog.Logger { return c.self.world.logger }
 func (c *Comm) PID() *actor.PID { return c.self.PID }
 
 // MaxValue returns the limit on an encoded value.
-func (c *Comm) MaxValue() int { return held(c, func() int { return c.self.Settings.MaxValue }) }
+func (c *Comm) MaxValue() int { return inspect(c.self, func() int { return c.self.Settings.MaxValue }) }
 
 // LastAlgorithm returns what the user's latest collective without a key used, or nil.
 func (c *Comm) LastAlgorithm() *sched.Algorithm {
-	return held(c, func() *sched.Algorithm { return c.lastAlgorithm })
+	return inspect(c.self, func() *sched.Algorithm { return c.lastAlgorithm })
 }
 
 // Netmod names what carries this rank's messages in c. Several are joined by "+".
 func (c *Comm) Netmod() string {
-	c.self.Enter()
-	defer c.self.Leave()
 	names := map[string]bool{}
-	for _, member := range c.members {
-		if member != c.self.member || len(c.members) == 1 {
-			names[c.self.Endpoint.Netmod(member)] = true
+	c.self.Inspect(func() {
+		for _, member := range c.members {
+			if member != c.self.member || len(c.members) == 1 {
+				names[c.self.Endpoint.Netmod(member)] = true
+			}
 		}
-	}
+	})
 	return strings.Join(slices.Sorted(maps.Keys(names)), "+")
 }

@@ -32,7 +32,7 @@ func (x *collective) blocksOf(s sched.Span) [][]byte {
 func (x *collective) mergeBlocks(step *sched.Step) {
 	to, a, b := x.blocksOf(step.To), x.blocksOf(step.From), x.blocksOf(step.With)
 	for i := range to {
-		merged, err := x.Blocks.Merge(a[i], b[i])
+		merged, err := x.merge(a[i], b[i])
 		if err != nil {
 			x.fail(err)
 			return

@@ -40,6 +40,7 @@ type Collective struct {
 	Operator    string
 	Commutative bool
 	Apply       kernel.Func
+	Custom      bool // combining runs the user's code
 
 	Algorithm string
 	Key       int64 // not negative
@@ -85,6 +86,7 @@ type collective struct {
 	onBoard   bool
 	awaited   int // the rank that it waits for on the board
 	executor
+	user      userOperator
 	nextSpare *collective
 	_         cpu.CacheLinePad
 }
@@ -108,8 +110,8 @@ func requireContext(ctx context.Context) {
 
 // Run runs a blocking collective.
 func (c *Comm) Run(ctx context.Context, d *Collective) error {
-	if c == nil {
-		return errNilComm
+	if c.refuses(&d.Note) {
+		return d.refusal()
 	}
 	requireContext(ctx)
 	c.self.Enter()
@@ -133,10 +135,11 @@ func (c *Comm) run(ctx context.Context, d *Collective) error {
 
 // Start starts a nonblocking collective. It ends the user's call itself.
 func (c *Comm) Start(ctx context.Context, d *Collective) *Request {
-	if c == nil {
+	if c.refuses(&d.Note) {
 		return failedRequest(&d.Note)
 	}
 	requireContext(ctx)
+	defer c.self.showQueued()
 	c.self.Enter()
 	defer c.self.Leave()
 	k := c.newCall(ctx, &d.Note)
@@ -162,6 +165,9 @@ func (k *call) prepare(d *Collective, form wire.Form) *collective {
 	x := c.self.newCollective()
 	x.Collective = *d
 	x.call, x.comm, x.id, k.collective = k, c, id, x
+	if d.Custom {
+		x.guardOperator()
+	}
 	exclusive := !d.Keyed && form&wire.Nonblocking == 0
 	err := c.admits(k.ctx)
 	if exclusive && c.blocking == nil {
@@ -238,5 +244,6 @@ func (x *collective) finish() {
 		x.nextSpare, r.spareCollective = r.spareCollective, x
 		r.spareCollectives++
 	}
+	k.signal.RunsOperators = false
 	k.finish(err)
 }

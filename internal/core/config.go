@@ -13,15 +13,22 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/callback"
 	"github.com/troupe/troupe/internal/network"
 	"github.com/troupe/troupe/internal/rank"
 	"github.com/troupe/troupe/internal/vars"
 	"github.com/troupe/troupe/plugins"
 	"github.com/troupe/troupe/plugins/netmod"
+)
+
+const (
+	queuedRecords = 4096        // in the log's queue, and one more for each rank
+	logFlushLimit = time.Second // at the world's end
 )
 
 // Option changes a Config. It is a struct, so that a public type defined as it lets nobody reach the Config.
@@ -78,15 +85,21 @@ func (config *Config) settings() (vars.Settings, error) {
 	return settings, err
 }
 
-func (config *Config) logger(settings *vars.Settings) *slog.Logger {
+// openLog makes the world's logger. Logging only queues a record, so it is safe under any lock.
+func (w *World) openLog() {
 	var level slog.Level
+	var handler slog.Handler
 	switch {
-	case config.Logger != nil:
-		return config.Logger
-	case level.UnmarshalText([]byte(settings.LogLevel)) != nil: // it is "off"
-		return slog.New(slog.DiscardHandler)
+	case w.config.Logger != nil:
+		handler = w.config.Logger.Handler()
+	case level.UnmarshalText([]byte(w.settings.LogLevel)) != nil: // it is "off"
+		w.logger = slog.New(slog.DiscardHandler)
+		return
+	default: // a pipe that nobody reads would block it too
+		handler = slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})
 	}
-	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
+	w.log = callback.NewLog(handler, queuedRecords)
+	w.logger = w.log.Logger()
 }
 
 func (w *World) pluginOptions(kind string) plugins.Options {

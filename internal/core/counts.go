@@ -41,11 +41,12 @@ func (c *Comm) count(peer, tag, bytes int, sent bool) {
 
 // Counts returns how many collectives the user has called on c, and the message counts by peer and tag.
 func (c *Comm) Counts() (collectives uint64, messages []MessageCount) {
-	c.self.Enter()
-	defer c.self.Leave()
-	for row := range maps.Values(c.counts) {
-		messages = append(messages, *row)
-	}
+	c.self.Inspect(func() {
+		collectives = c.userCalls
+		for row := range maps.Values(c.counts) {
+			messages = append(messages, *row)
+		}
+	})
 	slices.SortFunc(messages, func(a, b MessageCount) int { return cmp.Or(a.Peer-b.Peer, cmp.Compare(a.Tag, b.Tag)) })
-	return c.userCalls, messages
+	return collectives, messages
 }

@@ -53,7 +53,7 @@ func (c *Comm) Drive(ctx context.Context, body Body, done func(error)) {
 		default:
 			failure = fmt.Errorf("%w: panic: %v\n%s", faults.ErrProcFailed, reason, debug.Stack())
 		}
-		early := held(c, func() bool { return r.ending != nil })
+		early := held(c, func() bool { return r.ending != nil }) || r.doom.Load() != nil
 		r.end(ctx, failure)
 		if (early || failure == nil) && r.cause != nil && !errors.Is(failure, r.cause) {
 			failure = r.cause // it had failed before the body returned
@@ -72,14 +72,15 @@ func (r *Rank) runError(failure error) error {
 
 // Abort revokes c and fails the rank.
 func (c *Comm) Abort(cause error) {
-	failure := fmt.Errorf("%w: Abort was called", faults.ErrAborted)
-	if cause != nil {
-		failure = fmt.Errorf("%w: %w", failure, cause)
-	}
 	c.Revoke()
-	hurried, cancel := context.WithCancel(context.Background())
-	cancel()
-	c.self.endWith(hurried, failure, faults.ProcsAborted)
+	c.self.endWith(hurried(), abortion(cause), faults.ProcsAborted)
+}
+
+func abortion(cause error) error {
+	if cause == nil {
+		return fmt.Errorf("%w: Abort was called", faults.ErrAborted)
+	}
+	return fmt.Errorf("%w: Abort was called: %w", faults.ErrAborted, cause)
 }
 
 // Kill fails the rank as a crash would. The mailbox must not be held.
@@ -94,7 +95,9 @@ func (r *Rank) end(ctx context.Context, cause error) { r.endWith(ctx, cause, fau
 
 func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 	w := r.world
+	event, cause = r.causeOfEnd(ctx, cause, event)
 	r.Enter()
+	r.Bypassed = true // middleware could end this goroutine
 	if cause == nil && r.ending == nil {
 		r.drainAll(ctx) // others may enter meanwhile, and fail the rank
 	}
@@ -108,7 +111,7 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 	if r.ending = errRankDone; cause != nil {
 		r.outcome = link.End{Fate: link.Dead, Cause: summary(cause)}
 		if r.ending = cause; event != faults.ProcsAborted {
-			r.ending = fmt.Errorf("%w: this rank has failed: %w", faults.ErrProcFailed, cause)
+			r.ending = failedBy(cause)
 		}
 		r.cause = r.ending
 		w.node.Raise(event, r.member, r.outcome.Cause)
@@ -127,6 +130,7 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 	}
 	r.Leave()
 	r.Endpoint.ReleaseRoutes()
+	r.endObservations(ctx)
 	if event == faults.ProcsAborted {
 		_ = w.bus.Flush(ctx) // the deadline is the point
 	}

@@ -32,9 +32,7 @@ func (x *collective) start() {
 	} else {
 		x.build(x.algorithm, &x.shape)
 	}
-	engine := &x.comm.self.Engine
-	x.advance()
-	engine.Report()
+	x.advanceHere()
 }
 
 func (x *collective) build(algorithm *sched.Algorithm, shape *sched.Call) {
@@ -62,6 +60,10 @@ func (x *collective) advance() {
 		}
 		step := &x.schedule.Steps[x.next]
 		if step.Action == sched.Wait && x.transfers > 0 {
+			return
+		}
+		if x.Custom && step.Action == sched.Combine && !x.comm.self.MayRunOperators() {
+			x.advanceAside()
 			return
 		}
 		x.next++
@@ -163,6 +165,7 @@ func (x *collective) operatorFailed(reason any) {
 		x.fail(fmt.Errorf("%w: operator %q panicked: %v", faults.ErrArgument, x.Operator, reason))
 		return
 	}
+	x.comm.self.RunsOperators = false
 	x.fail(fmt.Errorf("%w: operator %q called runtime.Goexit", faults.ErrArgument, x.Operator))
 	if endpoint := x.comm.self.Endpoint; x.transfers == 0 && !x.onBoard {
 		endpoint.Post(x.advance)

@@ -52,8 +52,8 @@ func isDeposit(op *message.Op) bool {
 
 // PostReceive gives a Receive its place among the receives now, and returns the rest of it, to be called once.
 func (c *Comm) PostReceive(ctx context.Context, m *Message) (finish func() error) {
-	if c == nil {
-		return func() error { return errNilComm }
+	if c.refuses(&m.Note) {
+		return m.refusal
 	}
 	r := c.self
 	r.Enter()

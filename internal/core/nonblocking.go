@@ -9,9 +9,10 @@ import (
 
 // StartSend is the nonblocking Send. It ends the user's call itself.
 func (c *Comm) StartSend(ctx context.Context, m *Message) *Request {
-	if c == nil {
+	if c.refuses(&m.Note) {
 		return failedRequest(&m.Note)
 	}
+	defer c.self.showQueued()
 	c.self.Enter()
 	defer c.self.Leave()
 	q := c.startSend(ctx, m)
@@ -60,9 +61,10 @@ func (c *Comm) sentAtOnce(m *Message) *Request {
 
 // StartReceive is the nonblocking Receive. It ends the user's call itself.
 func (c *Comm) StartReceive(ctx context.Context, m *Message) *Request {
-	if c == nil {
+	if c.refuses(&m.Note) {
 		return failedRequest(&m.Note)
 	}
+	defer c.self.showQueued()
 	c.self.Enter()
 	defer c.self.Leave()
 	err := c.check(ctx, m, match.Any)

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -31,18 +32,35 @@ type Note struct {
 	Bytes     int
 	algorithm *sched.Algorithm
 	start     *time.Time // only when observed
+	refused   bool       // a callback made the call, so it must not take the mailbox
 }
 
 // Begin starts a user's call on c, which may be nil.
 func (c *Comm) Begin(note *Note, op string, peer, tag int) {
 	note.Op, note.Peer, note.Tag = op, peer, tag
-	if c != nil && c.self.observed {
-		note.noteStart(c)
+	if c != nil && (c.self.observed || c.self.Lent()) {
+		note.beginSlowly(c.self)
 	}
 }
 
 //go:noinline
-func (n *Note) noteStart(c *Comm) { n.start = new(c.self.world.now()) }
+func (n *Note) beginSlowly(r *Rank) {
+	n.refused = r.inCallback()
+	if r.observed && !n.refused {
+		n.start = new(r.world.now())
+	}
+}
+
+// refuses reports whether a call that has begun must end at once, without the mailbox. c may be nil.
+func (c *Comm) refuses(note *Note) bool { return c == nil || note.refused }
+
+// refusal says why refuses is true.
+func (n *Note) refusal() error {
+	if n.refused {
+		return errInCallback
+	}
+	return errNilComm
+}
 
 // End ends a user's blocking call, and returns its error as the user gets it.
 func (c *Comm) End(note *Note, cause error) error {
@@ -56,17 +74,21 @@ func (c *Comm) endSlowly(note *Note, cause error) error {
 	if c == nil {
 		return &faults.Error{Op: note.Op, Rank: faults.None, Peer: note.Peer, Tag: note.Tag, Err: cause}
 	}
-	c.self.Enter()
-	name, handler := c.name, c.handler
-	c.self.Leave()
+	if note.refused { // neither an observer nor the handler sees it, since either may have made it
+		return &faults.Error{Op: note.Op, Rank: c.Rank(), Peer: note.Peer, Tag: note.Tag, Err: errInCallback}
+	}
+	var name string
+	var handler func(*Comm, error)
+	c.self.Inspect(func() { name, handler = c.name, c.handler })
 	err := c.conclude(note, name, cause, false)
-	if err != nil && handler != nil {
-		handler(c, err)
+	if cause != nil {
+		c.runHandler(handler, err)
 	}
 	return err
 }
 
-// conclude makes the call's error, and shows the call to the observers.
+// conclude makes the call's error, and shows the call to the observers. The
+// mailbox is held for a nonblocking call, which they see later, and not for any other.
 func (c *Comm) conclude(note *Note, name string, cause error, nonblocking bool) (err error) {
 	if cause != nil {
 		err = &faults.Error{Op: note.Op, Rank: c.Rank(), Peer: note.Peer, Tag: note.Tag, Err: fmt.Errorf("communicator %q: %w", name, cause)}
@@ -81,8 +103,14 @@ func (c *Comm) conclude(note *Note, name string, cause error, nonblocking bool) 
 	if note.algorithm != nil {
 		call.Algorithm = note.algorithm.Name
 	}
-	for _, observe := range c.self.world.config.Observers {
-		observe(call)
+	if nonblocking {
+		c.self.observeLater(&call)
+		return err
+	}
+	c.self.showQueued()
+	if failure := c.self.show(&call); failure != nil {
+		c.self.failNow()
+		return cmp.Or(err, error(&faults.Error{Op: note.Op, Rank: c.Rank(), Peer: note.Peer, Tag: note.Tag, Err: failure}))
 	}
 	return err
 }
@@ -90,9 +118,17 @@ func (c *Comm) conclude(note *Note, name string, cause error, nonblocking bool) 
 // Do runs a user's call that has no peer or tag.
 func Do[T any](c *Comm, op string, work func() (T, error)) (result T, err error) {
 	var note Note
-	if c.Begin(&note, op, faults.None, faults.None); c == nil {
-		return result, c.End(&note, errNilComm)
+	c.Begin(&note, op, faults.None, faults.None)
+	if c.refuses(&note) {
+		return result, c.End(&note, note.refusal())
 	}
+	returned := false
+	defer func() {
+		if !returned {
+			c.self.Rescue()
+		}
+	}()
 	result, err = work()
+	returned = true
 	return result, c.End(&note, err)
 }

@@ -131,10 +131,9 @@ type Pending struct {
 }
 
 // Pending lists the calls of c's rank, on all its communicators, oldest first.
-func (c *Comm) Pending() []Pending {
-	r := c.self
-	r.Enter()
-	defer r.Leave()
+func (c *Comm) Pending() []Pending { return inspect(c.self, c.self.listPending) }
+
+func (r *Rank) listPending() []Pending {
 	r.guardCalls()
 	awaited := r.awaitedRanks()
 	var pending []Pending

@@ -55,7 +55,7 @@ func (c *Comm) ReadPerf(name string) ([]Sample, error) {
 	if err != nil {
 		return nil, err
 	}
-	return samplesOf(variable, held(c, func() tally {
+	return samplesOf(variable, inspect(c.self, func() tally {
 		if g, r := gauges[variable.Name], c.self; g != nil {
 			r.watermarks.settle(&r.Engine.Counters)
 			_, peak := g(&r.watermarks.ever)
@@ -98,17 +98,22 @@ func (s *Session) NewHandle(name string) (*Handle, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := s.comm.self
-	r.Enter()
-	defer r.Leave()
-	if s.closed {
+	h := &Handle{session: s, variable: variable, mark: mark{gauge: gauges[variable.Name]}}
+	if !inspect(s.comm.self, h.open) {
 		return nil, errFreed
 	}
-	h := &Handle{session: s, variable: variable, mark: mark{gauge: gauges[variable.Name]}}
+	return h, nil
+}
+
+// open adds h to its session, and reports whether that is still open.
+func (h *Handle) open() bool {
+	if h.session.closed {
+		return false
+	}
 	h.catchUp()
 	h.reset()
-	s.handles = append(s.handles, h)
-	return h, nil
+	h.session.handles = append(h.session.handles, h)
+	return true
 }
 
 // HandleAction is something that a handle of a continuous variable refuses.
@@ -123,33 +128,32 @@ var (
 
 // Do acts at one instant on all the session's handles that are not continuous.
 func (s *Session) Do(act HandleAction) {
-	s.comm.self.Enter()
-	defer s.comm.self.Leave()
-	for _, h := range s.handles {
-		if !h.variable.Class.Continuous() {
-			h.catchUp()
-			act(h)
+	s.comm.self.Inspect(func() {
+		for _, h := range s.handles {
+			if !h.variable.Class.Continuous() {
+				h.catchUp()
+				act(h)
+			}
 		}
-	}
+	})
 }
 
 // Close closes the session and its handles.
 func (s *Session) Close() {
-	s.comm.self.Enter()
-	defer s.comm.self.Leave()
-	for _, h := range s.handles {
-		h.stop()
-		h.closed = true
-	}
-	s.handles, s.closed = nil, true
+	s.comm.self.Inspect(func() {
+		for _, h := range s.handles {
+			h.stop()
+			h.closed = true
+		}
+		s.handles, s.closed = nil, true
+	})
 }
 
 // Do reads the handle, and at the same instant acts on it unless act is nil.
 func (h *Handle) Do(act HandleAction) ([]Sample, error) {
-	c := h.session.comm
-	c.self.Enter()
-	values, err := h.do(act)
-	c.self.Leave()
+	var values tally
+	var err error
+	h.session.comm.self.Inspect(func() { values, err = h.do(act) })
 	if err != nil {
 		return nil, err
 	}
@@ -180,10 +184,10 @@ func (h *Handle) do(act HandleAction) (tally, error) {
 // Close frees the handle.
 func (h *Handle) Close() {
 	s := h.session
-	s.comm.self.Enter()
-	defer s.comm.self.Leave()
-	h.stop()
-	h.closed, s.handles = true, slices.DeleteFunc(s.handles, func(other *Handle) bool { return other == h })
+	s.comm.self.Inspect(func() {
+		h.stop()
+		h.closed, s.handles = true, slices.DeleteFunc(s.handles, func(other *Handle) bool { return other == h })
+	})
 }
 
 // catchUp brings the handle up to the present, which an action takes for granted.

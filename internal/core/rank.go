@@ -49,6 +49,7 @@ type Rank struct {
 	patrolAt    time.Time // zero unless the timer is set
 	trimAt      time.Time // zero unless a trim is planned
 
+	callbacks
 	callsByAlgorithm [128]uint64
 	watermarks       watermarks
 	_                cpu.CacheLinePad
@@ -61,6 +62,10 @@ func newRank(w *World, member *link.Member) *Rank {
 		scheduler = w.config.Simulation.Scheduler(member.ID.Rank)
 	}
 	r.Init((*rankHost)(r), member.Endpoint(), w.settings, scheduler)
+	r.Hosted = w.config.System != nil
+	if r.observed {
+		r.turn = make(chan struct{}, 1)
+	}
 	return r
 }
 
@@ -93,6 +98,8 @@ func (h *rankHost) Lost(peer *link.Peer) {
 }
 
 func (h *rankHost) Broken(cause error) { (*Rank)(h).breakDown(cause) }
+
+func (h *rankHost) Exited(cause error) { (*Rank)(h).failSoon(cause) }
 
 func (h *rankHost) SettleGlances() { (*Rank)(h).settleGlances() }
 

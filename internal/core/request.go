@@ -84,7 +84,7 @@ func (k *call) detachTransfer(isSend bool) *Request {
 }
 
 func failedRequest(note *Note) *Request {
-	k := &call{signal: rank.Signal{Raised: true}, err: (*Comm)(nil).End(note, errNilComm), handled: true}
+	k := &call{signal: rank.Signal{Raised: true}, err: (*Comm)(nil).End(note, note.refusal()), handled: true}
 	return &Request{unsafe.Pointer(&progress{call: k})}
 }
 

@@ -184,8 +184,8 @@ func (k *call) complete(m *Message) error {
 
 // Send returns when m's data may be used again.
 func (c *Comm) Send(ctx context.Context, m *Message) (err error) {
-	if c == nil {
-		return errNilComm
+	if c.refuses(&m.Note) {
+		return m.refusal()
 	}
 	c.self.Enter()
 	defer c.self.Leave()
@@ -203,8 +203,8 @@ func (c *Comm) Send(ctx context.Context, m *Message) (err error) {
 
 // Receive returns when a message has come.
 func (c *Comm) Receive(ctx context.Context, m *Message) error {
-	if c == nil {
-		return errNilComm
+	if c.refuses(&m.Note) {
+		return m.refusal()
 	}
 	c.self.Enter()
 	defer c.self.Leave()
@@ -219,8 +219,8 @@ func (c *Comm) Receive(ctx context.Context, m *Message) error {
 // Exchange sends one message while it receives another, and returns the receive's status.
 // It leaves in in's Note the peer and tag of the half that has failed.
 func (c *Comm) Exchange(ctx context.Context, out, in *Message) (Status, error) {
-	if c == nil {
-		return in.Status(errNilComm), errNilComm
+	if c.refuses(&in.Note) {
+		return in.Status(in.refusal()), in.refusal()
 	}
 	r := c.self
 	r.Enter()
@@ -272,8 +272,8 @@ func exchangeFailure(sent, received error) error {
 
 // Peek reports whether a message that m describes is waiting. m's mode is Probe.
 func (c *Comm) Peek(m *Message) (bool, error) {
-	if c == nil {
-		return false, errNilComm
+	if c.refuses(&m.Note) {
+		return false, m.refusal()
 	}
 	c.self.Enter()
 	defer c.self.Leave()

@@ -13,7 +13,7 @@ import (
 
 // enterUsual takes the mailbox if a transfer with a named rank may take a short cut.
 func (c *Comm) enterUsual(ctx context.Context, element uint32, peer, tag int) bool {
-	if c == nil || element == 0 || peer|tag < 0 || c.self.observed || ctx.Err() != nil {
+	if c == nil || element == 0 || peer|tag < 0 || c.self.observed || c.self.Lent() || ctx.Err() != nil {
 		return false
 	}
 	r := c.self

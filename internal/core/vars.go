@@ -20,7 +20,7 @@ var (
 
 // Catalog lists the variables, with the settings of the plugins that this rank uses.
 func (c *Comm) Catalog() *vars.Catalog {
-	loaded := held(c, c.self.Endpoint.Plugins)
+	loaded := inspect(c.self, c.self.Endpoint.Plugins)
 	for _, publisher := range c.self.world.publishers {
 		loaded = append(loaded, publisher.Info())
 	}
@@ -39,7 +39,7 @@ func (c *Comm) GetVar(name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return held(c, func() string { return v.Get(&c.self.Settings) }), nil
+	return inspect(c.self, func() string { return v.Get(&c.self.Settings) }), nil
 }
 
 // writable finds a control variable that may change once the ranks have started. It takes the mailbox.
@@ -59,6 +59,9 @@ func (c *Comm) SetVar(name, value string) error {
 	}
 	if v.Scope != vars.Local {
 		return fmt.Errorf("%w: %s must be equal on all ranks, so they change it together with SetAll", ErrNotNow, v.Name)
+	}
+	if c.self.inCallback() {
+		return errInCallback
 	}
 	return held(c, func() error { return c.self.set(v, value) })
 }

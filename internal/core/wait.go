@@ -37,8 +37,8 @@ func (k *call) handle() error {
 		k.seen()
 	}
 	c.self.Leave()
-	if first && handler != nil {
-		handler(c, k.err)
+	if first {
+		c.runHandler(handler, k.err)
 	}
 	return k.err
 }
@@ -62,6 +62,7 @@ func awaitAll[R any](requests []R, convert func(R) *Request) (failed []*call) {
 	defer func() { // a user's operator may end the goroutine
 		if holding != nil {
 			holding.Leave()
+			holding.showQueued()
 		}
 	}()
 	// The last is the likeliest to end last, and one wait then serves for all.
@@ -76,8 +77,16 @@ func awaitAll[R any](requests []R, convert func(R) *Request) (failed []*call) {
 			continue
 		}
 		if r != holding {
-			if holding != nil {
-				holding.Leave()
+			if left := holding; left != nil {
+				holding = nil
+				left.Leave()
+				left.showQueued()
+			}
+			if r.inCallback() {
+				if k := q.awaitInCallback(r); k != nil {
+					failed = append(failed, k)
+				}
+				continue
 			}
 			holding = r
 			holding.EnterGlancing()
@@ -121,6 +130,9 @@ func WaitAny(requests []*Request) int {
 		return -1
 	}
 	r := requests[first].rank()
+	if r != nil && r.inCallback() {
+		return anyInCallback(requests, first)
+	}
 	if r == nil || slices.ContainsFunc(requests, func(q *Request) bool { return q != nil && q.rank() != r }) {
 		return selectAny(requests)
 	}
@@ -151,6 +163,9 @@ func selectAny(requests []*Request) int {
 // Done returns a channel that is closed when the call has ended.
 func (q *Request) Done() <-chan struct{} {
 	if r := q.rank(); r != nil {
+		if r.inCallback() {
+			return q.doneInCallback(r)
+		}
 		r.Enter()
 		defer r.Leave()
 		r.Endpoint.Flush()

@@ -13,6 +13,7 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/auth"
 	"github.com/troupe/troupe/internal/boot"
+	"github.com/troupe/troupe/internal/callback"
 	"github.com/troupe/troupe/internal/codec"
 	"github.com/troupe/troupe/internal/link"
 	"github.com/troupe/troupe/internal/rank"
@@ -32,6 +33,7 @@ type World struct {
 	config     Config
 	settings   vars.Settings // as they were at the start
 	logger     *slog.Logger
+	log        *callback.Log // the logger's queue; nil if it is silent
 	tuning     *tuning.Table
 	tls        *tls.Config
 	job        *boot.Job
@@ -73,7 +75,7 @@ func (w *World) configure() (err error) {
 	if w.settings, err = w.config.settings(); err != nil {
 		return err
 	}
-	w.logger = w.config.logger(&w.settings)
+	w.openLog()
 	if unused, err := w.settings.CheckPluginNames(w.settings.Netmod); err != nil {
 		return err
 	} else if len(unused) > 0 {
@@ -192,6 +194,9 @@ func (w *World) exchangeCards(ctx context.Context) ([]link.Card, error) {
 
 // startRanks returns every rank, to be ended if there is an error.
 func (w *World) startRanks(ctx context.Context, members []*link.Member) (comms []*Comm, err error) {
+	if w.log != nil {
+		w.log.Grow(len(members))
+	}
 	for _, member := range w.node.Self().Members {
 		r := newRank(w, member)
 		r.first = r.newComm(familyID{context: worldContext}, nil)
@@ -259,5 +264,8 @@ func (w *World) close(ctx context.Context) {
 	}
 	if w.system != nil && w.config.System == nil {
 		w.system.Shutdown()
+	}
+	if w.log != nil {
+		w.log.Flush(logFlushLimit)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
 
@@ -33,6 +34,13 @@ type spacer [12]*byte
 // actorState is the side of the mailbox that Proto.Actor sees.
 type actorState struct {
 	PID *actor.PID
+	// Hosted says that the actor system is the user's. Set it before Spawn.
+	Hosted bool
+	// Bypassed keeps frames from the middleware.
+	Bypassed bool
+
+	intercepted bool        // the actor has middleware
+	abandoned   atomic.Bool // middleware is ending the goroutine that holds the mailbox
 
 	system     *actor.ActorSystem
 	invoker    actor.MessageInvoker
@@ -70,7 +78,7 @@ func (m *Mailbox) Dismiss(failure error) <-chan struct{} {
 	switch {
 	case m.dismissed:
 	case failure != nil:
-		m.invoker.EscalateFailure(failure, nil)
+		m.escalate(failure, nil)
 	default:
 		m.system.Root.Stop(m.PID)
 	}
@@ -81,6 +89,7 @@ func (m *Mailbox) Dismiss(failure error) <-chan struct{} {
 // RegisterHandlers implements actor.Mailbox.
 func (m *Mailbox) RegisterHandlers(invoker actor.MessageInvoker, dispatcher actor.Dispatcher) {
 	m.invoker, m.dispatcher = invoker, dispatcher
+	m.intercepted = hasMiddleware(invoker)
 }
 
 // Start implements actor.Mailbox.
@@ -120,7 +129,6 @@ func (m *Mailbox) readLetters() {
 }
 
 func (m *Mailbox) read(l letter) {
-	defer m.supervise(l.message)
 	switch l.message.(type) {
 	case *actor.SuspendMailbox:
 		m.suspended = true
@@ -132,15 +140,24 @@ func (m *Mailbox) read(l letter) {
 	default:
 		switch {
 		case l.system:
-			m.invoker.InvokeSystemMessage(l.message)
+			m.readSystemMessage(l.message)
 		case m.stoppedAs != nil: // Proto.Actor would drop it unseen
 			go m.system.DeadLetter.SendUserMessage(m.stoppedAs, l.message) // a subscriber may call Troupe
 		case m.suspended:
 			m.held = append(m.held, l)
 		default:
-			m.invoker.InvokeUserMessage(l.message)
+			m.escalate(m.invoke(m.intercepted, func() { m.invoker.InvokeUserMessage(l.message) }), l.message)
 		}
 	}
+}
+
+func (m *Mailbox) readSystemMessage(message any) {
+	reason := m.invoke(m.Hosted, func() { m.invoker.InvokeSystemMessage(message) })
+	if _, stops := message.(*actor.Stop); stops && reason != nil {
+		// Receive may not have heard of the stop, and Proto.Actor doesn't try again.
+		m.interrupt(fmt.Errorf("its actor was stopped, and its middleware failed: %v", reason))
+	}
+	m.escalate(reason, message)
 }
 
 func (m *Mailbox) resume() {
@@ -151,29 +168,30 @@ func (m *Mailbox) resume() {
 	}
 }
 
-func (m *Mailbox) supervise(message any) {
-	if reason := recover(); reason != nil {
-		m.invoker.EscalateFailure(reason, message)
-	}
-}
-
 // Deliver implements link.Handler.
 func (m *Mailbox) Deliver(from *link.Peer, f *wire.Frame) {
 	m.envelope.from, m.envelope.frame = from, f
 	returned := false
 	defer func() {
+		var reason any
 		if !returned {
-			if reason := recover(); reason != nil {
-				m.invoker.EscalateFailure(reason, nil)
-			}
+			reason = recover()
+			m.escalate(reason, nil)
 		}
 		// Neither middleware nor a stopped actor may lose a frame: peers count on an answer.
 		if m.envelope.frame != nil {
 			m.open()
 		}
+		if !returned && reason == nil {
+			m.exited(from)
+		}
 	}()
-	if !m.suspended {
+	switch {
+	case m.suspended:
+	case !m.intercepted:
 		m.invoker.InvokeUserMessage(&m.envelope)
+	case !m.Bypassed:
+		m.CallOut(func() { m.invoker.InvokeUserMessage(&m.envelope) })
 	}
 	returned = true
 }
@@ -193,6 +211,10 @@ type rankActor Mailbox
 func (a *rankActor) Receive(ctx actor.Context) {
 	m := (*Mailbox)(a)
 	envelope, isEnvelope := ctx.Message().(*Envelope)
+	if m.Lent() { // the user's code has called Troupe's back
+		m.recall()
+		defer m.loan.Store(lent)
+	}
 	switch {
 	case !isEnvelope:
 		m.receive(ctx)

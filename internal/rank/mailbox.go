@@ -41,6 +41,8 @@ type Host interface {
 	Lost(peer *link.Peer)
 	// Broken says that the rank can't go on. It must not block.
 	Broken(cause error)
+	// Exited is Broken for a rank whose paths may be stuck, so that its end must not wait long for them.
+	Exited(cause error)
 	// SettleGlances must leave no glance of the engine's waiting.
 	SettleGlances()
 	// Resting says that no goroutine is about to poll.
@@ -66,6 +68,9 @@ type Mailbox struct {
 	// Waited is the time spent in waits that outlasted their first polls.
 	Waited time.Duration
 	Parks  uint64
+	// RunsOperators says that the holder's goroutine may run the user's operators,
+	// which can end it. It is false whenever the mailbox changes hands.
+	RunsOperators bool
 
 	host       Host
 	scheduler  Scheduler
@@ -76,6 +81,7 @@ type Mailbox struct {
 
 	mu       sync.Mutex
 	entering atomic.Int32 // goroutines that wait for mu
+	loan     atomic.Uint32
 	spinning bool
 	sleepers int
 	watching []*sleeper // the sleepers that have a Condition
@@ -138,6 +144,9 @@ func (m *Mailbox) enterSlowly() {
 // Leave gives the mailbox up.
 func (m *Mailbox) Leave() {
 	polled := m.spinning // by a waiter that has only made way, and would keep the dispatcher from working
+	if m.Bypassed {
+		m.abandoned.Store(false)
+	}
 	m.mu.Unlock()
 	if m.Endpoint.HasPost() && !polled {
 		m.Notify()
@@ -193,20 +202,28 @@ func (m *Mailbox) Dispatch() {
 
 func (m *Mailbox) drain() {
 	for m.readLetters(); !m.closed && !m.spinning; m.makeWay() {
-		if !m.Poll() && (m.state.Load() == attended || m.Endpoint.Sleep()) {
+		if !m.poll(true) && (m.state.Load() == attended || m.Endpoint.Sleep()) {
 			return
 		}
 	}
 }
 
 // Poll looks for work once, and reports whether there was any.
-func (m *Mailbox) Poll() bool {
+func (m *Mailbox) Poll() bool { return m.poll(false) }
+
+// poll lets operators run only once the paths are polled, since runtime.Goexit would leave a frame half read.
+func (m *Mailbox) poll(runsOperators bool) bool {
 	if !m.Endpoint.Poll() {
 		return false
 	}
+	m.RunsOperators = runsOperators
 	m.reportWork()
+	m.RunsOperators = false
 	return true
 }
+
+// MayRunOperators is RunsOperators, but for a simulated rank, which can start no goroutine for them.
+func (m *Mailbox) MayRunOperators() bool { return m.RunsOperators || m.scheduler != nil }
 
 func (m *Mailbox) reportWork() {
 	m.Engine.Report()

@@ -23,8 +23,10 @@ const (
 
 // Signal is something that goroutines can wait for. The zero value is not raised.
 type Signal struct {
-	Raised   bool
-	sleepers *sleeper
+	Raised bool
+	// RunsOperators says that its waiters have passed an operator of their own, and so may run one.
+	RunsOperators bool
+	sleepers      *sleeper
 }
 
 // Condition is something to wait for that has no Signal.
@@ -168,7 +170,7 @@ func (m *Mailbox) spin(ctx context.Context, s *Signal, condition Condition) (don
 	for rounds := 0; ; rounds++ {
 		worked := false
 		for range polls {
-			polled := m.Poll()
+			polled := m.poll(s.RunsOperators)
 			if done = over(s, condition); done {
 				break
 			}
