@@ -23,13 +23,17 @@ func (c *Comm) Revoke() {
 // Agree gives every surviving member the AND of the flags that were
 // contributed, even while ranks fail. It is collective. A member that can't
 // reach a majority of those that may be alive gets ErrNoQuorum.
+//
+// When ctx ends, the members decide whether to give the call up. If they do, it
+// returns the context's error where that has ended, and ErrAborted elsewhere,
+// also to a member that calls later. So the next call pairs with the next call.
 func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
 	return core.Do(c.core(), "Agree", func() (bool, error) { return c.core().Agree(ctx, ok) })
 }
 
 // Shrink gives every surviving member the same new communicator, without the
 // failed and finished ranks, in the old order. It is collective, and needs a
-// majority as [Comm.Agree] does.
+// majority and is given up as [Comm.Agree] is.
 func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	defer c.core().NoteFailuresSeen()
 	return c.derive("Shrink", func(c *core.Comm) (*core.Comm, error) { return c.Shrink(ctx) })
@@ -59,35 +63,27 @@ func (c *Comm) AckFailed() {
 //
 // Retry returns the communicator to go on with, also along with an error. If
 // that is not c, then c has been closed. A step that fails although no rank
-// has is not repeated: every member gets an error, its own if it has one.
+// has is not repeated: every member gets an error, its own if it has one. An
+// attempt is given up as [Comm.Agree] is, and its step may then not run at all.
+// Only after ErrNoQuorum or ErrProcFailed can the result be a revoked communicator.
 func Retry(ctx context.Context, c *Comm, step func(context.Context, *Comm) error) (*Comm, error) {
 	for {
-		var failure error
-		if err := c.core().Step(func() { failure = step(ctx, c) }); err != nil {
-			return c, c.do("Retry", func() error { return err })
+		attempt, err := c.core().Attempt(ctx, func() error { return step(ctx, c) })
+		if !attempt.Succeeded {
+			c.core().NoteFailuresSeen()
 		}
-		if failure != nil {
-			c.core().Revoke() // others may be waiting for this rank
-		}
-		succeeded, err := c.Agree(ctx, failure == nil)
-		if succeeded || err != nil {
+		c = (*Comm)(attempt.Next)
+		switch failure := attempt.Failure; {
+		case err != nil || attempt.Succeeded:
 			return c, err
+		case !attempt.Shrunk:
+			if failure == nil || errors.Is(failure, faults.ErrRevoked) {
+				failure = fmt.Errorf("%w: the step failed on another rank", faults.ErrAborted)
+			}
+			if _, ours := errors.AsType[*faults.Error](failure); !ours {
+				failure = &faults.Error{Op: "Retry", Rank: c.Rank(), Peer: faults.None, Tag: faults.None, Err: failure}
+			}
+			return c, failure
 		}
-		survivors, err := c.Shrink(ctx)
-		if err != nil {
-			return c, err
-		}
-		c.core().Close(ctx)
-		nobodyLost := survivors.Size() == c.Size()
-		if c = survivors; !nobodyLost {
-			continue
-		}
-		if failure == nil || errors.Is(failure, faults.ErrRevoked) {
-			failure = fmt.Errorf("%w: the step failed on another rank", faults.ErrAborted)
-		}
-		if _, ours := errors.AsType[*faults.Error](failure); !ours {
-			failure = &faults.Error{Op: "Retry", Rank: c.Rank(), Peer: faults.None, Tag: faults.None, Err: failure}
-		}
-		return c, failure
 	}
 }

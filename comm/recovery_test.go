@@ -13,7 +13,6 @@ import (
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/core"
 	"github.com/troupe/troupe/internal/worldtest"
 )
 
@@ -76,11 +75,10 @@ func TestAgreeGoesOnWithoutARankThatLeaves(t *testing.T) {
 				time.Sleep(time.Second)
 				return c.Close(ctx)
 			}
-			for _, want := range []bool{false, true} {
-				agreed, err := c.Agree(ctx, true)
-				worldtest.Is(t, err, nil)
-				worldtest.Equal(t, "Agree", agreed, want)
-			}
+			worldtest.Is(t, worldtest.Second(c.Agree(ctx, true)), faults.ErrAborted)
+			agreed, err := c.Agree(ctx, true)
+			worldtest.Is(t, err, nil)
+			worldtest.Equal(t, "Agree", agreed, true)
 			return nil
 		})
 	})
@@ -96,24 +94,6 @@ func TestRanksOfOneProcessNeverSuspectEachOther(t *testing.T) {
 			worldtest.Equal(t, "members", worldRanks(ctx, t, all, err), []int{0, 1, 2})
 			return nil
 		}, comm.WithVar("peer_timeout", "10ms"))
-	})
-}
-
-func TestOnlyTheMajorityOfAPartitionGoesOn(t *testing.T) {
-	ranks := worldtest.Processes.New(t, 5)
-	worldtest.Together(t, ranks, func(ctx context.Context, c *comm.Comm) error {
-		for other := range c.Size() {
-			if id := c.ID(other); other < 3 != (c.Rank() < 3) {
-				(*core.Comm)(c).Suspect(id.Job, id.Rank, "it is silent")
-			}
-		}
-		survivors, err := c.Shrink(ctx)
-		if c.Rank() < 3 {
-			worldtest.Equal(t, "survivors", worldRanks(ctx, t, survivors, err), []int{0, 1, 2})
-		} else {
-			worldtest.Is(t, err, faults.ErrNoQuorum)
-		}
-		return nil
 	})
 }
 

@@ -17,10 +17,10 @@ const MaxPayload = 368
 
 const maxLabel = 64 // bytes in an event's space, name or client
 
-// The names of Troupe's own events, which are those of the Fault Tolerance Backplane.
+// The names of Troupe's own events, which but for the last two are those of the Fault Tolerance Backplane.
 const (
-	// ProcsUnreachable says that a rank's process refuses connections, has been
-	// silent for too long, or has broken the protocol.
+	// ProcsUnreachable says that a rank's process is gone, has been
+	// expelled, or is out of reach of one that has no quorum.
 	ProcsUnreachable = "FTB_MPI_PROCS_UNREACHABLE"
 	// ProcsCommError says that a link broke or carried a bad frame.
 	ProcsCommError = "FTB_MPI_PROCS_COMM_ERROR"
@@ -33,6 +33,11 @@ const (
 	Resources = "FTB_MPICH_RESOURCES"
 	// Other is any other fault.
 	Other = "FTB_MPICH_OTHER"
+	// Expelled says that a quorum has expelled a process, which may be this one.
+	// The payload names its first rank, and then whose reports led to that.
+	Expelled = "FTB_TROUPE_EXPELLED"
+	// QuorumLost says that this process can't reach a quorum. The payload says whom it misses.
+	QuorumLost = "FTB_TROUPE_QUORUM_LOST"
 )
 
 // Severity says how bad an event is.
@@ -58,7 +63,7 @@ func defaultSeverity(name string) Severity {
 	switch strings.ToUpper(name) {
 	case ProcsAborted:
 		return SeverityFatal
-	case ProcsUnreachable, ProcsCommError, ProcsDead, Resources, Other:
+	case ProcsUnreachable, ProcsCommError, ProcsDead, Resources, Other, Expelled, QuorumLost:
 		return SeverityError
 	}
 	return SeverityInfo

@@ -125,7 +125,7 @@ func (m *member) follow(c *core.Comm, own notice, fellows map[comm.MemberID]*fel
 			if slices.Contains(v.members, f.member) {
 				f.absent = 0
 			} else if f.absent++; f.absent > graceRounds {
-				c.Suspect(id.Job, id.Rank, "member "+f.member+" has left the cluster")
+				c.Suspect(id.Job, id.Rank)
 				delete(fellows, id)
 			}
 		}

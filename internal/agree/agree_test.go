@@ -67,7 +67,7 @@ func TestCostAfterADeathIsLinear(t *testing.T) {
 		n.start(rank, Value{OK: true})
 	}
 	n.settle(nil)
-	n.want(t, Decided, Value{true, []int{0}}, 1, size-1)
+	n.want(t, Decided, Value{OK: true, Gone: []int{0}}, 1, size-1)
 	if n.sent > 8*size {
 		t.Errorf("%d messages", n.sent)
 	}
@@ -106,7 +106,7 @@ func TestDeathsDoNotTurnAMinorityIntoAQuorum(t *testing.T) {
 	n.reportAll([]int{2, 3, 4}, []int{0, 1}, suspected)
 	n.startAll(true, 2, 3, 4)
 	n.settle(among(2, 3, 4))
-	n.want(t, Decided, Value{true, []int{0, 1}}, 2, 3, 4)
+	n.want(t, Decided, Value{OK: true, Gone: []int{0, 1}}, 2, 3, 4)
 
 	n.kill(3)
 	n.kill(4)
@@ -129,7 +129,7 @@ func TestTwoHalvesCannotBothDecide(t *testing.T) {
 	n.report(0, 2, suspected)
 	n.startAll(true, 0)
 	n.settle(among(0, 1))
-	n.want(t, Decided, Value{true, []int{2, 3}}, 0, 1)
+	n.want(t, Decided, Value{OK: true, Gone: []int{2, 3}}, 0, 1)
 
 	n.kill(1)
 	n.report(2, 1, dead)
@@ -166,7 +166,7 @@ func TestLatestProposalWins(t *testing.T) {
 	n.untilDecided(1, 1, 2, 3)
 	n.reportAll([]int{2, 3, 4}, []int{1}, suspected)
 	n.settle(among(2, 3, 4))
-	n.want(t, Decided, Value{true, []int{0, 4}}, 1, 2, 3, 4)
+	n.want(t, Decided, Value{OK: true, Gone: []int{0, 4}}, 1, 2, 3, 4)
 }
 
 func TestLateDecisionFromTheDeadIsShutOut(t *testing.T) {
@@ -175,7 +175,7 @@ func TestLateDecisionFromTheDeadIsShutOut(t *testing.T) {
 	n.reportAll([]int{0}, survivors, suspected)
 	n.startAll(true, doomed...)
 	n.settle(among(doomed...))
-	n.want(t, Decided, Value{true, survivors}, doomed...)
+	n.want(t, Decided, Value{OK: true, Gone: survivors}, doomed...)
 
 	n.killAll(1, doomed...)
 	n.reportAll(survivors, []int{0}, dead)
@@ -183,7 +183,7 @@ func TestLateDecisionFromTheDeadIsShutOut(t *testing.T) {
 	n.untilDecided(1, survivors...)
 	n.settle(among(9, 2)) // rank 9 had passed its decision to its parent
 	n.settle(nil)
-	n.want(t, Decided, Value{true, doomed}, survivors...)
+	n.want(t, Decided, Value{OK: true, Gone: doomed}, survivors...)
 }
 
 func TestProposalThatOnlyTheDeadHeldIsShutOut(t *testing.T) {
@@ -199,7 +199,7 @@ func TestProposalThatOnlyTheDeadHeldIsShutOut(t *testing.T) {
 	n.killAll(0, doomed...)
 	n.untilDecided(0, 0, 2)
 	n.killAll(2, 0)
-	n.want(t, Decided, Value{true, doomed}, 0, 2)
+	n.want(t, Decided, Value{OK: true, Gone: doomed}, 0, 2)
 }
 
 func TestRootThatDecidesAndLeavesBindsTheRest(t *testing.T) {
@@ -217,7 +217,7 @@ func TestRootThatDecidesAndLeavesBindsTheRest(t *testing.T) {
 }
 
 func TestMessagesSurviveEncoding(t *testing.T) {
-	for _, msg := range []Message{{Kind: kindYes}, {kindReport, Value{true, []int{1}}, &Proposal{onTree, Value{false, []int{0, 2}}}}} {
+	for _, msg := range []Message{{Kind: kindYes}, {Kind: kindReport, Value: Value{OK: true, Gone: []int{1}}, Held: &Proposal{onTree, Value{OK: false, Gone: []int{0, 2}}}}} {
 		data, err := codec.Marshal(msg)
 		if err != nil {
 			t.Fatal(err)
@@ -233,7 +233,7 @@ func TestMalformedMessagesAreRefused(t *testing.T) {
 		{0, Message{Kind: kindAsk}}, {3, Message{Kind: kindAsk}}, {1, Message{}}, {1, Message{Kind: 99}},
 		{1, Message{Kind: kindDecide, Value: Value{Gone: []int{3}}}},
 		{1, Message{Kind: kindDecide, Value: Value{Gone: []int{2, 1}}}},
-		{1, Message{Kind: kindReport, Held: &Proposal{Leader: 3}}},
+		{1, Message{Kind: kindReport, Held: &Proposal{Turn: 3}}},
 	} {
 		if _, err := New(0, 3).Receive(r.from, r.msg); !errors.Is(err, faults.ErrMismatch) {
 			t.Errorf("%+v: got %v", r, err)

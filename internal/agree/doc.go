@@ -13,6 +13,15 @@
 // A member moves on when it loses the leader or the leader resigns. One that
 // runs out of leaders has no quorum.
 //
+// # Giving up
+//
+// A member may ask to give an agreement up, which is a decision like any other.
+// It takes further turns, numbered above the patient ones. In these a member
+// answers whether or not it has started, a leader goes on as soon as those who
+// have answered are a quorum, and a turn that stalls times out. For that turn
+// the leader treats the others as lost, so the rules below hold unchanged. It
+// proposes the latest value that any of them holds, and only failing that to give up.
+//
 // # Quorums
 //
 // A majority of the members not confirmed dead is necessary but not enough.
@@ -34,11 +43,13 @@
 //
 // Members that are alive at the same time never decide differently. Nor does a
 // member that decides and then dies differ from the survivors, with one
-// exception that no protocol avoids: at least half decide while wrongly
-// suspecting the others, and all die before any of the others learns the
+// exception that no protocol avoids: at least half decide while out of touch
+// with the others, and all die before any of the others learns the
 // decision. To those others, that looks just like plain deaths.
 //
 // Every member that starts gets an outcome, once the others have started or are
 // lost. All survivors decide if every loss is confirmed. So do the members of
 // any majority that stay alive and don't lose each other.
+//
+// A [Series] numbers a communicator's agreements, and keeps what late members may still ask for.
 package agree

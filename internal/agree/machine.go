@@ -2,6 +2,7 @@ package agree
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/troupe/troupe/faults"
 )
@@ -26,7 +27,7 @@ const (
 	absent // dead or finished, and never started this agreement
 )
 
-// onTree stands for the leader before any has had a turn.
+// onTree stands for the turn before any leader has had one.
 const onTree = -1
 
 // Machine is one member's part in one agreement. It is not safe for concurrent use.
@@ -50,9 +51,11 @@ type Machine struct {
 	lost    map[int]standing
 	changes int // to lost, so far
 
-	leader int // whose turn it is here
+	number int // of the turn that it is here: below size a patient one, and from there on one of giving up
 	tree   tree
 	turn   turn
+	haste  haste
+	waits  waits
 
 	outcome  Outcome
 	decision Value
@@ -68,7 +71,7 @@ type received struct {
 
 // New returns the Machine of one rank among size.
 func New(rank, size int) *Machine {
-	return &Machine{rank: rank, size: size, leader: onTree, lost: map[int]standing{}, told: map[int]bool{}}
+	return &Machine{rank: rank, size: size, number: onTree, lost: map[int]standing{}, told: map[int]bool{}}
 }
 
 // Outcome returns how the agreement stands, and the decision if there is one.
@@ -76,14 +79,14 @@ func New(rank, size int) *Machine {
 func (m *Machine) Outcome() (Outcome, Value) { return m.outcome, m.decision }
 
 // Start contributes v, whose Gone holds members' ranks in any order. Being
-// listed there doesn't make a rank lost. Before Start, a Machine sends nothing.
+// listed there doesn't make a rank lost. Before Start, a Machine takes part only in giving up.
 func (m *Machine) Start(v Value) []Send {
-	if m.started {
+	if m.started || m.outcome != Pending {
 		return nil
 	}
 	m.started = true
-	m.own = Value{v.OK, union(v.Gone, nil)}
-	if len(m.lost) == 0 {
+	m.own = v.merge(v)
+	if len(m.lost) == 0 && m.number == onTree {
 		m.joinTree()
 	}
 	m.advance()
@@ -103,7 +106,7 @@ func (m *Machine) Receive(from int, msg Message) ([]Send, error) {
 	if err := msg.check(m.size); err != nil {
 		return nil, err
 	}
-	if m.started {
+	if m.started || m.GivingUp() || m.outcome != Pending || msg.Turn > 0 || !msg.expectsAnswer() {
 		m.handle(from, msg)
 	} else {
 		m.early = append(m.early, received{from, msg})
@@ -137,15 +140,21 @@ func (m *Machine) reaches(rank int) bool { return m.lost[rank] == reachable }
 
 func (m *Machine) lose(rank int, how standing) {
 	if m.isPeer(rank) && how > m.lost[rank] {
+		m.haste.leaderLost = m.haste.leaderLost || m.GivingUp() && rank == m.leader() && m.reaches(rank)
 		m.lost[rank] = how
 		m.changes++
 		delete(m.turn.awaited, rank)
+		delete(m.turn.excused, rank)
 	}
 }
 
 func (m *Machine) handle(from int, msg Message) {
 	switch {
-	case !m.reaches(from) || m.outcome == NoQuorum:
+	case !m.reaches(from):
+	case m.outcome == NoQuorum:
+		if reply, due := Forgotten(msg); due {
+			m.send(from, reply)
+		}
 	case m.outcome == Decided:
 		if msg.expectsAnswer() {
 			m.tell(from)
@@ -155,10 +164,14 @@ func (m *Machine) handle(from int, msg Message) {
 		m.decide(msg.Value)
 	case msg.Kind == kindForgotten:
 		m.lose(from, suspected)
+	case msg.Kind == kindInquiry || msg.Kind == kindAwaits:
+		m.handleInquiry(from, msg)
+	case msg.Turn > 0 || m.GivingUp():
+		m.handleHastily(from, msg)
 	case msg.Kind == kindGather || msg.Kind == kindOffer || msg.Kind == kindHolding:
 		// A member that has reported to a leader must not change what it holds behind its back.
-		if m.leader == onTree {
-			m.handleTree(msg)
+		if m.number == onTree {
+			m.handleTree(from, msg)
 		}
 	default:
 		m.handleTurn(from, msg)
@@ -170,16 +183,22 @@ func (m *Machine) handle(from int, msg Message) {
 // Anyone else who needs it will ask.
 func (m *Machine) decide(v Value) {
 	m.outcome, m.decision = Decided, v
-	for _, rank := range m.askers {
+	for _, rank := range m.dependants() {
 		m.tell(rank)
 	}
-	for child := range m.children {
-		m.tell(child)
+	m.askers, m.early, m.turn, m.waits = nil, nil, turn{}, waits{}
+}
+
+// dependants lists those who may be waiting on this member, some of them twice.
+func (m *Machine) dependants() []int {
+	ranks := slices.AppendSeq(slices.Clone(m.askers), m.children)
+	for _, r := range m.early {
+		ranks = append(ranks, r.from)
 	}
 	if m.rank != root {
-		m.tell(m.parent())
+		ranks = append(ranks, m.parent())
 	}
-	m.askers, m.turn = nil, turn{}
+	return ranks
 }
 
 func (m *Machine) tell(rank int) {
@@ -196,6 +215,7 @@ func (m *Machine) send(to int, msg Message) {
 }
 
 func (m *Machine) flush() []Send {
+	m.answerInquiries()
 	out := m.out
 	m.out = nil
 	return out

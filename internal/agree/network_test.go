@@ -27,6 +27,7 @@ type network struct {
 	queues         map[[2]int][]parcel // by sender and receiver
 	clock, sent    int
 	falseSuspicion bool
+	askedToGiveUp  bool
 	logf           func(string, ...any)
 }
 
@@ -58,6 +59,22 @@ func (n *network) start(rank int, v Value) {
 	n.post(rank, n.members[rank].Start(v))
 }
 
+func (m *member) voted() bool { return m.started || m.GivingUp() }
+
+func (n *network) giveUp(rank int) {
+	n.logf("%d asks to give up", rank)
+	// A quorum then goes on without the rest, as if it suspected them.
+	n.askedToGiveUp, n.falseSuspicion = true, true
+	n.post(rank, n.members[rank].GiveUp(Agree))
+}
+
+func (n *network) timeOut(rank int) {
+	n.logf("%d times out", rank)
+	for m, before := n.members[rank], n.members[rank].number; m.number == before && m.outcome == Pending; {
+		n.post(rank, m.Tick(func(a, b int) bool { return a == b }))
+	}
+}
+
 func (n *network) deliver(from, to int) {
 	link, m := [2]int{from, to}, n.members[to]
 	p := n.queues[link][0]
@@ -67,7 +84,7 @@ func (n *network) deliver(from, to int) {
 	if m.down || m.knows[from] != reachable {
 		return
 	}
-	n.logf("%d gets from %d: kind %d, %v, held %v", to, from, p.msg.Kind, p.msg.Value, p.msg.Held)
+	n.logf("%d gets from %d: kind %d in turn %d, %v, held %v", to, from, p.msg.Kind, p.msg.Turn, p.msg.Value, p.msg.Held)
 	m.longestChainIn = max(m.longestChainIn, p.chain)
 	if m.dropped {
 		if reply, due := Forgotten(p.msg); due {
@@ -145,14 +162,16 @@ func (n *network) verdict() error {
 	return nil
 }
 
-func equal(a, b Value) bool { return a.OK == b.OK && slices.Equal(a.Gone, b.Gone) }
+func equal(a, b Value) bool {
+	return a.OK == b.OK && a.GivenUp == b.GivenUp && slices.Equal(a.Gone, b.Gone)
+}
 
 func (n *network) halfDeadBy(clock int) bool {
 	balance := 0
 	for _, m := range n.members {
-		if m.started && m.down && m.diedAt < clock {
+		if m.voted() && m.down && m.diedAt < clock {
 			balance++
-		} else if m.started {
+		} else if m.voted() {
 			balance--
 		}
 	}
@@ -160,6 +179,12 @@ func (n *network) halfDeadBy(clock int) bool {
 }
 
 func (n *network) valid(decision Value) error {
+	if decision.GivenUp {
+		if !n.askedToGiveUp || decision.Calls != Agree {
+			return fmt.Errorf("nobody asked to give such a call up")
+		}
+		return nil
+	}
 	refused := false
 	for rank, m := range n.members {
 		refused = refused || m.started && !m.value.OK

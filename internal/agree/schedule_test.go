@@ -27,6 +27,7 @@ type schedule struct {
 	faults                    int // still to come
 	faultRate, leaveRate      float64
 	partitions, forget, exact bool
+	giveUps, timeOuts         int // still to come
 }
 
 // choice is an event that could happen next.
@@ -54,6 +55,9 @@ func newSchedule(seed uint64) *schedule {
 		faults: r.IntN(2*size + 1), faultRate: math.Pow(2, -1-4*r.Float64()), leaveRate: float64(r.IntN(3)) / 2,
 		partitions: r.IntN(4) > 0,
 	}
+	if r.IntN(2) == 0 {
+		s.giveUps, s.timeOuts = 1+r.IntN(size), r.IntN(2*size)
+	}
 	s.exact = !s.partitions && r.IntN(2) == 0
 	if s.partitions && r.IntN(4) == 0 {
 		for _, rank := range r.Perm(size)[:size/2+1] {
@@ -79,7 +83,7 @@ func (s *schedule) choices(list []choice) []choice {
 		if m.down {
 			continue
 		}
-		if !m.started {
+		if !m.started && m.outcome == Pending {
 			list = append(list, choice{s.speed[a][a], starts, a, a})
 		}
 		for b, other := range s.members {
@@ -104,12 +108,41 @@ func (s *schedule) run() error {
 			s.faults--
 			s.fault()
 		}
+		s.hurry()
 		if list = s.choices(list[:0]); len(list) == 0 {
+			if s.timeOutOne() {
+				continue
+			}
 			return s.check()
 		}
 		s.happen(s.pick(list))
 	}
 	return fmt.Errorf("it never ends")
+}
+
+// hurry has a member ask to give up, or time out too soon.
+func (s *schedule) hurry() {
+	rank := s.random.IntN(len(s.members))
+	switch m := s.members[rank]; {
+	case m.down || m.dropped || s.random.Float64() >= s.faultRate:
+	case s.giveUps > 0:
+		s.giveUps--
+		s.giveUp(rank)
+	case s.timeOuts > 0 && m.GivingUp():
+		s.timeOuts--
+		s.timeOut(rank)
+	}
+}
+
+// timeOutOne lets time pass once nothing else can happen, and reports whether any member was waiting for that.
+func (s *schedule) timeOutOne() bool {
+	for _, rank := range s.random.Perm(len(s.members)) {
+		if m := s.members[rank]; !m.down && m.outcome == Pending && m.GivingUp() {
+			s.timeOut(rank)
+			return true
+		}
+	}
+	return false
 }
 
 func (s *schedule) pick(list []choice) choice {
@@ -141,7 +174,7 @@ func (s *schedule) happen(c choice) {
 	case suspects:
 		s.report(c.a, c.b, suspected)
 	case confirms:
-		if !s.members[c.b].started && s.random.IntN(2) == 0 {
+		if !s.members[c.b].voted() && s.random.IntN(2) == 0 {
 			s.report(c.a, c.b, absent)
 		} else {
 			s.report(c.a, c.b, dead)
@@ -177,7 +210,7 @@ func (s *schedule) fault() {
 	size := len(s.members)
 	a, b := s.random.IntN(size), s.random.IntN(size)
 	if s.random.IntN(2) == 0 { // aim at a leader
-		a = min(max(s.members[a].leader, root), size-1)
+		a = max(s.members[a].leader(), root)
 	}
 	separable := func(a, b int) bool { return a != b && (!s.spared[a] || !s.spared[b]) }
 	switch kind := s.random.IntN(8); {

@@ -1,5 +1,7 @@
 package agree
 
+import "slices"
+
 const (
 	root   = 0
 	fanOut = 4
@@ -9,7 +11,7 @@ const (
 // every member holds the value, so any later leader is bound to propose it.
 type tree struct {
 	combined Value
-	awaited  int // children yet to answer in this wave
+	awaited  []int // children yet to answer in this wave
 }
 
 func (m *Machine) parent() int { return (m.rank - 1) / fanOut }
@@ -25,13 +27,11 @@ func (m *Machine) children(yield func(int) bool) {
 
 func (m *Machine) joinTree() {
 	m.tree.combined = m.own
-	for range m.children {
-		m.tree.awaited++
-	}
+	m.tree.awaited = slices.Collect(m.children)
 	m.climb()
 }
 
-func (m *Machine) handleTree(msg Message) {
+func (m *Machine) handleTree(from int, msg Message) {
 	if msg.Kind == kindOffer {
 		m.offer(msg.Value)
 		return
@@ -39,14 +39,14 @@ func (m *Machine) handleTree(msg Message) {
 	if msg.Kind == kindGather {
 		m.tree.combined = m.tree.combined.merge(msg.Value)
 	}
-	m.tree.awaited--
+	m.tree.awaited = slices.DeleteFunc(m.tree.awaited, func(child int) bool { return child == from })
 	m.climb()
 }
 
 func (m *Machine) offer(v Value) {
 	m.held = &Proposal{onTree, v}
 	for child := range m.children {
-		m.tree.awaited++
+		m.tree.awaited = append(m.tree.awaited, child)
 		m.send(child, Message{Kind: kindOffer, Value: v})
 	}
 	m.climb()
@@ -55,7 +55,7 @@ func (m *Machine) offer(v Value) {
 // climb carries a wave upward once every child has answered, and turns it round at the root.
 func (m *Machine) climb() {
 	switch {
-	case m.tree.awaited > 0:
+	case len(m.tree.awaited) > 0:
 	case m.rank == root && m.held == nil:
 		m.offer(m.tree.combined)
 	case m.rank == root:

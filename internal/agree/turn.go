@@ -9,17 +9,24 @@ import (
 type turn struct {
 	reports  map[int]Message
 	awaited  map[int]bool // who has yet to answer, and isn't lost
+	excused  map[int]bool // who had yet to answer when a turn of giving up had its quorum
 	proposed bool
 	calledAt int // Machine.changes when this step's last roll call began, or 0
 }
 
+func (m *Machine) leader() int { return m.number % m.size }
+
 // advance takes every step that needs no further event.
 func (m *Machine) advance() {
-	for m.started && m.outcome == Pending {
+	for m.outcome == Pending && (m.started || m.GivingUp()) {
 		switch {
-		case m.leader == onTree && len(m.lost) > 0, !m.reaches(m.leader):
+		case m.GivingUp():
+			if !m.advanceHastily() {
+				return
+			}
+		case m.number == onTree && len(m.lost) > 0, !m.reaches(m.number):
 			m.nextLeader()
-		case m.leader == m.rank && len(m.turn.awaited) == 0:
+		case m.number == m.rank && len(m.turn.awaited) == 0:
 			m.lead()
 		default:
 			return
@@ -27,26 +34,39 @@ func (m *Machine) advance() {
 	}
 }
 
+// nextLeader moves on to the next patient turn.
 func (m *Machine) nextLeader() {
-	m.leader++
-	switch m.leader {
-	case m.size:
+	if m.number == m.size-1 {
 		m.outcome = NoQuorum
-	case m.rank:
-		// Those who have decided, or are still on the tree, won't report unasked.
-		m.turn.awaited = map[int]bool{}
-		for rank := range m.peers {
-			if _, reported := m.turn.reports[rank]; !reported {
-				m.request(rank, Message{Kind: kindAsk})
-			}
+		return
+	}
+	m.number++
+	m.beginTurn()
+}
+
+func (m *Machine) beginTurn() {
+	if m.leader() != m.rank {
+		m.sendInTurn(m.leader(), Message{Kind: kindReport, Value: m.own, Held: m.held})
+		return
+	}
+	// Those who have decided, or are still on the tree, won't report unasked.
+	m.turn.awaited = map[int]bool{}
+	for rank := range m.peers {
+		if _, reported := m.turn.reports[rank]; !reported {
+			m.request(rank, Message{Kind: kindAsk})
 		}
-	default:
-		m.send(m.leader, Message{Kind: kindReport, Value: m.own, Held: m.held})
 	}
 }
 
+func (m *Machine) sendInTurn(to int, msg Message) {
+	if m.GivingUp() {
+		msg.Turn, msg.Calls = m.number, m.haste.calls
+	}
+	m.send(to, msg)
+}
+
 func (m *Machine) handleTurn(from int, msg Message) {
-	if m.leader == onTree {
+	if m.number == onTree {
 		m.nextLeader()
 	}
 	switch {
@@ -61,15 +81,15 @@ func (m *Machine) handleTurn(from int, msg Message) {
 		delete(m.turn.awaited, from)
 	case msg.Kind == kindYes:
 		delete(m.turn.awaited, from)
-	case from != m.leader:
+	case from != m.leader():
 	case msg.Kind == kindPropose:
-		m.held = &Proposal{from, msg.Value}
-		m.send(from, Message{Kind: kindYes})
+		m.held = &Proposal{m.number, msg.Value}
+		m.sendInTurn(from, Message{Kind: kindYes})
 	case msg.Kind == kindRollCall:
 		for _, rank := range msg.Value.Gone {
 			m.lose(rank, dead)
 		}
-		m.send(from, Message{Kind: kindYes})
+		m.sendInTurn(from, Message{Kind: kindYes})
 	case msg.Kind == kindResign:
 		m.nextLeader()
 	}
@@ -77,8 +97,10 @@ func (m *Machine) handleTurn(from int, msg Message) {
 
 // lead takes the leader's next step, now that every member has answered or is lost.
 func (m *Machine) lead() {
-	quorum, needsRollCall := m.quorum()
+	quorum, needsRollCall := m.quorum(len(m.turn.excused))
 	switch {
+	case !quorum && m.GivingUp():
+		m.nextHastyTurn(func(int) bool { return false }) // the excused may make up for those lost since
 	case !quorum:
 		for rank := range m.peers {
 			m.send(rank, Message{Kind: kindResign})
@@ -90,20 +112,23 @@ func (m *Machine) lead() {
 		m.requestAll(Message{Kind: kindRollCall, Value: Value{Gone: confirmed}})
 	case !m.turn.proposed:
 		m.turn.proposed, m.turn.calledAt = true, 0
-		m.held = &Proposal{m.rank, m.choose()}
+		m.held = &Proposal{m.number, m.choose()}
 		m.requestAll(Message{Kind: kindPropose, Value: m.held.Value})
 	default:
+		if m.GivingUp() { // those who have not started wait on nobody, yet should know before they do
+			m.askers = slices.AppendSeq(m.askers, m.peers)
+		}
 		m.decide(m.held.Value)
 	}
 }
 
-// quorum applies the rules in the package comment to the members not lost.
-func (m *Machine) quorum() (quorum, needsRollCall bool) {
-	var count [absent + 1]int
+// quorum applies the rules in the package comment to the members not lost, less a number that are silent.
+func (m *Machine) quorum(silent int) (quorum, needsRollCall bool) {
+	count := [absent + 1]int{suspected: silent}
 	for _, how := range m.lost {
 		count[how]++
 	}
-	here, others := m.size-len(m.lost), count[suspected]+count[dead]
+	here, others := m.size-len(m.lost)-silent, count[suspected]+count[dead]
 	if here > others {
 		return true, false
 	}
@@ -113,24 +138,29 @@ func (m *Machine) quorum() (quorum, needsRollCall bool) {
 // choose returns the only value that may have been decided already, or else a new one.
 func (m *Machine) choose() Value {
 	latest := m.held
-	ok, gone := m.own.OK, map[int]bool{}
+	combined, gone := m.own, map[int]bool{}
 	for _, rank := range slices.Concat(m.own.Gone, m.lostRanks()) {
 		gone[rank] = true
 	}
 	for from, report := range m.turn.reports {
-		ok = ok && report.Value.OK
 		for _, rank := range report.Value.Gone {
 			gone[rank] = true
 		}
+		combined.Gone, report.Value.Gone = nil, nil
+		combined = combined.merge(report.Value)
 		// What the lost held doesn't count: a roll call may have shut it out.
-		if m.reaches(from) && report.Held != nil && (latest == nil || report.Held.Leader > latest.Leader) {
+		if m.reaches(from) && report.Held != nil && (latest == nil || report.Held.Turn > latest.Turn) {
 			latest = report.Held
 		}
 	}
-	if latest != nil {
+	switch {
+	case latest != nil:
 		return latest.Value
+	case m.GivingUp():
+		return Value{GivenUp: true, Calls: m.haste.calls}
 	}
-	return Value{ok, slices.Sorted(maps.Keys(gone))}
+	combined.Gone = slices.Sorted(maps.Keys(gone))
+	return combined
 }
 
 func (m *Machine) lostRanks() []int { return slices.Sorted(maps.Keys(m.lost)) }
@@ -146,11 +176,13 @@ func (m *Machine) peers(yield func(int) bool) {
 
 func (m *Machine) request(rank int, msg Message) {
 	m.turn.awaited[rank] = true
-	m.send(rank, msg)
+	m.sendInTurn(rank, msg)
 }
 
 func (m *Machine) requestAll(msg Message) {
 	for rank := range m.peers {
-		m.request(rank, msg)
+		if !m.turn.excused[rank] {
+			m.request(rank, msg)
+		}
 	}
 }

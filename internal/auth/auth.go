@@ -54,6 +54,8 @@ type Guard struct {
 	// Dropped, if set, hears why a server dropped a connection. It is called
 	// from many goroutines.
 	Dropped func(from net.Addr, why error)
+	// AcceptFailed, if set, hears each error of a server's listener. The server tries again.
+	AcceptFailed func(why error)
 }
 
 // Format keeps the key out of anything printed.

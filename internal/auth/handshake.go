@@ -17,7 +17,7 @@ import (
 const (
 	// The line ending makes a text server that was dialled by mistake answer at once.
 	magic       = "TROUPE\r\n"
-	wireVersion = 1
+	wireVersion = 2
 
 	// Every version keeps the hello's size and the place of the magic and the
 	// version, so that any two can tell each other apart.

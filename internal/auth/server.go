@@ -68,6 +68,9 @@ func (s *Server) accept(ctx context.Context) {
 			s.running.Go(func() { s.admit(ctx, place) })
 			continue
 		}
+		if s.guard.AcceptFailed != nil {
+			s.guard.AcceptFailed(err)
+		}
 		// Most likely the process is out of descriptors. Honest handshakes
 		// end by themselves; what is still pending after several pauses is
 		// only holding descriptors that the next dialer needs.

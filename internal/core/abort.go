@@ -61,7 +61,7 @@ func (c *Comm) abort(id callID, op string, cause error) error {
 	}
 	first, isFirst := c.self.world.spread(notice)
 	if c.lastNotice = &first; isFirst {
-		c.self.world.node.Tell(c.processes, notice)
+		c.self.world.node.Monitor.Tell(c.processes, notice)
 	} else if errors.Is(cause, faults.ErrAborted) || errors.Is(cause, faults.ErrClosed) || errors.Is(cause, faults.ErrProcFailed) {
 		return &relayed{first} // the awaited rank left for that reason
 	}
@@ -72,15 +72,12 @@ func (c *Comm) abort(id callID, op string, cause error) error {
 func (c *Comm) repeatNotices() (told bool) {
 	node := c.self.world.node
 	if c.revoked {
-		node.Tell(c.processes, c.revokeNotice())
+		node.Monitor.Tell(c.processes, c.revokeNotice())
 	} else if c.lastNotice != nil {
-		node.Tell(c.processes, *c.lastNotice)
+		node.Monitor.Tell(c.processes, *c.lastNotice)
 	}
 	return len(c.processes) > 1 && (c.revoked || c.lastNotice != nil)
 }
-
-// noticed takes another process's notice.
-func (w *World) noticed(notice link.Notice) { w.spread(notice) }
 
 // spread gives a notice to this process's members, unless they have had one on
 // the same matter. It returns the first of them.

@@ -25,7 +25,8 @@ type call struct {
 
 	op         *message.Op // transfer, if the call is one
 	room       int         // the length of a receive's buffer, if its elements are sizeless
-	collective *collective // neither this nor op for an agreement
+	collective *collective
+	agreement  *agreement
 
 	request  *Request // nil if it blocks
 	progress progress // the request's, unless it has succeeded
@@ -129,6 +130,8 @@ func (k *call) cancel(cause error) {
 		k.comm.self.Engine.Cancel(k.op, cause)
 	case k.collective != nil:
 		k.collective.fail(cause)
+	case k.agreement != nil:
+		k.agreement.cancel(cause)
 	default:
 		k.finish(cause)
 	}

@@ -60,6 +60,9 @@ func (c *Comm) beginClose(cause error) {
 	}
 	r.Engine.Report()
 	c.closing, c.unusable = true, cause
+	if c.agreements.comm == c {
+		c.agreements.dropUnclaimed()
+	}
 	for k := range r.pendingCalls() {
 		// Closing interrupts a goroutine that waits for a collective, as it does one that is in a blocking call.
 		if k.comm == c && k.outgoing && (!k.isCollective || k.waiters == 0) {
@@ -149,7 +152,7 @@ func (c *Comm) closeContext(ctx context.Context) {
 		// The members must hear why this rank left before they hear that it has.
 		r.Leave()
 		ctx, cancel := withGrace(ctx)
-		_ = r.world.node.Flush(ctx)
+		_ = r.world.node.Monitor.Flush(ctx)
 		cancel()
 		r.Enter()
 	}
@@ -164,7 +167,6 @@ func (c *Comm) discard() {
 		c.stop(errCommClosed)
 	}
 	if c.self.ending == nil {
-		c.context.Farewell = c.agreements.started + 1
 		c.self.Engine.Close(&c.context)
 	}
 	c.release()
@@ -186,5 +188,9 @@ func (c *Comm) release() {
 		c.self.world.leave(c.family, c)
 		c.stand()
 		c.forgetKeys()
+		c.commits.close()
+		if c.agreements.comm == c {
+			c.agreements.close()
+		}
 	}
 }

@@ -45,9 +45,10 @@ type Comm struct {
 	recent   [8]*message.Partner // by rank, modulo the length
 	wildcards
 	collectives
-	agreements agreements // Agree and Shrink
-	commits    agreements // SwapNetmod and SetAll
-	stepping   bool       // a step of Retry is running
+	agreements *series // of Agree, Shrink and Retry
+	commits    *series // of SwapNetmod and SetAll
+	givenUpIn  int64   // the attempt of Retry that c succeeds, if that was given up
+	seatless   bool    // it has yet to look for a board
 	counts     messageCounts
 
 	seat       *board.Seat
@@ -62,8 +63,8 @@ type Comm struct {
 // newComm opens a context whose members are yet to be known. It inherits from the parent, if any.
 func (r *Rank) newComm(id familyID, parent *Comm) *Comm {
 	c := &Comm{self: r, partners: map[int]*message.Partner{}}
-	c.context.ID, c.context.Host, c.agreements.comm = id.context, (*contextHost)(c), c
-	c.commits.comm, c.commits.channel = c, wire.Ordered
+	c.context.ID, c.context.Host = id.context, (*contextHost)(c)
+	c.agreements, c.commits = r.openSeries(seriesID{Context: id.context}, c), r.openSeries(seriesID{id.context, true}, c)
 	if parent != nil {
 		c.handler, c.info = parent.handler, maps.Clone(parent.info)
 	}
@@ -84,6 +85,8 @@ func (c *Comm) form(list func() []*link.Member) {
 	c.context.Rank = c.rankOf[c.self.member]
 	c.local = span{0, len(c.members)}
 	c.remote = c.local
+	c.agreements.formed()
+	c.commits.formed()
 }
 
 // Rank returns this rank's place in its group.
@@ -107,6 +110,9 @@ func (c *Comm) findPartner(index int) *message.Partner {
 	if p == nil {
 		p = &message.Partner{Peer: &c.self.Endpoint.Peer(c.members[index]).Peer, Rank: index}
 		c.partners[index] = p
+		if c.givenUpIn != 0 && index != c.context.Rank {
+			c.agreements.state.Announce(c.givenUpIn, index)
+		}
 	}
 	c.recent[index&7] = p
 	return p
@@ -137,24 +143,14 @@ func (h *contextHost) Expects(header *wire.Header, signature *wire.Signature) bo
 
 func (h *contextHost) Handle(from *message.Peer, f *wire.Frame) {
 	c := (*Comm)(h)
-	if f.Kind == wire.Vote {
-		series := &c.agreements
-		if f.Channel == c.commits.channel {
-			series = &c.commits
-		}
-		series.receive(memberOf(from), f)
-		return
-	}
 	index, among := c.indexOf(from)
 	switch {
 	case !among:
 	case f.Kind == wire.Closed:
 		isNews := c.self.Engine.PartnerClosed(c.partner(index))
-		if !isNews {
-			return
+		if isNews {
+			c.reviewWildcards()
 		}
-		c.reviewWildcards()
-		c.lose(index, loss{confirmed: true, absentFrom: f.Tag})
 	case f.Kind == wire.Inquiry:
 		c.answerInquiry(index, f)
 	case f.Kind == wire.Passed:

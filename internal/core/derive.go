@@ -114,7 +114,7 @@ func (c *Comm) SplitByProcess(ctx context.Context) (*Comm, error) {
 func (c *Comm) Create(ctx context.Context, group []link.MemberID) (*Comm, error) {
 	members := make([]*link.Member, len(group))
 	for i, id := range group {
-		members[i] = c.self.world.node.Member(id)
+		members[i] = c.self.world.node.Monitor.Member(id)
 		if _, among := c.rankOf[members[i]]; !among {
 			return c.split(ctx, wire.ForCreate, NoColor, 0, fmt.Errorf("%w: member %v is not in the communicator", faults.ErrArgument, id))
 		}

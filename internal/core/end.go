@@ -114,7 +114,7 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 			r.ending = failedBy(cause)
 		}
 		r.cause = r.ending
-		w.node.Raise(event, r.member, r.outcome.Cause)
+		w.node.Monitor.Raise(event, r.member, r.outcome.Cause)
 	}
 	r.closePorts()
 	r.closeLinks(ctx)
@@ -122,7 +122,7 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 
 	ctx, cancel := r.lastContext(ctx) // afresh, since giving up on the links is news too
 	defer cancel()
-	_ = w.node.Flush(ctx) // a process that doesn't hear in time finds this one gone
+	_ = w.node.Monitor.Flush(ctx) // a process that doesn't hear in time finds this one gone
 	r.Enter()
 	r.Close()
 	if r.patrolTimer != nil {
@@ -187,7 +187,7 @@ func (r *Rank) reportUnseen() {
 // failLate turns the finish that is under way into a failure, for the reason in r.cause.
 func (r *Rank) failLate() {
 	r.outcome = link.End{Fate: link.Dead, Cause: summary(r.cause)}
-	r.world.node.Raise(faults.ProcsDead, r.member, r.outcome.Cause)
+	r.world.node.Monitor.Raise(faults.ProcsDead, r.member, r.outcome.Cause)
 }
 
 // breakDown fails a rank, having given up on the links whose answers its end would await in vain.
@@ -198,7 +198,7 @@ func (r *Rank) breakDown(cause error) {
 		if !peer.Stranded() {
 			continue
 		}
-		if peer.Member.Endpoint() != nil {
+		if peer.IsLocal() {
 			neighbours = append(neighbours, r.world.ranks[peer.Member.ID.Rank-r.member.Process.First])
 		} else {
 			r.noteUndelivered(peer, lost)
@@ -236,7 +236,7 @@ func abandonEachOther(a, b *Rank, cause error) {
 // abandonPeers gives up on other processes. A rank of this one may be reading a buffer, and always answers.
 func (r *Rank) abandonPeers(cause error) {
 	for peer := range r.Endpoint.Peers() {
-		if peer.Member.Endpoint() == nil || r.oldest == nil || r.world.config.Simulation != nil {
+		if !peer.IsLocal() || r.oldest == nil || r.world.config.Simulation != nil {
 			r.noteUndelivered(peer, cause)
 			peer.Abandon(r.ending, &r.Engine)
 		}

@@ -60,7 +60,7 @@ func (w *World) join(id familyID, c *Comm) *family {
 	defer w.mu.Unlock()
 	f := w.families[id]
 	if f == nil {
-		f = &family{id: id, handles: map[*Comm]struct{}{}}
+		f = &family{id: id, handles: map[*Comm]struct{}{}, revoked: slices.Contains(w.revoked, id)}
 		w.families[id] = f
 	}
 	f.handles[c] = struct{}{}
@@ -73,7 +73,29 @@ func (w *World) leave(f *family, c *Comm) {
 	defer w.mu.Unlock()
 	if delete(f.handles, c); len(f.handles) == 0 && w.families[f.id] == f {
 		delete(w.families, f.id)
+		if f.revoked {
+			w.rememberRevoke(f.id)
+		}
 	}
+}
+
+// rememberRevoke is for a successor that is revoked before a rank has heard of the attempt that made it. mu must be held.
+func (w *World) rememberRevoke(id familyID) {
+	const kept = 64
+	if !slices.Contains(w.revoked, id) {
+		w.revoked = append(w.revoked[max(0, len(w.revoked)-kept+1):], id)
+	}
+}
+
+// noticed takes another process's notice.
+func (w *World) noticed(notice link.Notice) {
+	id := familyID{notice.Context, notice.Group}
+	w.mu.Lock()
+	if notice.Revoke && w.families[id] == nil {
+		w.rememberRevoke(id)
+	}
+	w.mu.Unlock()
+	w.spread(notice)
 }
 
 // sortedHandles has a fixed order, so that a simulation repeats itself.

@@ -3,7 +3,6 @@ package core
 import (
 	"context"
 
-	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/link"
 	"github.com/troupe/troupe/internal/match"
 	"github.com/troupe/troupe/internal/message"
@@ -66,11 +65,11 @@ func (c *Comm) PostReceive(ctx context.Context, m *Message) (finish func() error
 	return func() error { return held(c, func() error { return k.complete(m) }) }
 }
 
-// Suspect counts the process of a member as failed, on the word of something
-// that can't be sure. It does nothing if the member is unknown, or in this process.
-func (c *Comm) Suspect(job string, rank int, cause string) {
+// Suspect reports a hint that the process of a member has failed, which its next
+// heartbeat clears. It does nothing if the member is unknown, or in this process.
+func (c *Comm) Suspect(job string, rank int) {
 	node := c.self.world.node
-	if member := node.Member(link.MemberID{Job: job, Rank: rank}); member != nil {
-		node.Lose(member.Process, link.End{Fate: link.Suspected, Cause: cause}, faults.ProcsUnreachable)
+	if member := node.Monitor.Member(link.MemberID{Job: job, Rank: rank}); member != nil {
+		node.Monitor.Suspect(member.Process)
 	}
 }

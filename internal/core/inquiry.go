@@ -6,8 +6,12 @@ import "github.com/troupe/troupe/internal/wire"
 // else, or has left, says so, and the wait ends in an error instead of a hang.
 func (k *call) inquire(awaited []int) {
 	c, x := k.comm, k.collective
+	if k.agreement != nil {
+		k.agreement.inquire()
+		return
+	}
 	if x == nil {
-		c.agreements.watchAll()
+		c.watchAll()
 		return
 	}
 	for _, index := range awaited {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/rank"
 	"github.com/troupe/troupe/internal/sched"
 	"github.com/troupe/troupe/internal/wire"
@@ -21,15 +22,22 @@ func (c *Comm) RemoteSize() int {
 	return c.remote.count
 }
 
+// merger is what each member says in a Merge.
+type merger struct {
+	generation uint64 // of its process's memberships
+	high       bool
+}
+
 // Merge makes one communicator of both groups. The one that says high comes last.
 func (c *Comm) Merge(ctx context.Context, high bool) (*Comm, error) {
 	r := c.self
 	if !c.isInter() {
 		return nil, fmt.Errorf("%w: only an intercommunicator can be merged", faults.ErrArgument)
 	}
-	highs := make([]bool, len(c.members))
+	all := make([]merger, len(c.members))
 	d := internal(sched.Allgather, wire.ForMerge)
-	d.Count, d.Element.Size, d.Src, d.Dst = 1, 1, Bytes([]bool{high}), Bytes(highs)
+	d.Count, d.Src, d.Dst = 1, Bytes([]merger{{r.world.node.Monitor.Generation(), high}}), Bytes(all)
+	d.Element.Size = len(d.Src)
 	r.Enter()
 	var child *Comm
 	if !c.closed {
@@ -38,9 +46,17 @@ func (c *Comm) Merge(ctx context.Context, high bool) (*Comm, error) {
 	}
 	err := c.run(ctx, d)
 	r.Leave()
+	highs, generation := make([]bool, len(all)), uint64(0)
+	for i, member := range all {
+		highs[i], generation = member.high, max(generation, member.generation)
+	}
 	second := max(c.local.first, c.remote.first)
 	if err == nil && (slices.Contains(highs[:second], !highs[0]) || slices.Contains(highs[second:], !highs[second])) {
 		err = fmt.Errorf("%w: in one group, some ranks passed high as true and some as false", faults.ErrMismatch)
+	}
+	// Groups of one job have their membership already.
+	if err == nil && slices.ContainsFunc(c.processes, func(p *link.Process) bool { return p.Job != r.member.ID.Job }) {
+		r.world.node.Monitor.Unite(membership.GroupID{Generation: generation + 1, Context: child.context.ID}, c.processes)
 	}
 	return child.complete(ctx, err, wire.ForMerge, func() []*link.Member {
 		if highs[0] && !highs[second] {

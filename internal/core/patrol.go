@@ -115,6 +115,9 @@ func (r *Rank) awaitedRanks() map[*call][]int {
 		if x := k.collective; x != nil && x.onBoard {
 			awaited[k] = []int{x.awaited}
 		}
+		if k.agreement != nil {
+			awaited[k] = k.agreement.awaits()
+		}
 		slices.Sort(awaited[k])
 		awaited[k] = slices.Compact(awaited[k])
 	}

@@ -57,7 +57,7 @@ func TestLongGoneJobsAreForgotten(t *testing.T) {
 		inter.Close(ctx)
 	}
 	node := c.self.world.node
-	known := slices.DeleteFunc(met, func(id link.MemberID) bool { return node.Member(id) == nil && node.Process(id.Job, 0) == nil })
+	known := slices.DeleteFunc(met, func(id link.MemberID) bool { return node.Monitor.Member(id) == nil })
 	links := held(c, func() int { return len(slices.Collect(c.self.Endpoint.Peers())) })
 	failures := held(c, func() int { return len(c.self.failed) })
 	if len(known) == 0 || max(len(known), links, failures) > remembered {

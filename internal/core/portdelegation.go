@@ -89,7 +89,7 @@ func (m *meeting) admit(theirs delegation) (members []*link.Member) {
 		m.met = append(m.met, node.Meet(p.Card, p.Key))
 	}
 	for _, id := range theirs.Members {
-		member := node.Member(id)
+		member := node.Monitor.Member(id)
 		if _, ours := m.comm.rankOf[member]; ours {
 			m.err = fmt.Errorf("%w: member %v is in both groups", faults.ErrArgument, id)
 		} else if member == nil {

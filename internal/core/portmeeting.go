@@ -178,6 +178,15 @@ func (m *meeting) aside(talk func(context.Context) error) error {
 	return cmp.Or(doom, err)
 }
 
+// watchAll finds the members that have closed c, for a root that waits at a port.
+func (c *Comm) watchAll() {
+	for index, member := range c.members {
+		if partner := c.partner(index); index != c.context.Rank && member.Fate() == link.Alive {
+			c.self.Engine.Watch(&c.context, partner)
+		}
+	}
+}
+
 // doomed says why c's next collective can't succeed, if that is known.
 func (c *Comm) doomed() error {
 	if err := cmp.Or(c.unusable, c.known[callID{wire.Ordered, c.sequence + 1}].err); err != nil {
@@ -289,7 +298,7 @@ func (m *meeting) finish(remote []*link.Member) (*Comm, error) {
 	r, inter, local := m.comm.self, m.inter, m.comm.members
 	r.Enter()
 	m.err = cmp.Or(m.err, r.ending)
-	if r.world.node.Part(m.met, m.err == nil); m.err != nil {
+	if r.world.node.Monitor.Part(m.met, m.err == nil); m.err != nil {
 		r.Leave()
 		return inter.complete(m.ctx, m.err, wire.ForPort, nil)
 	}

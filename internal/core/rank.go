@@ -32,6 +32,7 @@ type Rank struct {
 	ended   chan struct{}
 	outcome link.End // what its peers are told, once it has begun to end
 	ports   []*link.Port
+	votes   votes
 	backlog int  // the calls in the backlogs of all its communicators
 	gaveUp  bool // its end has stopped waiting for them
 	unseen  unseen
@@ -61,7 +62,8 @@ func newRank(w *World, member *link.Member) *Rank {
 	if w.config.Simulation != nil {
 		scheduler = w.config.Simulation.Scheduler(member.ID.Rank)
 	}
-	r.Init((*rankHost)(r), member.Endpoint(), w.settings, scheduler)
+	r.Init((*rankHost)(r), w.node.Endpoint(member), w.settings, scheduler)
+	r.openVotes()
 	r.Hosted = w.config.System != nil
 	if r.observed {
 		r.turn = make(chan struct{}, 1)
@@ -90,9 +92,10 @@ func (h *rankHost) Lost(peer *link.Peer) {
 		r.failed = append(r.failed, member)
 	}
 	for _, c := range r.openComms() {
-		if index, among := c.rankOf[member]; among && c.formed {
+		if _, among := c.rankOf[member]; among && c.formed {
 			c.reviewWildcards()
-			c.lose(index, loss{confirmed: member.Fate() != link.Suspected})
+			c.agreements.lose(member)
+			c.commits.lose(member)
 		}
 	}
 }

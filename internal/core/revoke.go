@@ -28,7 +28,7 @@ func (c *Comm) applyRevoke() {
 	c.revoked, c.unusable = true, faults.ErrRevoked
 	w.spread(c.revokeNotice())
 	if c.formed && !c.family.revokeTold.Swap(true) {
-		w.node.Tell(c.processes, c.revokeNotice())
+		w.node.Monitor.Tell(c.processes, c.revokeNotice())
 	}
 	r.Engine.Revoke(&c.context)
 	if c.blocking != nil {

@@ -22,7 +22,7 @@ func (c *Comm) refusesWildcard() error {
 	r := c.self
 	if !c.following {
 		c.following = true
-		r.Endpoint.Follow(c.Peers(), link.InFailures)
+		r.Endpoint.Follow(c.Peers())
 	}
 	for ; c.reviewed < len(r.failed); c.reviewed++ {
 		member := r.failed[c.reviewed]
@@ -54,7 +54,7 @@ func (c *Comm) reviewWildcards() {
 
 // Failed lists the ranks that are known to have failed.
 func (c *Comm) Failed() []int {
-	c.self.world.node.Watch(c.Peers())
+	c.self.world.node.Monitor.Need(c.Peers()...)
 	var failed []int
 	for rank, member := range c.Peers() {
 		if member.Fate().Failed() {

@@ -48,6 +48,7 @@ type World struct {
 
 	mu       sync.Mutex
 	families map[familyID]*family
+	revoked  []familyID // the latest that had no handle here, oldest first
 }
 
 // Start makes n ranks in this process, and returns their world communicators.
@@ -197,7 +198,7 @@ func (w *World) startRanks(ctx context.Context, members []*link.Member) (comms [
 	if w.log != nil {
 		w.log.Grow(len(members))
 	}
-	for _, member := range w.node.Self().Members {
+	for _, member := range w.node.Monitor.Self().Members {
 		r := newRank(w, member)
 		r.first = r.newComm(familyID{context: worldContext}, nil)
 		r.first.name = "world"
@@ -218,9 +219,12 @@ func (w *World) startRanks(ctx context.Context, members []*link.Member) (comms [
 		_ = c.self.Spawn(w.system, spawn) // even a rank that is only to be ended needs its dispatcher
 	}
 	w.node.Serve()
-	w.job.Watch(func(index int) {
-		w.node.Lose(w.node.Process(w.job.ID, index), link.End{Fate: link.Dead, Cause: "the launcher saw its process fail"}, faults.ProcsDead)
-	})
+	w.job.Watch(w.node.Monitor.Died)
+	if w.job.Size > 1 {
+		limited, cancel := context.WithTimeout(ctx, min(2*w.settings.PeerTimeout, w.settings.StartTimeout))
+		w.node.Monitor.AwaitLifelines(limited)
+		cancel()
+	}
 	if err == nil && w.tuning != nil {
 		err = w.tuning.Check(len(members), comms[0].placement.Hosts())
 	}

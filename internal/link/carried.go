@@ -56,7 +56,7 @@ func (c carried) sendData(id int64, data []byte) {
 }
 
 func (c carried) carry(cargo Cargo, bytes int, frames ...wire.Frame) {
-	from, to := c.peer.endpoint.Self, c.peer.Member.endpoint
+	from, to := c.peer.endpoint.Self, c.peer.local
 	to.postFrom(from, cargo, bytes, func() {
 		p := to.Peer(from)
 		for i := 0; i < len(frames) && !p.severed; i++ {

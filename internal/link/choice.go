@@ -27,7 +27,7 @@ func (e *Endpoint) kindFor(member *Member) pathKind {
 	switch kind := e.routeFor(member).kind; {
 	case member != e.Self && e.node.config.Carrier != nil:
 		return simulated
-	case member == e.Self, kind == best && member.endpoint != nil:
+	case member == e.Self, kind == best && member.Process == e.node.self:
 		return inProcess
 	case kind != best:
 		return kind

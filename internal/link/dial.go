@@ -7,38 +7,36 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"syscall"
 	"time"
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/auth"
 	"github.com/troupe/troupe/internal/lifecycle"
+	"github.com/troupe/troupe/internal/network"
+	"github.com/troupe/troupe/internal/network/membership"
 )
 
 const (
 	maxHelloBytes = 4 << 10
-	firstBackOff  = 500 * time.Microsecond
-	lastBackOff   = 200 * time.Millisecond
-	welcomeBytes  = 16 // what the acceptor has received, then the connection's generation
+	// A welcome is what the acceptor has received, and then the connection's generation.
+	welcomeBytes = 16
+	// busyGeneration turns a dialler away, since the rank's mailbox is held. That shows that the path works.
+	busyGeneration = 0
 )
+
+var errBusy = errors.New("the rank is busy")
 
 // hello is the first thing said on a connection, once the key is proven.
 type hello struct {
-	Caller     *processID // for a control connection; the rest is for a stream
-	From, To   MemberID
-	Generation uint64
-	Received   uint64
-}
-
-// retry calls attempt, with a growing pause, until it reports true or ctx ends.
-func retry(ctx context.Context, attempt func() bool) {
-	for pause := firstBackOff; !attempt(); pause = min(2*pause, lastBackOff) {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return
-		}
-	}
+	// For the monitor.
+	Purpose membership.Purpose   `msgpack:",omitempty"`
+	Caller  membership.ProcessID `msgpack:",omitempty"`
+	// To ask where the netmod with this id listens.
+	Netmod uint64 `msgpack:",omitempty"`
+	// For a stream.
+	From, To   MemberID `msgpack:",omitempty"`
+	Generation uint64   `msgpack:",omitempty"`
+	Received   uint64   `msgpack:",omitempty"`
 }
 
 func (p *Peer) newStream() *stream {
@@ -49,9 +47,7 @@ func (p *Peer) newStream() *stream {
 		e := p.endpoint
 		e.streams = append(e.streams, p.stream)
 		e.hasStreams.Store(true)
-		e.node.mu.Lock()
-		defer e.node.mu.Unlock()
-		e.node.startTickingLocked()
+		e.node.Monitor.StartTicking()
 	}
 	return p.stream
 }
@@ -65,7 +61,8 @@ func (p *Peer) openStream() *stream {
 	return s
 }
 
-// dial keeps dialling until a connection is made, from either side, or the stream is closed.
+// dial keeps dialling until a connection is made, from either side, or the dial is cancelled.
+// Its greeting says how much has been read, so reading more must cancel it.
 func (s *stream) dial() {
 	e, to := s.peer.endpoint, s.peer.Member
 	n, via := e.node, e.transportFor(to)
@@ -73,39 +70,49 @@ func (s *stream) dial() {
 	ctx, cancel := context.WithCancel(n.ctx)
 	s.stopDial, s.transport = cancel, via
 	n.tasks.Go(func() {
-		retry(ctx, func() bool {
-			made, welcome, err := s.dialOnce(ctx, via, greeting)
-			if err != nil {
+		for pace := n.newPace(); ctx.Err() == nil; pace.Pause(ctx) {
+			attempt, cancel := pace.Attempt(ctx)
+			made, welcome, err := s.dialOnce(attempt, via, greeting)
+			cancel()
+			switch {
+			case errors.Is(err, errBusy):
+				e.Post(func() { s.peerIsBusy(ctx) })
+			case err != nil:
 				n.noteDialFailure(to.Process, err)
-				return false
-			}
-			connect := func() {
-				if ctx.Err() != nil {
+			default:
+				if !e.Post(func() { s.dialled(ctx, made, via, welcome) }) {
 					made.Close()
-					return
 				}
-				s.connect(made, via, binary.LittleEndian.Uint64(welcome), binary.LittleEndian.Uint64(welcome[8:]))
+				return
 			}
-			if !e.Post(connect) {
-				made.Close()
-			}
-			return true
-		})
+		}
 	})
 }
 
-func (n *Node) noteDialFailure(to *Process, cause error) {
-	if (errors.Is(cause, syscall.EMFILE) || errors.Is(cause, syscall.ENFILE)) && !n.outOfDescriptors.Swap(true) {
-		n.Raise(faults.Resources, nil, cause.Error())
+func (n *Node) newPace() *network.Pace {
+	return network.NewPace(n.config.Stack, n.config.Settings.PeerTimeout)
+}
+
+func (s *stream) peerIsBusy(dial context.Context) {
+	s.silent = 0
+	if dial.Err() == nil && s.socket != nil {
+		s.cancelDial()
 	}
-	n.config.Logger.Debug("dialling again", "process", to.Index, "cause", cause)
+}
+
+func (s *stream) dialled(dial context.Context, made *connection, via *transport, welcome []byte) {
+	if dial.Err() != nil {
+		made.Close()
+		return
+	}
+	if s.socket != nil {
+		s.noteBreak(errors.New("the connection is silent"))
+	}
+	s.connect(made, via, binary.LittleEndian.Uint64(welcome), binary.LittleEndian.Uint64(welcome[8:]))
 }
 
 func (s *stream) dialOnce(ctx context.Context, via *transport, greeting hello) (*connection, []byte, error) {
 	n, to := s.peer.endpoint.node, s.peer.Member.Process
-	// There must be time for a second try before the peer is given up.
-	ctx, cancel := context.WithTimeout(ctx, n.config.Settings.PeerTimeout/3)
-	defer cancel()
 	address, err := n.findAddress(ctx, to, via)
 	if err != nil {
 		return nil, nil, err
@@ -120,6 +127,10 @@ func (s *stream) dialOnce(ctx context.Context, via *transport, greeting hello) (
 		conn.Close()
 		return nil, nil, errors.Join(err, ctx.Err())
 	}
+	if binary.LittleEndian.Uint64(welcome[8:]) == busyGeneration {
+		conn.Close()
+		return nil, nil, errBusy
+	}
 	made, err := n.newConnection(conn, via)
 	return made, welcome, err
 }
@@ -130,7 +141,7 @@ func (n *Node) call(ctx context.Context, via *transport, address string, to *Pro
 	if err != nil {
 		return nil, err
 	}
-	if conn, err = n.guard(to.key).Client(ctx, conn); err != nil {
+	if conn, err = n.guard(to.Key()).Client(ctx, conn); err != nil {
 		return nil, err
 	}
 	if err := auth.WriteMessage(conn, greeting); err != nil {
@@ -143,26 +154,54 @@ func (n *Node) call(ctx context.Context, via *transport, address string, to *Pro
 // answer takes a connection that has proven the key.
 func (n *Node) answer(conn net.Conn, via *transport) {
 	stop := context.AfterFunc(via.ctx, func() { conn.Close() })
+	_ = conn.SetReadDeadline(time.Now().Add(auth.DefaultTimeout)) // if it is closed, the read says so
 	greeting, err := auth.ReadMessage[hello](conn, maxHelloBytes)
-	if err != nil || !n.awaitReady() {
+	_ = conn.SetReadDeadline(time.Time{})
+	taken := false
+	switch {
+	case err != nil || !n.awaitReady():
+	case greeting.Netmod != 0:
+		_ = auth.WriteMessage(conn, n.listeningAt(greeting.Netmod)) // a dialler that misses it asks again
+	case greeting.Purpose != 0 && via.id == 0:
+		taken = stop()
+		if taken {
+			n.Monitor.Answer(conn, greeting.Caller, greeting.Purpose)
+		}
+	default:
+		from, to := n.Monitor.Member(greeting.From), n.Endpoint(n.Monitor.Member(greeting.To))
+		taken = from != nil && to != nil && to.awaitMailbox(conn) && stop()
+		if taken {
+			to.takeStream(conn, via, from, greeting)
+		}
+	}
+	if !taken {
 		stop()
 		conn.Close()
-		return
 	}
-	if greeting.Caller != nil {
-		n.serveControl(conn, *greeting.Caller)
-		stop()
-		return
+}
+
+// awaitMailbox reports whether the rank's mailbox runs. If it stays held, as by
+// a slow operator, the dialler is told so, and doesn't count the rank's silence.
+func (e *Endpoint) awaitMailbox(conn net.Conn) bool {
+	ran := make(chan struct{})
+	if !e.Post(func() { close(ran) }) {
+		return false
 	}
-	from, to := n.Member(greeting.From), n.Member(greeting.To)
-	if !stop() || from == nil || to == nil || to.endpoint == nil {
-		conn.Close()
-		return
+	select {
+	case <-ran:
+		return true
+	case <-e.node.config.Stack.After(e.node.config.Settings.PeerTimeout / 8):
+		_, _ = conn.Write(make([]byte, welcomeBytes)) // a dialler that misses it dials again
+	case <-e.node.ctx.Done():
 	}
-	made, err := n.newConnection(conn, via)
+	return false
+}
+
+func (e *Endpoint) takeStream(conn net.Conn, via *transport, from *Member, greeting hello) {
+	made, err := e.node.newConnection(conn, via)
 	if err != nil {
-		n.noteDialFailure(from.Process, err)
-	} else if !to.endpoint.Post(func() { to.endpoint.Peer(from).accept(made, via, greeting) }) {
+		e.node.noteDialFailure(from.Process, err)
+	} else if !e.Post(func() { e.Peer(from).accept(made, via, greeting) }) {
 		made.Close()
 	}
 }
@@ -228,18 +267,22 @@ func (s *stream) disconnect() {
 }
 
 func (s *stream) broken(cause error) {
-	p := s.peer
-	e := p.endpoint
 	s.disconnect()
-	if p.state.Final() || p.Member.Fate() != Alive {
+	if s.peer.state.Final() || s.peer.Member.Fate() != Alive {
 		return
 	}
-	if p.state == lifecycle.Active && e.ending == nil && e.node.swapping.Load() == 0 && !s.broke {
-		s.broke = true
-		e.node.Raise(faults.ProcsCommError, p.Member, cause.Error())
+	s.noteBreak(cause)
+	if s.stopDial == nil {
+		s.dial()
 	}
-	s.cancelDial()
-	s.dial()
+}
+
+// noteBreak raises one event for each break that is no part of an end or a swap.
+func (s *stream) noteBreak(cause error) {
+	if e := s.peer.endpoint; s.peer.state == lifecycle.Active && e.ending == nil && e.node.swapping.Load() == 0 && !s.broke {
+		s.broke = true
+		e.node.Monitor.Raise(faults.ProcsCommError, s.peer.Member, cause.Error())
+	}
 }
 
 // reroute replaces a connection over a netmod that the link no longer uses.
@@ -250,32 +293,4 @@ func (s *stream) reroute() {
 	s.disconnect()
 	s.cancelDial()
 	s.dial()
-}
-
-// tick sends the streams' heartbeats, and deals with those that have gone silent.
-func (e *Endpoint) tick() {
-	e.tickPending.Store(false)
-	for _, s := range e.streams {
-		if s.poll(); s.peer.state.Final() {
-			continue
-		}
-		if !s.sentLately && s.socket != nil {
-			s.sendAck()
-		}
-		s.sentLately = false
-		s.silent++
-		switch remote := s.peer.Member.endpoint == nil; {
-		case s.silent <= ticksPerTimeout:
-			if s.silent == ticksPerTimeout/2+1 && s.socket != nil {
-				s.broken(errors.New("the connection is silent"))
-			}
-		case remote:
-			cause := fmt.Sprintf("its link over %s has been silent for %v", s.transport.name, e.settings.PeerTimeout)
-			e.node.Lose(s.peer.Member.Process, End{Suspected, cause}, faults.ProcsUnreachable)
-		case e.ending != nil:
-			s.peer.on(lifecycle.Lost)
-		default: // ranks of one process never suspect each other
-			s.silent = 0
-		}
-	}
 }

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -85,9 +86,13 @@ type Endpoint struct {
 	asleep      bool       // the sources have been told to signal
 	swollen     bool       // a lane or a stream's log has grown large since the last Trim
 	ending      *End
-	closing     map[*Process]int // links with each process that are still open
+	closing     int // links that the goodbye waits for
 	tickPending atomic.Bool
+	heldUp      atomic.Bool // the process has been since the last tick
 	hasStreams  atomic.Bool
+	// detours counts its answers to ranks of this process that went by socket or ring. After a swap, one may
+	// concern a loan, and only this counter orders the two ranks' uses of that in Go's memory model.
+	detours atomic.Uint64
 
 	_       cpu.CacheLinePad // what follows is written by other cores
 	hasPost atomic.Bool
@@ -309,4 +314,10 @@ func (e *Endpoint) ReleaseRoutes() {
 	for _, route := range e.routes {
 		e.node.Release(route)
 	}
+}
+
+// Forget drops what is left of the links with forgotten members.
+func (e *Endpoint) Forget() {
+	maps.DeleteFunc(e.peers, func(member *Member, p *Peer) bool { return member.Forgotten() && p.Lost() != nil })
+	maps.DeleteFunc(e.overrides, func(member *Member, _ *Route) bool { return member.Forgotten() })
 }

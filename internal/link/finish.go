@@ -1,21 +1,24 @@
 package link
 
 import (
+	"slices"
+
 	"github.com/troupe/troupe/internal/lifecycle"
+	"github.com/troupe/troupe/internal/network/membership"
 )
 
-// Finish starts to close the links. Each process is told of the rank's end as
-// soon as its ranks have all that was sent to them. The caller may change the end meanwhile.
+// Finish starts to close the links. The rank says goodbye once every peer has
+// all that was sent to it, or is lost. The caller may change the end meanwhile.
 func (e *Endpoint) Finish(end *End) {
-	e.ending, e.closing = end, map[*Process]int{}
+	e.ending, e.closing = end, 1
 	for p := range e.Peers() {
 		if p.Unconfirmed() {
 			p.awaited = true
-			e.closing[p.Member.Process]++
+			e.closing++
 			p.on(lifecycle.Finish)
 		}
 	}
-	e.announceEnd()
+	e.linkClosed()
 }
 
 // Unconfirmed reports whether frames may be on their way to the peer. A lane's are there once sent.
@@ -23,29 +26,19 @@ func (p *Peer) Unconfirmed() bool {
 	return (p.ring != nil || p.stream != nil || p.out == carried{p}) && !p.state.Final()
 }
 
-// announceEnd tells the processes with which the rank has no link left to close.
-func (e *Endpoint) announceEnd() {
-	n := e.node
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for _, process := range n.processes {
-		if e.closing[process] == 0 && !process.tentative {
-			n.announceLocked(process, e.Self, *e.ending)
+func (e *Endpoint) linkClosed() {
+	e.closing--
+	if e.closing > 0 {
+		return
+	}
+	var unreached []*Process
+	for member := range e.peers {
+		if member.Fate() == membership.Lost && !slices.Contains(unreached, member.Process) {
+			unreached = append(unreached, member.Process)
 		}
 	}
-}
-
-func (e *Endpoint) linkClosed(process *Process) {
-	if e.closing[process]--; e.closing[process] == 0 {
-		if delete(e.closing, process); process == e.node.self {
-			e.announceEnd() // a process that has come through a port meanwhile has heard nothing
-			return
-		}
-		e.node.mu.Lock()
-		defer e.node.mu.Unlock()
-		e.node.announceLocked(process, e.Self, *e.ending)
-	}
+	e.node.Monitor.Goodbye(e.Self, *e.ending, unreached)
 }
 
 // Finished reports whether all the links that Finish began to close are closed or lost.
-func (e *Endpoint) Finished() bool { return len(e.closing) == 0 }
+func (e *Endpoint) Finished() bool { return e.closing == 0 }

@@ -86,8 +86,8 @@ func newJob(t *testing.T, netmodName string, ranksByProcess ...int) *job {
 	for _, node := range nodes {
 		world, err := node.Start(cards)
 		j.check(err)
-		for _, member := range node.Self().Members {
-			r := &recorder{Endpoint: member.Endpoint(), world: world, notified: notified, lostAt: map[int]int{}}
+		for _, member := range node.Monitor.Self().Members {
+			r := &recorder{Endpoint: node.Endpoint(member), world: world, notified: notified, lostAt: map[int]int{}}
 			r.Attach(r, &settings)
 			t.Cleanup(func() { r.Close(); r.ReleaseRoutes() })
 			j.ranks = append(j.ranks, r)

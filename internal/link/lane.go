@@ -24,7 +24,7 @@ type lane struct {
 	writer ring.Writer
 	tail   *stretch
 	to     *Endpoint
-	from   *Member
+	from   *Endpoint
 
 	_ cpu.CacheLinePad
 
@@ -48,7 +48,7 @@ func newStretch(shape ring.Shape) *stretch {
 	return &stretch{shape: shape, memory: ring.Allocate(shape.Bytes()), loans: make([]*wire.Loan, shape.Cells)}
 }
 
-func newLane(from *Member, to *Endpoint) *lane {
+func newLane(from, to *Endpoint) *lane {
 	first := newStretch(firstStretch)
 	l := &lane{
 		from: from, to: to, head: first, tail: first,
@@ -79,7 +79,7 @@ func (l *lane) grow(length int) {
 	}
 	shape.ArenaBytes = max(shape.ArenaBytes, 2<<bits.Len(uint(length)))
 	l.moveTo(shape)
-	l.from.endpoint.swollen = l.from.endpoint.swollen || l.wide()
+	l.from.swollen = l.from.swollen || l.wide()
 }
 
 func (l *lane) wide() bool { return l.tail.shape.Bytes() > wideLaneBytes }
@@ -103,7 +103,7 @@ func (l *lane) sendData(id int64, data []byte) {
 // introduce is called by the receiver before it polls, and reports whether the sender is still heard.
 func (l *lane) introduce() bool {
 	if l.peer == nil {
-		l.peer = l.to.Peer(l.from)
+		l.peer = l.to.Peer(l.from.Self)
 		l.peer.sources = append(l.peer.sources, l)
 	}
 	return !l.peer.severed

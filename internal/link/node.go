@@ -1,15 +1,15 @@
-// Package link carries frames between ranks, and finds out when a rank is gone.
-// It imports the pure packages, auth, sys and plugins.
+// Package link carries frames between ranks. It reports what it sees of a peer
+// to package membership, and never judges one.
 //
 // A [Node] is a world's presence in one process. It has an [Endpoint] for each
 // of its ranks, and each of those a [Peer] for every rank that it deals with. A
 // peer's frames take one of three paths: a lane in this process, a ring in
-// shared memory, or a stream over a netmod. Beside them, one control connection
-// to each process carries heartbeats and the news of ends. So a broken path is
-// only ever dialled again, and never mistaken for a death.
+// shared memory, or a stream over a netmod. A broken path is only ever dialled
+// again, until the monitor says that the peer has ended.
 //
 // An endpoint and its peers have no lock. They belong to whoever runs the rank's
-// mailbox, and other goroutines reach them through [Endpoint.Post].
+// mailbox, and other goroutines reach them through [Endpoint.Post]. The order
+// of locks is the mailbox, the monitor's, Node.mu and Endpoint.mu.
 package link
 
 import (
@@ -25,6 +25,7 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/auth"
 	"github.com/troupe/troupe/internal/network"
+	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/sys"
 	"github.com/troupe/troupe/internal/vars"
 	"github.com/troupe/troupe/plugins"
@@ -53,6 +54,8 @@ type Config struct {
 
 // Node is safe for concurrent use.
 type Node struct {
+	Monitor *membership.Monitor
+
 	config Config
 	key    []byte
 	ctx    context.Context // ends with the node
@@ -72,16 +75,17 @@ type Node struct {
 
 	listening sync.Mutex // held through Listen
 	card      Card
-	hospitality
+	outward
+
+	// Set by Start.
+	self      *Process
+	endpoints []*Endpoint // of its members
 
 	mu         sync.Mutex
-	self       *Process
-	processes  map[processID]*Process
-	members    map[MemberID]*Member
-	followers  map[*Endpoint]Interest
+	linked     map[*Member][]*Peer // those to tell of each member's end
+	followers  map[*Endpoint]struct{}
 	transports map[uint64]*transport
 	poller     *sys.Poller
-	ticking    bool
 }
 
 // Open makes a node and loads the netmod that the settings name. Call Start next.
@@ -91,16 +95,19 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 		config:     config,
 		key:        auth.Derive(config.Secret, "link", config.Job),
 		ready:      make(chan struct{}),
-		processes:  map[processID]*Process{},
-		members:    map[MemberID]*Member{},
-		followers:  map[*Endpoint]Interest{},
+		linked:     map[*Member][]*Peer{},
+		followers:  map[*Endpoint]struct{}{},
 		transports: map[uint64]*transport{},
 		card: Card{
 			Job: config.Job, Index: config.Index, Ranks: config.Ranks, Host: config.Host,
-			CPUs: sys.CPUs(), Threads: min(config.Ranks, runtime.GOMAXPROCS(0)),
+			CPUs: sys.CPUs(), Threads: min(config.Ranks, runtime.GOMAXPROCS(0)), WatchAll: config.Settings.WatchAll,
 		},
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.Monitor = membership.New(membership.Config{
+		Job: config.Job, Index: config.Index, PeerTimeout: config.Settings.PeerTimeout, TrustLifelines: config.Settings.Lifeline == "confirm",
+		Stack: config.Stack, Bus: config.Bus, Logger: config.Logger, Noticed: config.Noticed,
+	}, (*monitored)(n))
 	route, err := n.Prepare(ctx, firstTransport, config.Settings.Netmod, n.key)
 	if err != nil {
 		n.Close()
@@ -141,63 +148,42 @@ func (n *Node) Listen(ctx context.Context) error {
 
 // Start takes the cards of the job's processes, in order, and returns the world's members.
 func (n *Node) Start(cards []Card) ([]*Member, error) {
-	NumberRanks(cards)
-	var world []*Member
 	for _, card := range cards {
 		if card.Netmod != n.card.Netmod {
 			return nil, fmt.Errorf("%w: variable netmod is %q in process %d, but %q in process %d",
 				faults.ErrMismatch, n.card.Netmod, n.card.Index, card.Netmod, card.Index)
 		}
-		process := n.Admit(card, n.key)
-		world = append(world, process.Members...)
-		if card.Index == n.config.Index {
-			n.self = process
-		}
 	}
+	world := n.Monitor.Start(cards, n.key)
+	n.self = n.Monitor.Self()
 	for _, member := range n.self.Members {
-		member.endpoint = newEndpoint(n, member)
+		n.endpoints = append(n.endpoints, newEndpoint(n, member))
 	}
+	n.measureCrowding()
 	n.Release(n.route) // the endpoints hold it now
 	return world, n.CheckRoute(n.route, world)
 }
 
 // Serve starts to take connections, once every endpoint has its handler.
 func (n *Node) Serve() {
+	n.Monitor.Serve()
 	close(n.ready)
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if len(n.processes) <= n.config.Settings.WatchAll {
-		for _, process := range n.processes {
-			n.watchLocked(process)
-		}
+}
+
+// awaitReady reports false if the node is closed before it has started.
+func (n *Node) awaitReady() bool {
+	select {
+	case <-n.ready:
+		return true
+	case <-n.ctx.Done():
+		return false
 	}
 }
 
-// Admit makes a process known, or returns the one that already is.
-func (n *Node) Admit(card Card, key []byte) *Process {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	process := &Process{Card: card, key: key, living: card.Ranks}
-	if known := n.processes[process.id()]; known != nil {
-		return known
-	}
-	n.processes[process.id()] = process
-	for i := range card.Ranks {
-		member := &Member{ID: MemberID{card.Job, card.First + i}, Process: process}
-		process.Members = append(process.Members, member)
-		n.members[member.ID] = member
-	}
-	if card.Host == n.config.Host {
-		n.measureCrowdingLocked()
-	}
-	process.tentative = card.Job != n.config.Job
-	return process
-}
-
-func (n *Node) measureCrowdingLocked() {
+func (n *Node) measureCrowding() {
 	threads, cpus := 0, map[int]bool{}
-	for _, process := range n.processes {
-		if process.Host == n.config.Host && process.living > 0 {
+	for _, process := range n.Monitor.Living() {
+		if process.Host == n.config.Host {
 			threads += process.Threads
 			for _, cpu := range process.CPUs {
 				cpus[cpu] = true
@@ -207,30 +193,21 @@ func (n *Node) measureCrowdingLocked() {
 	n.crowded.Store(threads > len(cpus))
 }
 
-// Self returns this process.
-func (n *Node) Self() *Process { return n.self }
-
-// Member returns a known member, or nil.
-func (n *Node) Member(id MemberID) *Member {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.members[id]
+// Endpoint returns a member's endpoint, or nil if the member is nil or in another process.
+func (n *Node) Endpoint(member *Member) *Endpoint {
+	if member == nil || member.Process != n.self {
+		return nil
+	}
+	return n.endpoints[member.ID.Rank-n.self.First]
 }
 
-// Process returns a known process, or nil.
-func (n *Node) Process(job string, index int) *Process {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.processes[processID{job, index}]
+func (n *Node) guard(key []byte) auth.Guard {
+	return auth.Guard{Key: key, TLS: n.config.TLS, AcceptFailed: n.noteShortage}
 }
-
-// Endpoint returns the endpoint of a member in this process.
-func (m *Member) Endpoint() *Endpoint { return m.endpoint }
-
-func (n *Node) guard(key []byte) auth.Guard { return auth.Guard{Key: key, TLS: n.config.TLS} }
 
 // Close releases everything. The endpoints must be closed.
 func (n *Node) Close() {
+	n.Monitor.Close()
 	n.cancel()
 	n.mu.Lock()
 	transports := n.transports

@@ -2,14 +2,12 @@ package link
 
 import (
 	"bytes"
-	"fmt"
 	"iter"
 	"maps"
 	"slices"
 
 	"golang.org/x/sys/cpu"
 
-	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/lifecycle"
 	"github.com/troupe/troupe/internal/message"
 	"github.com/troupe/troupe/internal/ring"
@@ -33,6 +31,7 @@ type Peer struct {
 	Member *Member
 
 	endpoint *Endpoint
+	local    *Endpoint // the member's, if it is in this process
 	state    lifecycle.State
 	severed  bool
 	awaited  bool // its close handshake holds back the news of this rank's end
@@ -57,18 +56,21 @@ func (e *Endpoint) Peer(member *Member) *Peer {
 	if p := e.peers[member]; p != nil {
 		return p
 	}
-	p := &Peer{Member: member, endpoint: e}
+	p := &Peer{Member: member, endpoint: e, local: e.node.Endpoint(member)}
 	p.Link = p
 	p.chooseEagerLimit()
 	e.peers[member] = p
 	n := e.node
+	if p.local == nil {
+		n.Monitor.Need(member)
+	}
+	// The fate is set before the monitor's Ended takes this lock, so either this sees it or that sees the link.
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if member.Fate() != Alive {
 		e.Post(p.ended)
 	} else {
-		member.peers = append(member.peers, p)
-		n.watchLocked(member.Process)
+		n.linked[member] = append(n.linked[member], p)
 	}
 	return p
 }
@@ -77,6 +79,9 @@ func (e *Endpoint) Peer(member *Member) *Peer {
 func (e *Endpoint) Peers() iter.Seq[*Peer] {
 	return slices.Values(slices.SortedFunc(maps.Values(e.peers), func(a, b *Peer) int { return a.Member.ID.Rank - b.Member.ID.Rank }))
 }
+
+// IsLocal reports whether the member is in this process.
+func (p *Peer) IsLocal() bool { return p.local != nil }
 
 // State returns where the link is in its life.
 func (p *Peer) State() lifecycle.State { return p.state }
@@ -108,7 +113,7 @@ func (p *Peer) open() bool {
 	switch kind := p.endpoint.kindFor(p.Member); {
 	case kind == inProcess:
 		if p.lane == nil {
-			p.lane = newLane(p.endpoint.Self, p.Member.endpoint)
+			p.lane = newLane(p.endpoint, p.local)
 		}
 		p.out = p.lane
 	case kind == simulated:
@@ -153,8 +158,8 @@ func (p *Peer) Send(h *wire.Header, data, trailer []byte) {
 	if h.Kind == wire.Eager {
 		p.traffic.Messages++
 		p.traffic.Bytes += uint64(len(data))
-	} else if _, byLane := p.out.(*lane); !byLane && p.Member.endpoint != nil {
-		p.endpoint.Self.detours.Add(1)
+	} else if _, byLane := p.out.(*lane); !byLane && p.local != nil {
+		p.endpoint.detours.Add(1)
 	}
 	h.Epoch = p.outEpoch
 	p.out.send(h, data, trailer, nil)
@@ -184,8 +189,8 @@ func (p *Peer) tell(kind wire.Kind) {
 
 // arrive takes a frame from any of the peer's paths.
 func (p *Peer) arrive(f *wire.Frame) {
-	if f.Kind != wire.Eager {
-		p.Member.detours.Load()
+	if f.Kind != wire.Eager && p.local != nil {
+		p.local.detours.Load()
 	}
 	switch {
 	case f.Epoch != p.inEpoch && f.Kind != wire.Data:
@@ -222,20 +227,8 @@ func (p *Peer) on(event lifecycle.Event) {
 	}
 	if p.awaited && p.state.Final() {
 		p.awaited = false
-		p.endpoint.linkClosed(p.Member.Process)
+		p.endpoint.linkClosed()
 	}
-}
-
-// Violated gives up on a peer that has broken the protocol.
-func (p *Peer) Violated(cause error) {
-	e := p.endpoint
-	e.node.Raise(faults.ProcsCommError, p.Member, cause.Error())
-	if p.Member.endpoint != nil {
-		e.handler.Broken(fmt.Errorf("the link with rank %d: %w", p.Member.ID.Rank, cause))
-		e.Post(func() { p.on(lifecycle.Lost) })
-		return
-	}
-	e.node.Lose(p.Member.Process, End{Suspected, cause.Error()}, faults.ProcsUnreachable)
 }
 
 // ended delivers the last frames of a member that has ended, and then its loss.

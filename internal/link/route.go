@@ -139,11 +139,11 @@ func (n *Node) loadPlugin(ctx context.Context, t *transport) (err error) {
 	options := n.config.Plugins
 	options.OnFailure = func(cause error) {
 		t.failure.Store(&cause)
-		n.Raise(faults.Other, nil, cause.Error())
+		n.Monitor.Raise(faults.Other, nil, cause.Error())
 		n.tasks.Go(func() {
 			if n.awaitReady() {
-				for _, member := range n.self.Members {
-					member.endpoint.Post(func() { member.endpoint.transportFailed(t, cause) })
+				for _, e := range n.endpoints {
+					e.Post(func() { e.transportFailed(t, cause) })
 				}
 			}
 		})
@@ -241,18 +241,25 @@ func (n *Node) findAddress(ctx context.Context, process *Process, via *transport
 	if via.id == 0 {
 		return n.addressOf(process).Address, nil
 	}
-	n.mu.Lock()
-	control := n.watchLocked(process)
-	n.mu.Unlock()
 	if process == n.self {
 		address = n.listeningAt(via.id)
-	} else if control != nil {
-		address, err = control.ask(request{Transport: via.id})(ctx)
+	} else {
+		address, err = n.askAddress(ctx, process, via.id)
 	}
 	if err == nil && address == "" {
 		err = errors.New("the peer doesn't listen on " + via.name)
 	}
 	return address, err
+}
+
+func (n *Node) askAddress(ctx context.Context, process *Process, id uint64) (string, error) {
+	conn, err := n.call(ctx, n.builtin, process.Address, process, hello{Netmod: id})
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	return auth.ReadMessage[string](conn, maxHelloBytes)
 }
 
 func (n *Node) listeningAt(id uint64) string {

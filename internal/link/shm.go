@@ -73,14 +73,14 @@ func (n *Node) listenForMemory() string {
 		_ = n.shortage(err)
 		return ""
 	}
-	n.shm.server = auth.Guard{Key: n.key}.Serve(listener, n.serveDeal)
+	n.shm.server = auth.Guard{Key: n.key, AcceptFailed: n.noteShortage}.Serve(listener, n.serveDeal)
 	return name
 }
 
 // shortage warns, once, that shared memory can't be had.
 func (n *Node) shortage(cause error) error {
 	if !n.shm.warned.Swap(true) {
-		n.Raise(faults.Resources, nil, "shared memory is short, so TCP takes its place: "+cause.Error())
+		n.Monitor.Raise(faults.Resources, nil, "shared memory is short, so TCP takes its place: "+cause.Error())
 	}
 	return cause
 }
@@ -140,7 +140,7 @@ func (n *Node) makeDeal(ctx context.Context, with *Process, request deal, files 
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	// A frozen peer is for the heartbeats to judge.
-	if _, err := (auth.Guard{Key: with.key, Timeout: 2 * n.config.Settings.PeerTimeout}).Client(ctx, conn); err != nil {
+	if _, err := (auth.Guard{Key: with.Key(), Timeout: 2 * n.config.Settings.PeerTimeout}).Client(ctx, conn); err != nil {
 		return 0, err
 	}
 	if err := auth.WriteMessage(conn, request); err != nil {
@@ -218,10 +218,21 @@ func (n *Node) serveDeal(accepted net.Conn) {
 	}
 }
 
+// awaitMember allows for a process of another job that learns of this one a little sooner than the reverse.
+func (n *Node) awaitMember(id MemberID) *Member {
+	ctx, cancel := context.WithTimeout(n.ctx, n.config.Settings.PeerTimeout)
+	defer cancel()
+	for pace := n.newPace(); ; pace.Pause(ctx) {
+		if member := n.Monitor.Member(id); member != nil || ctx.Err() != nil {
+			return member
+		}
+	}
+}
+
 // acceptRing maps an offered ring, and returns its receiver's doorbell.
 func (n *Node) acceptRing(conn *net.UnixConn, request deal) (*os.File, error) {
-	from, to := n.awaitMember(request.From), n.Member(request.To)
-	if from == nil || to == nil || to.endpoint == nil || request.Bytes&(request.Bytes-1) != 0 {
+	from, e := n.awaitMember(request.From), n.Endpoint(n.Monitor.Member(request.To))
+	if from == nil || e == nil || request.Bytes&(request.Bytes-1) != 0 {
 		return nil, errors.New("no such ring")
 	}
 	descriptor, err := sys.ReceiveFile(conn)
@@ -244,7 +255,6 @@ func (n *Node) acceptRing(conn *net.UnixConn, request deal) (*os.File, error) {
 		r.pid = sys.PeerProcess(conn)
 		r.pull(nil, 0) // finds out whether the kernel allows it
 	}
-	e := to.endpoint
 	bell, err := e.doorbell()
 	if err == nil && !e.Post(func() { e.Peer(from).attachRing(r) }) {
 		err = net.ErrClosed

@@ -21,13 +21,14 @@ type stream struct {
 	sourceState
 	peer *Peer
 
-	socket     socket // nil between connections
-	transport  *transport
-	generation uint64
-	stopDial   context.CancelFunc // set while dialling
-	broke      bool               // since the last connection
-	silent     int                // ticks since anything came
-	sentLately bool
+	socket         socket // nil between connections
+	transport      *transport
+	generation     uint64
+	stopDial       context.CancelFunc // set while dialling
+	broke          bool               // since the last connection
+	silent         int                // ticks since anything came
+	reportedSilent bool               // the monitor holds a report of that
+	sentLately     bool
 
 	log       outLog
 	vectors   [][]byte
@@ -121,6 +122,7 @@ func (s *stream) poll() bool {
 		return worked
 	}
 	s.silent, s.taken = 0, s.taken+uint64(n)
+	s.cancelDial()
 	if s.landing == nil {
 		s.end += n
 		err = s.parse()

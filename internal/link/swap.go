@@ -35,11 +35,11 @@ func (e *Endpoint) Reroute(route *Route, members []*Member) {
 
 // ownJobIsAmong reports whether every living member of this job has the route.
 func (n *Node) ownJobIsAmong(routes map[*Member]*Route, route *Route) bool {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for id, member := range n.members {
-		if id.Job == n.config.Job && member.Fate() == Alive && routes[member] != route {
-			return false
+	for _, process := range n.Monitor.Living() {
+		for _, member := range process.Members {
+			if process.Job == n.config.Job && member.Fate() == Alive && routes[member] != route {
+				return false
+			}
 		}
 	}
 	return true

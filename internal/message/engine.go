@@ -72,7 +72,7 @@ func (e *Engine) Close(c *Context) {
 		}
 	}
 	for _, watcher := range c.watchers {
-		e.Tell(watcher, wire.Header{Kind: wire.Closed, Context: c.ID, Tag: c.Farewell}, nil)
+		e.Tell(watcher, wire.Header{Kind: wire.Closed, Context: c.ID}, nil)
 	}
 	e.dropMessages(c)
 	delete(e.contexts, c.ID)

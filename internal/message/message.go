@@ -86,8 +86,6 @@ type Context struct {
 	ID   uint64
 	Rank int
 	Host Host
-	// Farewell is the tag of the Closed frames that its watchers get.
-	Farewell int64
 
 	revoked  bool
 	refusing bool // see RefuseOffers

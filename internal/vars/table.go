@@ -187,16 +187,23 @@ var table = []*Var{
 	{
 		Name: "peer_timeout", Default: "10s", Category: "network",
 		Scope: ReadOnly, Shared: true, Binding: BindRank, Verbosity: UserBasic,
-		Description: "Silence after which a rank in another process counts as failed, for good. Shorter recovers sooner; " +
-			"longer rides out pauses and brief outages.",
+		Description: "Silence that another process may keep before it can be expelled, for good. The verdict comes within twice " +
+			"this. Shorter recovers sooner; longer rides out pauses and brief outages.",
 		field: duration(func(s *Settings) *time.Duration { return &s.PeerTimeout }, time.Millisecond),
 	},
 	{
 		Name: "watch_all", Default: "32", Category: "network",
 		Scope: ReadOnly, Binding: BindRank, Verbosity: TunerDetail,
 		Description: "Most processes in a job for which each watches all the others from the start. In a larger job a " +
-			"process watches those that it deals with, which saves connections but reports other deaths later.",
+			"process watches three or four and they relay the news, which saves connections.",
 		field: count(func(s *Settings) *int { return &s.WatchAll }, 0, math.MaxInt32),
+	},
+	{
+		Name: "lifeline", Default: "confirm", Category: "network",
+		Scope: ReadOnly, Binding: BindRank, Verbosity: UserDetail,
+		Description: "What it proves when a process on another host closes its lifeline and then refuses connections. Behind a " +
+			"proxy, which can fake both, set suspect: a death then needs a quorum and most of peer_timeout.",
+		field: enum(func(s *Settings) *string { return &s.Lifeline }, "confirm", "suspect"),
 	},
 	{
 		Name: "start_timeout", Default: "1m", Category: "network",

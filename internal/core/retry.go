@@ -1,0 +1,196 @@
+package core
+
+import (
+	"context"
+	"maps"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/agree"
+	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/rank"
+	"github.com/troupe/troupe/internal/wire"
+)
+
+// An attempt of Retry is one agreement. Unless it succeeds undisturbed, it ends
+// in a successor, since the members' steps may have made different numbers of calls.
+//
+// An attempt can be given up before a member's program has come to it, and the
+// others may then send to that member in the successor. So its mailbox opens the
+// successor as soon as it hears of the decision, and each member tells a partner
+// of the decision before its first frame there.
+
+// attempts is what a series keeps for Retry.
+type attempts struct {
+	stepping  int64 // the attempt that is under way, or 0
+	opened    int64 // the latest attempt whose successor has been opened
+	unclaimed *Comm // that successor, until the program comes to its attempt
+}
+
+// followGivenUpAttempts acts on the latest attempt that was given up. Only its successor is of any use.
+func (s *series) followGivenUpAttempts() {
+	number := s.state.Retried()
+	if number <= s.opened || s.comm.closing {
+		return
+	}
+	s.dropUnclaimed()
+	s.opened, s.unclaimed = number, s.openSuccessor(number)
+	s.unclaimed.formLike(s.comm)
+	if s.stepping != 0 {
+		s.comm.applyRevoke() // the step may be waiting for members that have gone on
+	}
+}
+
+func (s *series) dropUnclaimed() {
+	if unclaimed := s.unclaimed; unclaimed != nil {
+		s.unclaimed = nil
+		unclaimed.discard()
+	}
+}
+
+// claimSuccessor returns the successor of the attempt that the program has come to.
+func (s *series) claimSuccessor(number int64) (child *Comm) {
+	if s.opened == number && s.unclaimed != nil {
+		child, s.unclaimed = s.unclaimed, nil
+		return child
+	}
+	child = s.openSuccessor(number)
+	if outcome, _ := s.machine().Outcome(number); outcome == agree.Decided {
+		child.applyRevoke() // a later attempt has been given up as well, and what was sent in this one is lost
+	}
+	s.opened = max(s.opened, number)
+	return child
+}
+
+// formLike gives c the members of its predecessor.
+func (c *Comm) formLike(old *Comm) {
+	if !c.formed {
+		c.form(func() []*link.Member { return old.members })
+		c.local, c.remote = old.local, old.remote
+	}
+}
+
+// Attempt is how one attempt of Retry has ended.
+type Attempt struct {
+	Next      *Comm // the communicator to go on with
+	Succeeded bool
+	Shrunk    bool  // ranks were lost, so the step is to be repeated
+	Failure   error // of the step on this rank
+}
+
+// Attempt runs a step on this rank, and agrees on the outcome. If Next is not c, then c is closed.
+func (c *Comm) Attempt(ctx context.Context, step func() error) (Attempt, error) {
+	requireContext(ctx)
+	result := Attempt{Next: c}
+	var note Note
+	c.Begin(&note, "Retry", faults.None, faults.None)
+	if c.refuses(&note) {
+		return result, c.End(&note, note.refusal())
+	}
+	number, isOver, err := c.beginAttempt()
+	if err != nil {
+		return result, c.End(&note, err)
+	}
+	if !isOver && ctx.Err() == nil {
+		result.Failure = c.runStep(step)
+	}
+	_, err = Do(c, "Retry", func() (struct{}, error) { return struct{}{}, c.decideAttempt(ctx, number, &result) })
+	return result, err
+}
+
+// beginAttempt counts an attempt, and reports whether it has an outcome already.
+func (c *Comm) beginAttempt() (number int64, isOver bool, err error) {
+	c.self.Enter()
+	defer c.self.Leave()
+	if err := c.refusesAgreement(); err != nil {
+		return 0, false, err
+	}
+	s := c.agreements
+	s.stepping = s.next()
+	outcome, _ := s.machine().Outcome(s.stepping)
+	return s.stepping, outcome != agree.Pending, nil
+}
+
+// runStep takes the attempt back if the step panics. The rank then fails, and
+// the others go on without it; or its program recovers, and its next attempt is the one that they wait for.
+func (c *Comm) runStep(step func() error) error {
+	returned := false
+	defer func() {
+		if !returned {
+			c.Revoke()
+			c.self.Enter()
+			defer c.self.Leave()
+			c.agreements.stepping = 0
+			c.agreements.called--
+		}
+	}()
+	err := step()
+	returned = true
+	return err
+}
+
+func (c *Comm) decideAttempt(ctx context.Context, number int64, result *Attempt) error {
+	r, s := c.self, c.agreements
+	r.Enter()
+	if c.closing {
+		defer r.Leave()
+		s.stepping = 0
+		return c.unusable
+	}
+	if result.Failure != nil {
+		c.applyRevoke() // others may be waiting for this rank
+		r.Engine.Report()
+	}
+	child := s.claimSuccessor(number)
+	value, err := s.agree(ctx, "Retry", number, agree.Value{OK: result.Failure == nil, Calls: agree.Retry, Revoked: c.revoked})
+	s.stepping = 0
+	if c.closing {
+		value, err = agree.Value{}, c.unusable
+	}
+	// Even a step that has succeeded on all that are left is repeated without
+	// those that are gone: one of them may have revoked c before it went.
+	result.Shrunk = err == nil && value.Shrinks() && !c.isInter()
+	result.Succeeded = err == nil && value.OK && !result.Shrunk
+	if err != nil && !value.GivenUp || result.Succeeded && !value.Revoked {
+		seeksSeat := c.seatless && result.Succeeded
+		c.seatless = c.seatless && !seeksSeat
+		r.Leave()
+		_, _ = child.complete(ctx, errCommClosed, wire.ForShrink, nil) // it is not needed
+		if seeksSeat {
+			c.findSeat(ctx, wire.ForShrink)
+		}
+		return err
+	}
+	c.handOver(child, number, value, result.Shrunk)
+	r.Leave()
+	if !value.GivenUp && !c.isInter() {
+		child.findSeat(ctx, wire.ForShrink)
+	}
+	result.Next = child
+	return err
+}
+
+// handOver closes c in favour of the successor that an attempt has decided on.
+func (c *Comm) handOver(child *Comm, number int64, decision agree.Value, shrinks bool) {
+	r, s := c.self, c.agreements
+	child.name, child.handler, child.info = c.name, c.handler, maps.Clone(c.info)
+	if shrinks {
+		child.form(c.survivors(decision))
+	} else {
+		child.formLike(c)
+		delete(r.votes.open, child.agreements.id) // nobody has used it
+		child.agreements, s.comm = s, child
+	}
+	if decision.GivenUp {
+		// Finding shared memory takes every member's program, so that waits for an attempt that succeeds.
+		child.givenUpIn, child.seatless = number, !c.isInter()
+	}
+	// Unlike Close, this doesn't wait for sends or for the news to be heard, since a member may be frozen.
+	c.applyRevoke()
+	c.beginClose(errCommClosed)
+	var never rank.Signal
+	_ = r.Await(context.Background(), &never, when(func() bool { return c.calls == c.backlog.sends }))
+	if r.ending == nil {
+		c.closed, c.reported = true, true
+		c.discard()
+	}
+}

@@ -1,0 +1,120 @@
+package verdict
+
+import (
+	"maps"
+	"slices"
+)
+
+const maxWitnesses = 8
+
+// pair is one member's suspicion of another.
+type pair struct {
+	reporter, suspect int
+	level             Level
+}
+
+func everyone(int) bool { return true }
+
+// pairs lists the suspicions that the chosen members have of other members.
+func (m *Machine) pairs(chosen func(reporter int) bool) (pairs []pair) {
+	if len(m.reports) == 0 {
+		return nil
+	}
+	for _, from := range slices.Sorted(maps.Keys(m.reports)) {
+		for _, s := range m.reports[from].Suspects {
+			if chosen(from) && m.isIn(from) && m.isIn(s.Process) && s.Process != from && s.Level > InTouch {
+				pairs = append(pairs, pair{from, s.Process, s.Level})
+			}
+		}
+	}
+	return pairs
+}
+
+func worst(pairs []pair) (level Level) {
+	for _, p := range pairs {
+		level = max(level, p.level)
+	}
+	return level
+}
+
+// nextView drops the ranks that have ended, and expels nobody.
+func (m *Machine) nextView() *View {
+	next := &View{Epoch: m.view.Epoch + 1, Ranks: slices.Clone(m.ranks), Expelled: slices.Clip(m.view.Expelled)}
+	for process := range next.Ranks {
+		if m.dead.has(process) {
+			next.Ranks[process] = 0
+		}
+	}
+	return next
+}
+
+// judge expels those that the quorum can't reach, and then one process after another until no pair is overdue.
+func (m *Machine) judge() *View {
+	next, reported := m.nextView(), m.pairs(m.ballot.Promised.has)
+	stays := func(process int) bool { return next.Ranks[process] > 0 }
+	expel := func(process int, absent bool) {
+		next.Ranks[process] = 0
+		next.Expelled = append(next.Expelled, m.explain(process, absent, reported))
+	}
+	for _, process := range m.Absent() {
+		expel(process, true)
+	}
+	for broken := slices.Clone(reported); ; {
+		broken = slices.DeleteFunc(broken, func(p pair) bool { return !stays(p.reporter) || !stays(p.suspect) })
+		if worst(broken) < Overdue {
+			return next
+		}
+		culprits := m.culprits(broken)
+		first := slices.IndexFunc(culprits, func(culprit int) bool {
+			return m.isQuorum(func(process int) bool { return stays(process) && process != culprit })
+		})
+		if first < 0 {
+			// A smaller view has a smaller quorum, so the next epoch may do better.
+			next.Dissolved = slices.Equal(next.Ranks, m.view.Ranks)
+			return next
+		}
+		expel(culprits[first], false)
+	}
+}
+
+// culprits lists the processes in overdue pairs, first the one in most broken
+// pairs. In a tie, one that admits to trouble comes first, and then the highest.
+func (m *Machine) culprits(broken []pair) []int {
+	counted, scores, overdue := map[[2]int]bool{}, map[int]int{}, map[int]bool{}
+	for _, p := range broken {
+		ends := [2]int{min(p.reporter, p.suspect), max(p.reporter, p.suspect)}
+		for _, process := range ends {
+			if !counted[ends] {
+				scores[process] += 2
+			}
+			if p.level >= Overdue {
+				overdue[process] = true
+			}
+		}
+		counted[ends] = true
+	}
+	for process := range overdue {
+		if m.reports[process].Trouble != "" {
+			scores[process]++
+		}
+	}
+	return slices.SortedFunc(maps.Keys(overdue), func(a, b int) int {
+		if scores[a] != scores[b] {
+			return scores[b] - scores[a]
+		}
+		return b - a
+	})
+}
+
+func (m *Machine) explain(process int, absent bool, reported []pair) Expulsion {
+	e := Expulsion{Process: process, Absent: absent, Trouble: m.reports[process].Trouble}
+	for _, p := range reported {
+		if p.suspect == process && len(e.ReportedBy) < maxWitnesses {
+			e.ReportedBy = append(e.ReportedBy, p.reporter)
+		}
+		if p.reporter == process && len(e.Reported) < maxWitnesses {
+			e.Reported = append(e.Reported, p.suspect)
+		}
+	}
+	return e
+}

@@ -1,8 +1,0 @@
-//go:build !windows
-
-package sys
-
-import "syscall"
-
-// ErrConnectionRefused is the kernel's word that nothing listens at an address.
-const ErrConnectionRefused = syscall.ECONNREFUSED
