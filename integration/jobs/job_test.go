@@ -3,10 +3,12 @@
 package jobs
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -32,6 +34,10 @@ func TestMain(m *testing.M) {
 		err = crew.Install(programs, "rank", "launcher")
 	}
 	if err != nil {
+		panic(err)
+	}
+	// The parallel tests mostly wait for timeouts, so more of them fit than there are cores. -parallel overrides this.
+	if err := flag.Set("test.parallel", fmt.Sprint(max(runtime.GOMAXPROCS(0), 8))); err != nil {
 		panic(err)
 	}
 	m.Run()

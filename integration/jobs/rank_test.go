@@ -31,7 +31,7 @@ type puppet struct{ comm atomic.Pointer[comm.Comm] }
 // playRank takes commands from its arguments, or else from standard input. SIGUSR1 makes it say what it waits for.
 func playRank() error {
 	ctx := context.Background()
-	c, err := comm.Join(ctx)
+	c, err := comm.Join(ctx, slowLogOption()...)
 	if err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (p *puppet) answer(ctx context.Context, command string) string {
 		return answer
 	}
 	fmt.Fprintf(os.Stderr, "%s: %v\n", command, err)
-	for _, class := range []error{drill.ErrWrong, faults.ErrNoQuorum, faults.ErrProcFailed, faults.ErrRevoked, faults.ErrAborted, faults.ErrClosed, faults.ErrArgument} {
+	for _, class := range []error{drill.ErrWrong, faults.ErrNoQuorum, faults.ErrProcFailed, faults.ErrRevoked, faults.ErrAborted, faults.ErrClosed, faults.ErrArgument, context.DeadlineExceeded} {
 		if errors.Is(err, class) {
 			return class.Error()
 		}
@@ -112,6 +112,10 @@ func (p *puppet) obey(ctx context.Context, words []string) (string, error) {
 		}
 		p.comm.Store(survivors)
 		return members(survivors), c.Close(ctx)
+	case "retry":
+		return p.retrySum(ctx, func(context.Context) {})
+	case "hoard":
+		return "ok", hoardDescriptors()
 	case "swap":
 		return "ok", c.SwapNetmod(ctx, words[1])
 	case "crash":
@@ -133,7 +137,7 @@ func (p *puppet) obey(ctx context.Context, words []string) (string, error) {
 		deaths, _ := strconv.Atoi(words[2])
 		return p.drill(ctx, uint64(number), func(uint64) bool { return p.comm.Load().Size() <= c.Size()-deaths })
 	}
-	return "", fmt.Errorf("unknown command %q", words[0])
+	return p.obeyTimed(ctx, words)
 }
 
 // members lists the world ranks of c's members.
