@@ -61,6 +61,18 @@ func (m *fakeMember) leave(shutDown bool) {
 	delete(m.members, m.id)
 }
 
+// drop takes members out of everyone's topology at once, their own too, as the end of their leases does.
+func (f *fakeCluster) drop(dropouts []*caller) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, c := range dropouts {
+		delete(f.members, c.id)
+	}
+	for _, c := range dropouts {
+		c.known = slices.Collect(maps.Keys(f.members))
+	}
+}
+
 func (m *fakeMember) set(key string, value []byte) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -194,10 +206,10 @@ func (c *caller) waitFor(t *testing.T, heard func(view) bool) {
 	}
 }
 
-func (f *fakeCluster) found(t *testing.T, size int) (callers []*caller) {
+func (f *fakeCluster) found(t *testing.T, size int, opts ...comm.Option) (callers []*caller) {
 	t.Helper()
 	for i := range size {
-		callers = append(callers, f.join(t, fmt.Sprint("founder", i), size))
+		callers = append(callers, f.join(t, fmt.Sprint("founder", i), size, opts...))
 	}
 	wantOneWorld(t, callers...)
 	return callers
@@ -253,12 +265,12 @@ func isOf(c *caller, ids ...string) bool {
 	return agreed
 }
 
-func TestThoseWhoLeaveFailAndAreReplaced(t *testing.T) {
+func TestThoseWhoShutDownFailAndAreReplaced(t *testing.T) {
 	f := newFakeCluster(1)
 	callers := f.found(t, 3)
 	slices.SortFunc(callers, func(a, b *caller) int { return a.comm.Rank() - b.comm.Rank() })
-	for round, shutDown := range []bool{false, true} {
-		callers[0].leave(shutDown)
+	for round := range 2 {
+		callers[0].leave(true)
 		callers = callers[1:]
 		for _, c := range callers {
 			_, _, c.err = comm.RecvValue[int](c.ctx, c.comm, 0, 0)
@@ -280,6 +292,36 @@ func TestThoseWhoLeaveFailAndAreReplaced(t *testing.T) {
 	for _, text := range []string{testSecret, "troupe-port", "127.0.0.1"} {
 		if bytes.Contains(bytes.Join(f.sent, nil), []byte(text)) {
 			t.Errorf("gossip carried %q", text)
+		}
+	}
+}
+
+func TestWorldOutlivesMembersThatOnlyDropOutOfTheTopology(t *testing.T) {
+	t.Parallel()
+	const peerTimeout = 2 * time.Second
+	// The worlds run side by side, to share the wait for a verdict.
+	worlds := map[int][]*caller{}
+	for dropouts := 1; dropouts <= 3; dropouts++ {
+		worlds[dropouts] = newFakeCluster(1).found(t, 3, comm.WithVar("peer_timeout", peerTimeout.String()))
+	}
+	verdictTime, cancel := context.WithTimeout(t.Context(), 2*peerTimeout+peerTimeout/10)
+	defer cancel()
+	for dropouts, callers := range worlds {
+		callers[0].drop(callers[:dropouts])
+		for _, c := range callers {
+			c.calls.Go(func() {
+				if _, _, err := comm.RecvValue[int](verdictTime, c.comm, comm.AnySource, 0); !errors.Is(err, context.DeadlineExceeded) {
+					c.err = fmt.Errorf("with %d out of the topology: %w", dropouts, err)
+				}
+			})
+		}
+	}
+	for _, callers := range worlds {
+		wantOneWorld(t, callers...)
+		callers[0].leave(true)
+		for _, c := range callers[1:] {
+			_, _, c.err = comm.RecvValue[int](c.ctx, c.comm, callers[0].comm.Rank(), 0)
+			c.wantError(t, faults.ErrProcFailed, "its member has left the cluster")
 		}
 	}
 }

@@ -36,6 +36,8 @@ func TestMain(m *testing.M) {
 	})
 }
 
+const peerTimeout = 2 * time.Second
+
 // takePart prints the process ids by rank each time the world is complete, and leaves the cluster on SIGTERM.
 func takePart(ctx context.Context, endpoint string) error {
 	provider, err := etcd.NewWithConfig("/test", clientv3.Config{Endpoints: []string{endpoint}})
@@ -56,8 +58,13 @@ func takePart(ctx context.Context, endpoint string) error {
 	terminated, _ := signal.NotifyContext(ctx, syscall.SIGTERM)
 	context.AfterFunc(terminated, func() { member.Shutdown(true) })
 
-	// Only the cluster can tell of a frozen member in time.
-	c, err := world.Join(ctx, comm.WithVar("peer_timeout", "1h"))
+	system.EventStream.Subscribe(func(event any) {
+		if topology, ok := event.(*protocluster.ClusterTopology); ok && len(topology.Members) == 0 {
+			fmt.Println("empty topology")
+		}
+	})
+
+	c, err := world.Join(ctx, comm.WithVar("peer_timeout", peerTimeout.String()))
 	for err == nil {
 		if _, hosted := system.ProcessRegistry.Get(actor.PID(c)); !hosted {
 			return fmt.Errorf("%v is not in the cluster's actor system", actor.PID(c))
@@ -76,47 +83,90 @@ func takePart(ctx context.Context, endpoint string) error {
 	return err
 }
 
-func TestProcessesFormAWorldThroughEtcdAndKeepItFull(t *testing.T) {
-	t.Parallel() // it mostly waits for leases to expire
-	endpoint := etcdtest.Start(t)
-	var members []*etcdtest.Member
+// foundWorld starts three members, and returns them in the order of their ranks.
+func foundWorld(t *testing.T, endpoint string) (members []*etcdtest.Member) {
+	t.Helper()
 	for i := range 3 {
 		members = append(members, etcdtest.Launch(t, endpoint))
 		members[i].Await(t, "member") // the provider never hears of one that registers between its listing and its watch
 	}
-	agree := func() {
-		t.Helper()
-		var heard []string
-		for _, m := range members {
-			heard = append(heard, m.Await(t, "world "))
-		}
-		if len(slices.Compact(slices.Clone(heard))) != 1 {
-			t.Fatalf("the members differ: %v", heard)
-		}
-		pids := strings.Fields(strings.Trim(heard[0], "[]"))
-		rank := func(m *etcdtest.Member) int { return slices.Index(pids, fmt.Sprint(m.Pid)) }
-		slices.SortFunc(members, func(a, b *etcdtest.Member) int { return rank(a) - rank(b) })
-		if len(pids) != 3 || rank(members[0]) != 0 {
-			t.Fatalf("the world is %v", pids)
+	return awaitWorld(t, members)
+}
+
+// awaitWorld requires that the members be one world, and returns them in the order of their ranks.
+func awaitWorld(t *testing.T, members []*etcdtest.Member) []*etcdtest.Member {
+	t.Helper()
+	var heard []string
+	for _, m := range members {
+		heard = append(heard, m.Await(t, "world "))
+	}
+	if len(slices.Compact(slices.Clone(heard))) != 1 {
+		t.Fatalf("the members differ: %v", heard)
+	}
+	pids := strings.Fields(strings.Trim(heard[0], "[]"))
+	rank := func(m *etcdtest.Member) int { return slices.Index(pids, fmt.Sprint(m.Pid)) }
+	ranked := slices.SortedFunc(slices.Values(members), func(a, b *etcdtest.Member) int { return rank(a) - rank(b) })
+	if len(pids) != 3 || rank(ranked[0]) != 0 {
+		t.Fatalf("the world is %v", pids)
+	}
+	return ranked
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// replaceFirst signals rank 0, and requires that the others lose it for this cause and take in a newcomer.
+func replaceFirst(t *testing.T, endpoint string, members []*etcdtest.Member, signal syscall.Signal, cause string) []*etcdtest.Member {
+	t.Helper()
+	check(t, members[0].Signal(signal))
+	members = append(members[1:], etcdtest.Launch(t, endpoint))
+	for _, m := range members[:2] {
+		if got := m.Await(t, "lost "); !strings.Contains(got, cause) {
+			t.Fatalf("after %v a member lost a rank with %s, want %q", signal, got, cause)
 		}
 	}
-	agree()
-	for _, end := range []struct {
-		signal syscall.Signal
-		cause  string
-	}{{syscall.SIGSTOP, "has left the cluster"}, {syscall.SIGTERM, "its member has left the cluster"}, {syscall.SIGKILL, faults.ErrProcFailed.Error()}} {
-		if err := members[0].Signal(end.signal); err != nil {
-			t.Fatal(err)
-		}
-		members = append(members[1:], etcdtest.Launch(t, endpoint))
-		for _, m := range members[:2] {
-			if cause := m.Await(t, "lost "); !strings.Contains(cause, end.cause) {
-				t.Errorf("after %v: %s", end.signal, cause)
-			}
-		}
-		order := slices.Clone(members)
-		if agree(); !slices.Equal(members, order) {
-			t.Errorf("after %v the newcomer is not last, or the survivors are out of order", end.signal)
-		}
+	if !slices.Equal(awaitWorld(t, members), members) {
+		t.Fatalf("after %v the newcomer is not last, or the survivors are out of order", signal)
 	}
+	return members
+}
+
+const shutDown = "its member has left the cluster"
+
+func TestProcessesFormAWorldThroughEtcdAndKeepItFull(t *testing.T) {
+	t.Parallel() // it mostly waits for timeouts
+	endpoint := etcdtest.Start(t)
+	members := foundWorld(t, endpoint)
+	members = replaceFirst(t, endpoint, members, syscall.SIGSTOP, faults.ErrProcFailed.Error())
+	members = replaceFirst(t, endpoint, members, syscall.SIGTERM, shutDown)
+	replaceFirst(t, endpoint, members, syscall.SIGKILL, faults.ErrProcFailed.Error())
+}
+
+// When its lease has expired, a member is out of every topology for good, its own too.
+func TestWorldOutlivesAPauseOfEtcd(t *testing.T) {
+	t.Parallel()
+	const lease = 3 * time.Second // which the provider fixes
+	endpoint, server := etcdtest.StartProcess(t)
+	members := foundWorld(t, endpoint)
+	client, err := clientv3.New(clientv3.Config{Endpoints: []string{endpoint}})
+	check(t, err)
+	defer client.Close()
+
+	check(t, server.Signal(syscall.SIGSTOP))
+	time.Sleep(lease + lease/6)
+	check(t, server.Signal(syscall.SIGCONT))
+	// On waking, etcd may serve a member's new lease before it ends the old one. Then that member must drop out too.
+	_, err = client.Delete(t.Context(), "/test", clientv3.WithPrefix())
+	check(t, err)
+	for _, m := range members {
+		m.Await(t, "empty topology")
+	}
+
+	// Any verdict comes in this time. The first loss that the members report must be the one that follows it.
+	time.Sleep(2 * peerTimeout)
+	replaceFirst(t, endpoint, members, syscall.SIGTERM, shutDown)
 }

@@ -21,6 +21,13 @@ const memberVariable = "ETCDTEST_MEMBER"
 // Start returns the address of a new etcd, which ends with the test.
 func Start(t *testing.T) string {
 	t.Helper()
+	address, _ := StartProcess(t)
+	return address
+}
+
+// StartProcess is Start for a test that signals etcd.
+func StartProcess(t *testing.T) (string, *os.Process) {
+	t.Helper()
 	if _, err := exec.LookPath("etcd"); err != nil && os.Getenv("CI") != "true" {
 		t.Skip("this test needs etcd on the PATH; Debian's package is etcd-server")
 	}
@@ -34,11 +41,11 @@ func Start(t *testing.T) string {
 	for deadline := time.Now().Add(Patience); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		if conn, err := net.Dial("tcp", addresses[0]); err == nil {
 			conn.Close()
-			return addresses[0]
+			return addresses[0], etcd.Process
 		}
 	}
 	t.Fatal("etcd doesn't listen")
-	return ""
+	return "", nil
 }
 
 func freeAddresses(t *testing.T, n int) (addresses []string) {
