@@ -233,7 +233,7 @@ func TestMalformedMessagesAreRefused(t *testing.T) {
 		{0, Message{Kind: kindAsk}}, {3, Message{Kind: kindAsk}}, {1, Message{}}, {1, Message{Kind: 99}},
 		{1, Message{Kind: kindDecide, Value: Value{Gone: []int{3}}}},
 		{1, Message{Kind: kindDecide, Value: Value{Gone: []int{2, 1}}}},
-		{1, Message{Kind: kindReport, Held: &Proposal{Turn: 3}}},
+		{1, Message{Kind: kindReport, Held: &Proposal{Turn: -2}}},
 	} {
 		if _, err := New(0, 3).Receive(r.from, r.msg); !errors.Is(err, faults.ErrMismatch) {
 			t.Errorf("%+v: got %v", r, err)
