@@ -36,7 +36,8 @@ type World struct {
 // All must have the same TROUPE_SECRET, which can be unset only on loopback. If
 // the actor extension is registered, the rank is under the system's Root.
 //
-// A member that leaves the cluster before closing its communicators has failed.
+// A member that shuts down before closing its communicators has failed. One that
+// only drops out of the topology goes on, for as long as the other ranks can reach it.
 func (w *World) Join(ctx context.Context, opts ...comm.Option) (*comm.Comm, error) {
 	g, err := gossipOf(w.Cluster)
 	var c *comm.Comm

@@ -15,8 +15,7 @@ import (
 	"github.com/troupe/troupe/internal/vars"
 )
 
-// graceRounds lets a member that leaves on purpose say so itself. Its failure is then
-// confirmed, and the others need no majority that counts it.
+// graceRounds lets a member that leaves on purpose say so itself, before the others suspect it.
 const graceRounds = 2
 
 // member is one call of Join, and then its rank.
@@ -107,7 +106,8 @@ type fellow struct {
 	absent int
 }
 
-// follow keeps the rank's notice up until the rank ends, and fails those who leave the cluster.
+// follow keeps the rank's notice up until the rank ends, and suspects those who drop out of the topology.
+// That is only a hint, since the store behind the topology can fail while the members are well.
 func (m *member) follow(c *core.Comm, own notice, fellows map[comm.MemberID]*fellow) {
 	for again := true; again; again = m.pause(c.Ended()) {
 		post(m.board, m.noticeKey(), own)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
+	"github.com/troupe/troupe/faults"
 )
 
 var killSchedules = flag.Uint64("kill-schedules", 50, "how many seeds to run with ranks killed at random times")
@@ -122,7 +123,7 @@ func TestRecoveryFromKillsAtRandomTimes(t *testing.T) {
 		if !bytes.Equal(traces[0].Bytes(), traces[1].Bytes()) {
 			t.Fatalf("seed %d gives two traces", seed)
 		}
-		if bytes.Contains(traces[0].Bytes(), []byte(`"Shrink"`)) {
+		if bytes.Contains(traces[0].Bytes(), []byte(faults.ErrProcFailed.Error())) {
 			shrunk++
 		}
 	}

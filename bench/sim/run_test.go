@@ -196,7 +196,7 @@ func TestDeadlockSaysWhoAwaitsWhom(t *testing.T) {
 	rank 1 awaits rank 0 in Recv on "reversed" with tag 8
 	rank 2 awaits any rank in Recv on "world"
 	rank 3 awaits rank 2 in Bcast on "world"
-	rank 4 awaits the other members in Agree on "world"`
+	rank 4 awaits rank 0 in Agree on "world"`
 	if !strings.HasSuffix(err.Error(), want) || outcome.Ranks[0].Killed || outcome.Ranks[0].Err == nil {
 		t.Errorf("got %v\nwith %+v", err, outcome)
 	}

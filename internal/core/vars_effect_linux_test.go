@@ -20,7 +20,6 @@ import (
 	"github.com/troupe/troupe/internal/core"
 	"github.com/troupe/troupe/internal/message"
 	"github.com/troupe/troupe/internal/sched"
-	"github.com/troupe/troupe/internal/vars"
 	"github.com/troupe/troupe/internal/wire"
 )
 
@@ -60,8 +59,9 @@ func effects(t *testing.T) map[string]effect {
 		"publishers":         {"refuser", "", func(r trial) bool { return publishTo(r.T, r.ranks(1, inPath)[0], "REFUSE") == 1 }, false},
 		"plugin_path":        {plugins, t.TempDir(), isStarted(publisher), false},
 		"plugin_sha256":      {"", "refuser=" + strings.Repeat("0", 64), isStarted(inPath, publisher), false},
-		"peer_timeout":       {"100ms", "1h", findsFrozenProcess(), false},
-		"watch_all":          {"2", "1", findsFrozenProcess(vars.Assignment{Name: "peer_timeout", Value: "100ms"}), false},
+		"peer_timeout":       {"100ms", "1h", trial.findsFrozenProcess, false},
+		"watch_all":          {"12", "11", trial.watchesEveryone, false},
+		"lifeline":           {"confirm", "suspect", trial.confirmsADeathOnAnotherHost, false},
 		"start_timeout":      {"10ms", "1h", trial.givesUpStarting, false},
 		"ip":                 {"127.0.0.2", "", func(r trial) bool { return strings.HasPrefix(r.overhear().address, "127.0.0.2:") }, false},
 		"tls_dir":            {selfSigned(t), "", func(r trial) bool { return r.overhear().sawTLS.Load() }, false},

@@ -59,17 +59,16 @@ func joinAndFreeze(t *testing.T, environ []string, settings vars.Settings) error
 	return err
 }
 
-func findsFrozenProcess(given ...vars.Assignment) func(trial) bool {
-	return func(r trial) bool {
-		given := append(given, vars.Assignment{Name: r.variable.Name, Value: r.value})
-		settings, err := vars.Load(nil, given)
-		require(r.T, err)
-		rendezvous, frozen := newRendezvous(r.T), make(chan error, 1)
-		go func() { frozen <- joinAndFreeze(r.T, rendezvous.Environ(1), settings) }()
-		c := newRanks(r.T, 1, comm.Launched(), withEnviron(rendezvous.Environ(0)...), core.NewOption[comm.Option](func(config *core.Config) { config.Vars = given }))[0]
-		require(r.T, <-frozen)
-		return comesTrue(r.patience(), func() bool { return totalOf(r.T, c, "members_alive") == 50 })
-	}
+func (r trial) findsFrozenProcess() bool {
+	// The start waits for lifelines, which the frozen process never answers.
+	given := []vars.Assignment{{Name: r.variable.Name, Value: r.value}, {Name: "start_timeout", Value: "2s"}}
+	settings, err := vars.Load(nil, given)
+	require(r.T, err)
+	rendezvous, frozen := newRendezvous(r.T), make(chan error, 1)
+	go func() { frozen <- joinAndFreeze(r.T, rendezvous.Environ(1), settings) }()
+	c := newRanks(r.T, 1, comm.Launched(), withEnviron(rendezvous.Environ(0)...), core.NewOption[comm.Option](func(config *core.Config) { config.Vars = given }))[0]
+	require(r.T, <-frozen)
+	return comesTrue(r.patience(), func() bool { return totalOf(r.T, c, "members_alive") == 50 })
 }
 
 // wiretap is what a netmod has seen of a world.
