@@ -200,7 +200,11 @@ func (m *Monitor) apply(g *group, outcome verdict.Outcome) {
 		m.Raise(faults.QuorumLost, nil, cause)
 	}
 	for _, index := range outcome.Unreachable {
-		m.giveUp(g.processes[index], cause)
+		// One that is heard, yet missed the roll call, has found out a little sooner that it has no quorum.
+		process := g.processes[index]
+		if level, _ := m.level(process); !outcome.NoQuorum || level > verdict.InTouch || !process.isHeard() {
+			m.giveUp(process, cause)
+		}
 	}
 	m.reviewSoon()
 }

@@ -41,6 +41,10 @@ type contact struct {
 
 func (c *contact) hasSession() bool { return c.sessions != [2]*session{} }
 
+func (c *contact) isHeard() bool {
+	return slices.ContainsFunc(c.sessions[:], func(s *session) bool { return s != nil && s.silent <= lateTicks })
+}
+
 func (c *contact) closeSessions() {
 	for _, s := range c.sessions {
 		if s != nil {
