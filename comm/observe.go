@@ -41,7 +41,7 @@ type Pending struct {
 	Op     string
 	Comm   string        // the communicator's name
 	Tag    int           // or -1
-	Awaits []int         // ranks of that communicator; AnySource for a wildcard, and none for an agreement
+	Awaits []int         // ranks of that communicator; AnySource for a wildcard
 	Waited time.Duration // since it was first found waiting
 }
 

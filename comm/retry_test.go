@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
@@ -79,4 +82,77 @@ func TestRetryOnNilIsAnError(t *testing.T) {
 	if !errors.Is(err, faults.ErrArgument) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestAMemberThatComesLateFindsEveryCallGivenUp(t *testing.T) {
+	worldtest.Each(t, func(t *testing.T, path worldtest.Path) {
+		othersAreAhead := make(chan struct{})
+		path.Run(t, 3, func(ctx context.Context, c *comm.Comm) error {
+			hurried, want := worldtest.Cancelled(), context.Canceled
+			if c.Rank() == 2 {
+				<-othersAreAhead
+				hurried, want = ctx, faults.ErrAborted
+			}
+			for range 3 {
+				var err error
+				c, err = comm.Retry(hurried, c, func(ctx context.Context, c *comm.Comm) error { return coll.Barrier(ctx, c) })
+				worldtest.Is(t, err, want)
+				worldtest.Is(t, worldtest.Second(c.Agree(hurried, true)), want)
+				worldtest.Is(t, worldtest.Second(c.Shrink(hurried)), want)
+			}
+			if c.Rank() == 0 { // the late member's program has yet to get this communicator
+				worldtest.Is(t, comm.SendValue(ctx, c, "early", 2, 0), nil)
+				close(othersAreAhead)
+			}
+			if c.Rank() == 2 {
+				text, _, err := comm.RecvValue[string](ctx, c, 0, 0)
+				worldtest.Is(t, err, nil)
+				worldtest.Equal(t, "the message", text, "early")
+			}
+			_, err := comm.Retry(ctx, c, func(ctx context.Context, c *comm.Comm) error { return coll.Barrier(ctx, c) })
+			worldtest.Equal(t, "size", c.Size(), 3)
+			return err
+		})
+	})
+}
+
+func TestMembersThatMakeDifferentAgreementsGetAMismatch(t *testing.T) {
+	worldtest.Inproc.Run(t, 3, func(ctx context.Context, c *comm.Comm) error {
+		if c.Rank() == 0 {
+			worldtest.Is(t, worldtest.Second(c.Shrink(ctx)), faults.ErrMismatch)
+		} else {
+			worldtest.Is(t, worldtest.Second(c.Agree(ctx, true)), faults.ErrMismatch)
+		}
+		return worldtest.Second(c.Agree(ctx, true))
+	})
+}
+
+func TestAStuckShrinkNamesTheRankThatHasNotCalledIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const size, late = 30, 22 // a leaf, three levels down the tree
+		ranks := worldtest.Inproc.New(t, size)
+		worldtest.Together(t, ranks, func(ctx context.Context, c *comm.Comm) error {
+			if c.Rank() == late {
+				time.Sleep(time.Second)
+				for _, other := range slices.Delete(slices.Clone(ranks), late, late+1) {
+					worldtest.Equal(t, "awaited", other.Pending()[0].Awaits, []int{late})
+				}
+			}
+			survivors, err := c.Shrink(ctx)
+			return errors.Join(err, survivors.Close(ctx))
+		})
+	})
+}
+
+func TestThoseWhoHaveGoneOnInASuccessorAreNoQuorumForTheOldCommunicator(t *testing.T) {
+	worldtest.Inproc.Run(t, 3, func(ctx context.Context, c *comm.Comm) error {
+		next, err := c.Shrink(ctx)
+		if err != nil {
+			return err
+		}
+		if c.Rank() == 0 {
+			worldtest.Is(t, worldtest.Second(c.Agree(ctx, true)), faults.ErrNoQuorum)
+		}
+		return errors.Join(c.Close(ctx), coll.Barrier(ctx, next))
+	})
 }
