@@ -138,7 +138,7 @@ func (p *price) UnmarshalText(text []byte) (err error) {
 
 func TestHiddenStateArrivesOrIsRefused(t *testing.T) {
 	third := new(big.Float).SetPrec(256).Quo(big.NewFloat(1), big.NewFloat(3))
-	memory := quantity{Format: "BinarySI"}
+	memory := quantity{s: "1Gi", Format: "BinarySI"}
 	memory.i.value = 1 << 30
 	eachCourier(t, func(c courier) {
 		arrivesSuchThat(c, third, func(got *big.Float) bool { return got.Cmp(third) == 0 && got.Prec() == 256 })

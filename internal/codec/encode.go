@@ -233,10 +233,10 @@ func (e *encoder) pointee(v reflect.Value, p *plan) error {
 
 // held writes what an interface holds.
 func (e *encoder) held(v reflect.Value, holder *plan) error {
-	if holder.form == interfaceForm && (v.Kind() != reflect.Pointer || v.IsNil() || !isMessage(v.Type().Elem())) {
+	p, err := planOf(v.Type())
+	if holder.form == interfaceForm && (err != nil || p.form != pointerForm || p.elem.form != protoForm || v.IsNil()) {
 		return fmt.Errorf("a receiver can't tell which type is in a %v; use the concrete type", holder.typ)
 	}
-	p, err := planOf(v.Type())
 	if err != nil {
 		return err
 	}

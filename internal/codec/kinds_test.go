@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
+	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/dynamicpb"
 	"google.golang.org/protobuf/types/known/structpb"
 
@@ -199,7 +200,8 @@ func TestPackedListsFitWhatOtherListsFit(t *testing.T) {
 	whole := map[string]*[]int16{"a": &sent, "b": new([]int16)}
 	raw, err := Unmarshal[msgpack.RawMessage](encoded(t, whole))
 	var got map[string][]int16
-	if err = errors.Join(err, msgpack.Unmarshal(raw, &got)); err != nil || !reflect.DeepEqual(got, map[string][]int16{"a": sent, "b": nil}) {
+	err = errors.Join(err, msgpack.Unmarshal(raw, &got))
+	if err != nil || !reflect.DeepEqual(got, map[string][]int16{"a": sent, "b": nil}) {
 		t.Errorf("got %v, %v", got, err)
 	}
 }
@@ -238,6 +240,21 @@ func TestTheSenderRefusesWhatWouldTakeTooMuchMemory(t *testing.T) {
 		Cache [1 << 16]byte `msgpack:"-"`
 	}
 	refused(t, make([]sparse, 100), "memory")
+}
+
+// envelope passes for the message in it.
+type envelope struct {
+	Message *structpb.Value
+	Sender  string
+}
+
+func (e *envelope) ProtoReflect() protoreflect.Message { return e.Message.ProtoReflect() }
+
+func TestAWrapperOfAMessageKeepsItsOtherFields(t *testing.T) {
+	got, err := Unmarshal[*envelope](encoded(t, &envelope{structpb.NewBoolValue(true), "a"}))
+	if err != nil || !got.Message.GetBoolValue() || got.Sender != "a" {
+		t.Errorf("got %v, %v", got, err)
+	}
 }
 
 func TestUnfitMessagesAreRefused(t *testing.T) {

@@ -118,11 +118,11 @@ func methodsOf(t reflect.Type) (methods, error) {
 // keeps everything, so it then decodes the value as the receiver will, and compares.
 func (e *encoder) custom(v reflect.Value, p *plan) (err error) {
 	defer catch(&err)
-	if (p.kind == reflect.Slice || p.kind == reflect.Map) && v.IsNil() {
-		return e.lib.EncodeNil()
-	}
 	if e.inAny && p.marshal != msgpackStyle {
 		return fmt.Errorf("inside an `any`, a %v would arrive as bytes; use the concrete type", p.typ)
+	}
+	if (p.kind == reflect.Slice || p.kind == reflect.Map) && v.IsNil() {
+		return e.lib.EncodeNil()
 	}
 	start := len(e.buf)
 	if err := e.marshal(v, p); err != nil {

@@ -75,10 +75,11 @@ func (d *decoder) plainContainer(head *token) (any, error) {
 	if head.family == arrayFamily {
 		list := make([]any, head.n)
 		for i := range list {
-			var err error
-			if list[i], err = d.nextPlain(); err != nil {
+			elem, err := d.nextPlain()
+			if err != nil {
 				return nil, err
 			}
+			list[i] = elem
 		}
 		return list, nil
 	}

@@ -19,10 +19,15 @@ type message struct {
 	recursive bool
 }
 
-// isMessage reports whether t is the struct of a message, and not one that embeds a message.
+// isMessage reports whether t is the struct of a message. One that embeds or
+// wraps a message has the method too, but other fields that protobuf would drop.
 func isMessage(t reflect.Type) bool {
-	iface := reflect.TypeFor[proto.Message]()
-	return t.Kind() == reflect.Struct && reflect.PointerTo(t).Implements(iface) && !embeds(t, iface)
+	if t.Kind() != reflect.Struct || !reflect.PointerTo(t).Implements(reflect.TypeFor[proto.Message]()) {
+		return false
+	}
+	defer func() { _ = recover() }() // a wrapper's method may panic on its zero value, as no message's does
+	zero := reflect.New(t).Interface().(proto.Message)
+	return reflect.TypeOf(zero.ProtoReflect().Interface()) == reflect.TypeOf(zero)
 }
 
 func messageOf(t reflect.Type) (_ *message, err error) {

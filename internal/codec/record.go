@@ -80,7 +80,7 @@ func (c compiler) listFields(t reflect.Type) (record, error) {
 		case f.Name == "_msgpack":
 			r.asArray = tag.HasOption("as_array") || tag.HasOption("asArray")
 			allOptional = tag.HasOption("omitempty")
-		case !f.IsExported() && !(f.Anonymous && hasExportedPart(f.Type)):
+		case !f.IsExported() && (!f.Anonymous || !hasExportedPart(f.Type)):
 			r.hidden = append(r.hidden, hiddenField{f.Name, f.Index, errUnexported})
 		default:
 			err = c.addField(&r, t, f, allOptional)
