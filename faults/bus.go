@@ -11,6 +11,8 @@ import (
 	"time"
 )
 
+const shutdownLimit, shutdownLimitPerEvent = 5 * time.Second, 2 * time.Millisecond
+
 // Bus carries events to subscribers within a process. It is safe for
 // concurrent use, and runs a goroutine only while a callback has events to handle.
 type Bus struct {
@@ -20,6 +22,7 @@ type Bus struct {
 
 	mu            sync.Mutex // also guards each subscription
 	sequence      uint64
+	reserved      int
 	subscriptions []*Subscription
 	closed        bool
 }
@@ -58,7 +61,7 @@ func (b *Bus) Publish(event Event) error {
 
 // Subscribe calls handle with each later event that matches the subscription
 // string (see [ParseFilter]), in order, one at a time, on a goroutine of the
-// bus's. If handle panics, its event counts as dropped.
+// bus's. If handle panics or calls runtime.Goexit, its event counts as dropped.
 func (b *Bus) Subscribe(subscription string, handle func(Event)) (*Subscription, error) {
 	if handle == nil {
 		return nil, busError("Subscribe", fmt.Errorf("%w: nil callback", ErrArgument))
@@ -81,9 +84,20 @@ func (b *Bus) subscribe(subscription string, handle func(Event)) (*Subscription,
 	if b.closed {
 		return nil, busError("Subscribe", errBusClosed())
 	}
-	s := &Subscription{bus: b, filter: filter, handle: handle, queue: make(chan Event, queueLength)}
+	s := &Subscription{bus: b, filter: filter, handle: handle}
+	if handle == nil {
+		s.events = make(chan Event, queueLength+1)
+	}
 	b.subscriptions = append(b.subscriptions, s)
 	return s, nil
+}
+
+// Reserve lets each subscriber's queue grow by at least so many events beyond
+// 1024. It allocates nothing. A world reserves four for each rank.
+func (b *Bus) Reserve(events int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.reserved = max(b.reserved, events)
 }
 
 // Flush waits until every callback has handled the events published so far.
@@ -111,6 +125,36 @@ func (b *Bus) Close() {
 	for _, s := range b.subscriptions {
 		s.closeQueue()
 	}
+}
+
+// Shutdown flushes and closes the bus. It waits within ctx, for at most 5 seconds
+// and 2 ms more for each event in the longest queue. Then it drops what callbacks
+// have yet to handle, queues an [EventsDropped] in its place, and returns an error.
+func (b *Bus) Shutdown(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, shutdownLimit+time.Duration(b.longestQueue())*shutdownLimitPerEvent)
+	defer cancel()
+	_ = b.Flush(ctx) // callbacks may publish meanwhile, so the second one decides
+	b.Close()
+	err := b.Flush(ctx)
+	if err != nil {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		for _, s := range b.subscriptions {
+			if s.handle != nil {
+				s.collapse()
+			}
+		}
+	}
+	return err
+}
+
+func (b *Bus) longestQueue() (events int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, s := range b.subscriptions {
+		events = max(events, len(s.queue))
+	}
+	return events
 }
 
 func errBusClosed() error { return fmt.Errorf("the event bus is %w", ErrClosed) }

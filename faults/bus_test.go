@@ -65,7 +65,12 @@ func TestPublishRefusesBadEvents(t *testing.T) {
 func TestSlowSubscribersDropAndDelayNobody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		bus, release, handled := faults.NewBus("job"), make(chan bool), 0
-		slow := must(bus.Subscribe("", func(faults.Event) { <-release; handled++ }))
+		slow := must(bus.Subscribe("", func(e faults.Event) {
+			<-release
+			if e.Name != faults.EventsDropped {
+				handled++
+			}
+		}))
 		unread := must(bus.SubscribeChan(""))
 		publish(bus, slices.Repeat([]string{"A"}, 3000)...)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)

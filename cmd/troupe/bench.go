@@ -97,6 +97,7 @@ func (b *benchCommand) run(cmd *cobra.Command) (err error) {
 	if !job.leads() {
 		return measure(func(report.Result) error { return nil })
 	}
+	b.output.inputs = append([]string{b.mpiexec, b.mpicc}, job.netmods...)
 	return b.output.collect(cmd, cases, measure)
 }
 

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -68,6 +67,7 @@ func untilInterrupted(cmd *cobra.Command, run func(*cobra.Command) error) error 
 type resultOutput struct {
 	format, html, svg string
 	overlays          []string
+	inputs            []string // the command's other files, which no picture may replace
 }
 
 func (o *resultOutput) addFlags(cmd *cobra.Command) {
@@ -102,13 +102,7 @@ func (o *resultOutput) collect(cmd *cobra.Command, cases []workload.Case, produc
 		path string
 		draw func(io.Writer, []report.Result) error
 	}{{o.html, report.HTML}, {o.svg, report.SVG}}
-	taken := slices.Clone(o.overlays)
-	for _, picture := range pictures {
-		if picture.path != "" {
-			err = errors.Join(err, checkWritable(picture.path), checkDistinct(picture.path, taken))
-			taken = append(taken, picture.path)
-		}
-	}
+	err = o.checkFiles(cmd)
 	for i := 0; i < len(saved) && err == nil; i++ {
 		err = writer.Add(saved[i])
 	}
@@ -125,6 +119,20 @@ func (o *resultOutput) collect(cmd *cobra.Command, cases []workload.Case, produc
 		if picture.path != "" {
 			err = cmp.Or(err, writeFile(picture.path, func(out io.Writer) error { return picture.draw(out, writer.Results()) }))
 		}
+	}
+	return err
+}
+
+func (o *resultOutput) checkFiles(cmd *cobra.Command) error {
+	for _, path := range o.overlays {
+		if printsTo(cmd, path) {
+			return fmt.Errorf("%w: %s is also where this command prints, so its results would be there twice", faults.ErrArgument, path)
+		}
+	}
+	outputs := slices.DeleteFunc([]string{o.html, o.svg}, func(path string) bool { return path == "" })
+	err := checkOutputs(cmd, outputs, slices.Concat(o.overlays, o.inputs))
+	for _, path := range outputs {
+		err = cmp.Or(err, checkReplaceable(path))
 	}
 	return err
 }

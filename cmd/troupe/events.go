@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"iter"
 	"os"
 	"strings"
@@ -17,6 +16,8 @@ import (
 	"github.com/troupe/troupe/plugins/ftb/file"
 	"github.com/troupe/troupe/plugins/ftb/nats"
 )
+
+var errFeedback = fmt.Errorf("%w: the output goes to the log that is being read, which would grow without end", faults.ErrArgument)
 
 // eventSource is where troupe events reads.
 type eventSource struct {
@@ -61,7 +62,7 @@ event is reported and skipped, and makes the exit status 1.`,
 			}
 			ctx, cancel := context.WithCancel(cmd.Context())
 			defer cancel()
-			events, err := source.open(ctx, cmd.InOrStdin(), cmd.ErrOrStderr())
+			events, err := source.open(ctx, cmd)
 			if err != nil {
 				return err
 			}
@@ -90,7 +91,7 @@ event is reported and skipped, and makes the exit status 1.`,
 }
 
 // open returns events until ctx ends, which frees the source.
-func (s eventSource) open(ctx context.Context, stdin io.Reader, stderr io.Writer) (iter.Seq2[faults.Event, error], error) {
+func (s eventSource) open(ctx context.Context, cmd *cobra.Command) (iter.Seq2[faults.Event, error], error) {
 	settings, err := vars.Load(os.Environ(), nil)
 	if err != nil {
 		return nil, err
@@ -98,7 +99,7 @@ func (s eventSource) open(ctx context.Context, stdin io.Reader, stderr io.Writer
 	if s.nats || strings.Contains(s.place, "://") {
 		events, err := s.openNATS(ctx, settings.Plugin("publisher", "nats"))
 		if err == nil {
-			fmt.Fprintln(stderr, "troupe: subscribed; waiting for events")
+			fmt.Fprintln(cmd.ErrOrStderr(), "troupe: subscribed; waiting for events")
 		}
 		return events, err
 	}
@@ -106,13 +107,22 @@ func (s eventSource) open(ctx context.Context, stdin io.Reader, stderr io.Writer
 		return nil, fmt.Errorf("%w: --subject needs --nats or a NATS URL", faults.ErrArgument)
 	}
 	if s.place == "-" {
-		return faults.ReadLog(stdin), nil
+		if stdin, ok := cmd.InOrStdin().(*os.File); ok {
+			info, err := stdin.Stat()
+			if err == nil && isFile(cmd.OutOrStdout(), info) {
+				return nil, errFeedback
+			}
+		}
+		return faults.ReadLog(cmd.InOrStdin()), nil
 	}
 	publisher, err := file.New().Resolve(settings.Plugin("publisher", "file"))
 	if err != nil {
 		return nil, err
 	}
 	path := cmp.Or(s.place, publisher["path"])
+	if printsTo(cmd, path) {
+		return nil, errFeedback
+	}
 	log, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", faults.ErrArgument, err)

@@ -48,6 +48,7 @@ With several algorithms, the results for each size come fastest first.`,
 			if err != nil {
 				return err
 			}
+			output.inputs = []string{cluster.file, s.settings.TuningFile}
 			return untilInterrupted(cmd, func(cmd *cobra.Command) error {
 				return output.collect(cmd, cases, func(emit func(report.Result) error) error { return s.predict(cmd.Context(), cases, emit) })
 			})

@@ -34,7 +34,7 @@ func newTuneCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "tune [OP...]",
 		Short: "Find the fastest algorithms, and write a tuning file",
-		Long: `Time every algorithm of each collective, and write the winners to a file that
+		Long: `Time every algorithm of each collective, and add the winners to a file that
 the tuning_file variable loads. All collectives take about two minutes.
 
 Ranks are started as by troupe bench, so run it under your launcher, on a job
@@ -53,7 +53,7 @@ asks the simulator instead.`,
 	}
 	flags := cmd.Flags()
 	flags.IntVarP(&t.ranks, "ranks", "n", 0, "use `N` ranks (default as for bench or sim)")
-	flags.StringVarP(&t.path, "output", "o", "troupe-tuning.json", "write to `FILE`")
+	flags.StringVarP(&t.path, "output", "o", "troupe-tuning.json", "write to `FILE`, keeping its rules for other collectives and sizes")
 	flags.StringVar(&t.netmod, "netmod", "", "force a transport, by built-in `NAME` or a plugin's name or path")
 	flags.BoolVar(&t.plan.Simulated, "simulate", false, "predict times instead of measuring them")
 	addSizeAndSetFlags(cmd, &t.plan, &t.sets)
@@ -76,7 +76,7 @@ func (t *tuneCommand) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	if err := checkWritable(t.path); err != nil {
+	if err := t.checkOutput(cmd, s.ranks, s.hosts); err != nil {
 		return err
 	}
 	var results []report.Result
@@ -104,7 +104,7 @@ func (t *tuneCommand) measure(cmd *cobra.Command, cases []workload.Case) (err er
 		return err
 	}
 	if job.leads() {
-		if err := checkWritable(t.path); err != nil {
+		if err := t.checkOutput(cmd, job.ranks, job.hosts); err != nil {
 			return err
 		}
 	}
@@ -184,16 +184,39 @@ func playOff(duels []duel, timeAll func([]workload.Case) ([]report.Result, error
 	return nil
 }
 
-func (t *tuneCommand) save(cmd *cobra.Command, duels []duel, sample report.Result) error {
-	var rules []tuning.Rule
-	for same := range runsOf(duels, func(a, b duel) bool { return a.op == b.op }) {
-		winners := map[int]string{}
-		for _, d := range same {
-			winners[d.bytes] = cmp.Or(d.challenger, workload.Auto)
-		}
-		rules = append(rules, tuning.RulesFrom(same[0].op, winners)...)
+// checkOutput refuses, before minutes are spent, a file that the rules can't be added to.
+func (t *tuneCommand) checkOutput(cmd *cobra.Command, ranks, hosts int) error {
+	if err := checkOutputs(cmd, []string{t.path}, []string{t.cluster.file}); err != nil {
+		return err
 	}
-	table, err := tuning.New(sample.Ranks, sample.Hosts, sample.Netmod+"; "+sample.Machine, rules)
+	_, err := t.earlier(ranks, hosts)
+	return err
+}
+
+// earlier returns the rules that the output holds already, or nil if it holds nothing.
+func (t *tuneCommand) earlier(ranks, hosts int) (table *tuning.Table, err error) {
+	if hasContent(t.path) {
+		table, err = tuning.Load(t.path)
+	}
+	if err = cmp.Or(err, table.CheckMerge(ranks, hosts)); err != nil {
+		return nil, fmt.Errorf("can't add to %s, so name another file with -o, or remove it: %w", t.path, err)
+	}
+	return table, nil
+}
+
+func (t *tuneCommand) save(cmd *cobra.Command, duels []duel, sample report.Result) error {
+	winners := tuning.Winners{}
+	for _, d := range duels {
+		if winners[d.op] == nil {
+			winners[d.op] = map[int]string{}
+		}
+		winners[d.op][d.bytes] = cmp.Or(d.challenger, workload.Auto)
+	}
+	earlier, err := t.earlier(sample.Ranks, sample.Hosts) // afresh, since another run may have added to it
+	if err != nil {
+		return err
+	}
+	table, err := earlier.Merge(sample.Ranks, sample.Hosts, sample.Netmod+"; "+sample.Machine, winners)
 	if err != nil {
 		return err
 	}

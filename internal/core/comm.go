@@ -80,7 +80,10 @@ func (r *Rank) newComm(id familyID, parent *Comm) *Comm {
 // form gives c its members, among which is this rank. One rank of the process lists them for all.
 func (c *Comm) form(list func() []*link.Member) {
 	f := c.family
-	f.forming.Do(func() { f.shared = c.self.world.newRoster(list()) })
+	f.forming.Do(func() {
+		f.shared = c.self.world.newRoster(list())
+		c.self.world.bus.Reserve(eventsPerRank * len(f.shared.members))
+	})
 	c.roster, c.formed = f.shared, true
 	c.context.Rank = c.rankOf[c.self.member]
 	c.local = span{0, len(c.members)}

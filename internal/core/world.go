@@ -132,7 +132,7 @@ func (w *World) open(ctx context.Context, n int) (members []*link.Member, err er
 		}
 	}
 	for _, name := range w.settings.Publishers {
-		publisher, err := ftb.Load(ctx, name, w.bus, w.pluginOptions("publisher"))
+		publisher, err := ftb.Load(ctx, name, w.bus, w.publisherOptions())
 		if err != nil {
 			return nil, err
 		}
@@ -258,13 +258,8 @@ func (w *World) close(ctx context.Context) {
 	if w.node != nil {
 		w.node.Close()
 	}
-	for _, publisher := range w.publishers {
-		if err := publisher.Close(ctx); err != nil {
-			w.logger.Warn("events were not published", "cause", err)
-		}
-	}
 	if w.bus != nil {
-		w.bus.Close()
+		w.closeEvents(ctx)
 	}
 	if w.system != nil && w.config.System == nil {
 		w.system.Shutdown()

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,8 +16,9 @@ import (
 )
 
 const (
-	publishLimit = 30 * time.Second // for one event, restarts included
-	closeLimit   = 5 * time.Second  // for the queue, at Close
+	publishLimit = 30 * time.Second       // for one event, restarts included
+	closeLimit   = 5 * time.Second        // for the queue, at Close
+	gapLimit     = 250 * time.Millisecond // for the record of what Close has dropped
 	// maxCrashes is how often one event may crash a publisher before it is
 	// dropped to save the rest.
 	maxCrashes = 2
@@ -28,6 +31,10 @@ type Plugin struct {
 	open         context.Context
 	cancel       context.CancelFunc
 	failed       atomic.Uint64
+
+	mu       sync.Mutex   // guards the rest
+	last     faults.Event // the latest that the publisher has failed on, or else the first; a gap takes its stamp
+	recorded uint64       // how many drops the publisher has taken a record of
 }
 
 // Load starts the executable at a path, or the one named troupe-ftb-NAME, and
@@ -62,6 +69,50 @@ func open(ctx context.Context, process *loader.Process, settings map[string]stri
 func (p *Plugin) publish(event faults.Event) {
 	ctx, cancel := context.WithTimeout(p.open, publishLimit)
 	defer cancel()
+	err := p.send(ctx, event)
+	gap, isGap := gapOf(event)
+	if err != nil && !isGap {
+		p.failed.Add(1)
+		// Publishing this error could feed a loop.
+		p.supervisor.Logger.Warn("event dropped", "event", event.Name, "sequence", event.Sequence, "error", err)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err == nil {
+		p.recorded += gap
+	}
+	if err != nil || p.last.Sequence == 0 {
+		p.last = event
+	}
+}
+
+// gapOf returns how many events a record of a gap stands for.
+func gapOf(event faults.Event) (dropped uint64, isGap bool) {
+	if event.Name != faults.EventsDropped {
+		return 0, false
+	}
+	dropped, err := strconv.ParseUint(event.Payload, 10, 64)
+	return dropped, err == nil
+}
+
+// recordDrops makes one try at telling the publisher of the drops that it has no record of.
+func (p *Plugin) recordDrops() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	dropped := p.Dropped()
+	if dropped <= p.recorded {
+		return
+	}
+	gap := p.last
+	gap.Space, gap.Name, gap.Severity, gap.Client = faults.Space, faults.EventsDropped, faults.SeverityWarning, "troupe"
+	gap.Payload, gap.Time = strconv.FormatUint(dropped-p.recorded, 10), time.Now().UTC()
+	p.recorded = dropped
+	ctx, cancel := context.WithTimeout(context.Background(), gapLimit)
+	defer cancel()
+	_ = p.send(ctx, gap) // Close logs the drops either way
+}
+
+func (p *Plugin) send(ctx context.Context, event faults.Event) error {
 	crashes := 0
 	var fatal error
 	err := p.supervisor.Do(ctx, func(process *loader.Process) error {
@@ -76,11 +127,7 @@ func (p *Plugin) publish(event faults.Event) {
 		}
 		return err
 	})
-	if err = cmp.Or(err, fatal); err != nil {
-		p.failed.Add(1)
-		// Publishing this error could feed a loop.
-		p.supervisor.Logger.Warn("event dropped", "event", event.Name, "sequence", event.Sequence, "error", err)
-	}
+	return cmp.Or(err, fatal)
 }
 
 // Info describes the plugin, with the values of its settings.
@@ -93,8 +140,9 @@ func (p *Plugin) Flush(ctx context.Context) error { return p.subscription.Flush(
 // the queue full, which the bus counts too, and those that the publisher failed on.
 func (p *Plugin) Dropped() uint64 { return p.subscription.Dropped() + p.failed.Load() }
 
-// Close flushes, within ctx and at most 5 seconds, then drops what is left and
-// returns when the process is gone. Its error is the flush's. It may be repeated.
+// Close flushes, within ctx and at most 5 seconds, and drops what is left. It gives
+// the publisher a [faults.EventsDropped] for all the drops that none has counted
+// yet, and returns when the process is gone. Its error is the flush's. It may be repeated.
 func (p *Plugin) Close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, closeLimit)
 	defer cancel()
@@ -102,6 +150,7 @@ func (p *Plugin) Close(ctx context.Context) error {
 	p.subscription.Close()
 	p.cancel()
 	_ = p.subscription.Flush(context.Background()) // the event in hand, which is now cancelled
+	p.recordDrops()
 	p.supervisor.Close()
 	if dropped := p.Dropped(); dropped > 0 {
 		p.supervisor.Logger.Warn("publisher closed with events undelivered", "dropped", dropped)

@@ -26,6 +26,8 @@ const (
 	flushLimit    = 5 * time.Second
 )
 
+var errReconnected = errors.New("the connection to NATS was lost for a while, and any events of that time were missed")
+
 // New returns the NATS publisher. An event's subject is the "subject" setting,
 // then its space, then its name.
 func New() ftb.Publisher {
@@ -118,6 +120,8 @@ func (s *sink) Close() error {
 // Follow subscribes to what publishers with the same settings send, and returns
 // the events that arrive from then until ctx ends, which frees the connection.
 // A message that is no event yields a [faults.ErrArgument], and the sequence goes on.
+// It also goes on after an error which says that events may have been missed,
+// since the reader was too slow or the connection was lost for a while.
 func Follow(ctx context.Context, settings map[string]string) (iter.Seq2[faults.Event, error], error) {
 	settings, err := New().Resolve(settings)
 	if err != nil {
@@ -137,10 +141,16 @@ func Follow(ctx context.Context, settings map[string]string) (iter.Seq2[faults.E
 	}
 	context.AfterFunc(ctx, conn.Close)
 	return func(yield func(faults.Event, error) bool) {
-		for {
+		for reconnects := uint64(0); ; {
 			message, err := subscription.NextMsgWithContext(ctx)
 			if ctx.Err() != nil {
 				return
+			}
+			if now := conn.Stats().Reconnects; now > reconnects {
+				reconnects = now
+				if !yield(faults.Event{}, errReconnected) {
+					return
+				}
 			}
 			if err != nil {
 				if !yield(faults.Event{}, err) || !errors.Is(err, natsgo.ErrSlowConsumer) {
