@@ -56,7 +56,7 @@ func (*Extension) ExtensionID() extensions.ExtensionID { return extensionID }
 //
 // The ranks' actors get the props, after those given to [Register], but keep
 // their own mailbox. Receiver middleware sees each frame from another rank, and
-// must neither keep it nor call Troupe.
+// must not keep it. It may call getters, but a call that communicates or waits returns ErrArgument.
 func (e *Extension) Under(parent protoactor.SpawnerContext, props ...protoactor.PropsOption) comm.Option {
 	spawn := func(producer protoactor.Producer, mailbox protoactor.PropsOption) (*protoactor.PID, error) {
 		if parent == nil || parent.ActorSystem() != e.system {

@@ -43,7 +43,7 @@ const (
 // EventsDropped is the name of the event that a subscriber or publisher gets,
 // whatever its filter, in the place of events that it has missed. The payload
 // is their number, in decimal. The sequence number is that of the last of them.
-const EventsDropped = "TROUPE_EVENTS_DROPPED"
+const EventsDropped = "FTB_TROUPE_EVENTS_DROPPED"
 
 // Severity says how bad an event is.
 type Severity string

@@ -32,7 +32,7 @@ func logged(t *testing.T, ranks int, body worldtest.Body) map[string]int {
 	}
 	counts := map[string]int{}
 	for event, err := range faults.ReadLog(strings.NewReader(string(must(os.ReadFile(path))))) {
-		if must(event, err).Name == "TROUPE_EVENTS_DROPPED" {
+		if must(event, err).Name == "FTB_TROUPE_EVENTS_DROPPED" {
 			counts["dropped"] += must(strconv.Atoi(event.Payload))
 		} else {
 			counts[event.Name]++
