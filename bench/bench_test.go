@@ -9,7 +9,7 @@ import (
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/workload"
+	"github.com/troupe/troupe/internal/tool/workload"
 )
 
 func TestEveryCaseVerifies(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/internal/core"
-	"github.com/troupe/troupe/internal/workload"
+	"github.com/troupe/troupe/internal/tool/workload"
 )
 
 // Case is one thing to time.

@@ -4,10 +4,10 @@ import (
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/internal/sched"
-	"github.com/troupe/troupe/internal/workload"
+	"github.com/troupe/troupe/internal/tool/workload"
 )
 
-// steps holds one step of each operation. The C twin in internal/mpitwin must do the same.
+// steps holds one step of each operation. The C twin in internal/tool/mpitwin must do the same.
 var steps = [...]func(t *trial, step int) error{
 	workload.PingPong: (*trial).pingPong, workload.Stream: (*trial).stream,
 	sched.Barrier: (*trial).barrier, sched.Bcast: (*trial).bcast, sched.Reduce: (*trial).reduce,

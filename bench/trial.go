@@ -6,7 +6,7 @@ import (
 
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
-	"github.com/troupe/troupe/internal/workload"
+	"github.com/troupe/troupe/internal/tool/workload"
 )
 
 const (

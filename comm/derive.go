@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/troupe/troupe/internal/core"
-	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network/membership"
 )
 
 // NoColor is the color of a rank that opts out of a [Comm.Split].
@@ -54,9 +54,9 @@ func (c *Comm) Leaders(ctx context.Context) (*Comm, error) {
 // It is collective over c. The members of a group must all pass that group,
 // and a rank that is not in the one it passes gets nil.
 func (c *Comm) Create(ctx context.Context, group Group) (*Comm, error) {
-	members := make([]link.MemberID, len(group.members))
+	members := make([]membership.MemberID, len(group.members))
 	for i, id := range group.members {
-		members[i] = link.MemberID(id)
+		members[i] = membership.MemberID(id)
 	}
 	return c.derive("Create", func(c *core.Comm) (*core.Comm, error) { return c.Create(ctx, members) })
 }

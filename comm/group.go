@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network/membership"
 )
 
 // MemberID names a rank for its whole life, in every communicator that it belongs to.
@@ -14,7 +14,7 @@ type MemberID struct {
 	Rank int    // in that job's world
 }
 
-func (id MemberID) String() string { return link.MemberID(id).String() }
+func (id MemberID) String() string { return membership.MemberID(id).String() }
 
 // ID returns who has a rank in c, or the zero MemberID if c has no such rank.
 // In an intercommunicator, the rank is one of the remote group.

@@ -17,7 +17,7 @@ import (
 	"github.com/troupe/troupe/actor"
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/boot"
+	"github.com/troupe/troupe/internal/network/rendezvous"
 )
 
 // World describes a world of cluster members, one rank to each. Don't change or copy it after its first use.
@@ -69,8 +69,8 @@ func (w *World) check() error {
 	switch {
 	case strings.TrimSpace(w.Name) == "":
 		return fmt.Errorf("%w: it needs a name", faults.ErrArgument)
-	case w.Size < 1 || w.Size > boot.MaxSize:
-		return fmt.Errorf("%w: its size must be from 1 to %d, not %d", faults.ErrArgument, boot.MaxSize, w.Size)
+	case w.Size < 1 || w.Size > rendezvous.MaxSize:
+		return fmt.Errorf("%w: its size must be from 1 to %d, not %d", faults.ErrArgument, rendezvous.MaxSize, w.Size)
 	}
 	return nil
 }

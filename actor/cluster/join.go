@@ -12,7 +12,7 @@ import (
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/auth"
+	"github.com/troupe/troupe/internal/network/auth"
 )
 
 // settleRounds is how long the eldest caller listens before it proposes, since

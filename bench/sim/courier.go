@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network/transport"
 )
 
 // Fair sharing among n entangled flows of different lengths takes time n². So
@@ -37,7 +37,7 @@ type pair struct {
 }
 
 type shipment struct {
-	link.Parcel
+	transport.Parcel
 	pair   *pair // nil for bulk, which may be overtaken
 	next   *shipment
 	landed bool
@@ -65,17 +65,17 @@ func newCourier(platform Platform, ranks int, agenda *agenda, crashed func(rank 
 }
 
 // sendAll sorts by receiver first, since the engine goes through some of its links in no fixed order.
-func (c *courier) sendAll(parcels []link.Parcel) {
-	slices.SortStableFunc(parcels, func(a, b link.Parcel) int { return cmp.Compare(a.To, b.To) })
+func (c *courier) sendAll(parcels []transport.Parcel) {
+	slices.SortStableFunc(parcels, func(a, b transport.Parcel) int { return cmp.Compare(a.To, b.To) })
 	for _, parcel := range parcels {
-		if parcel.Cargo == link.Obituary || !c.crashed(parcel.From) {
+		if parcel.Cargo == transport.Obituary || !c.crashed(parcel.From) {
 			c.send(&shipment{Parcel: parcel})
 		}
 	}
 }
 
 func (c *courier) send(s *shipment) {
-	if key := [2]int{s.From, s.To}; s.Cargo != link.Bulk {
+	if key := [2]int{s.From, s.To}; s.Cargo != transport.Bulk {
 		if s.pair = c.pairs[key]; s.pair == nil {
 			s.pair = &pair{first: s}
 			c.pairs[key] = s.pair
@@ -87,11 +87,11 @@ func (c *courier) send(s *shipment) {
 	from, to := c.platform.hostOf(s.From), c.platform.hostOf(s.To)
 	line := c.line(from, to)
 	switch s.Cargo {
-	case link.Handshake:
+	case transport.Handshake:
 		c.land(s)
-	case link.Obituary:
+	case transport.Obituary:
 		c.agenda.at(c.now+line.latency, func() { c.land(s) })
-	case link.Mail, link.Bulk:
+	case transport.Mail, transport.Bulk:
 		if line == &c.remote {
 			if end := c.enqueue(from, to, s.Bytes); len(c.flowing) >= mostSharedFlows && c.hosts[from].flows >= mostFlowsPerHost {
 				c.agenda.at(end+line.latency, func() { c.land(s) })
@@ -143,7 +143,7 @@ func (c *courier) deliver(s *shipment) {
 		return
 	}
 	p.broken = p.broken || c.crashed(s.From) && c.agenda.random.IntN(2) == 0
-	if !p.broken || s.Cargo == link.Obituary {
+	if !p.broken || s.Cargo == transport.Obituary {
 		s.Arrive()
 	}
 	if p.first = s.next; p.first == nil {

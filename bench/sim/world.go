@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/core"
-	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network/transport"
 	"github.com/troupe/troupe/internal/rank"
 )
 
@@ -50,7 +50,7 @@ type world struct {
 // news is what the ranks have asked for since the world last looked.
 type news struct {
 	ready   []*task
-	parcels []link.Parcel
+	parcels []transport.Parcel
 	pauses  []pause
 	misuse  error
 }
@@ -98,7 +98,7 @@ func (w *world) observe(call core.Call) {
 	}
 }
 
-func (w *world) carry(parcel link.Parcel) {
+func (w *world) carry(parcel transport.Parcel) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.news.parcels = append(w.news.parcels, parcel)

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/mpitwin"
-	"github.com/troupe/troupe/internal/report"
-	"github.com/troupe/troupe/internal/workload"
+	"github.com/troupe/troupe/internal/tool/mpitwin"
+	"github.com/troupe/troupe/internal/tool/report"
+	"github.com/troupe/troupe/internal/tool/workload"
 )
 
 type benchCommand struct {

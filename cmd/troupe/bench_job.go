@@ -19,13 +19,13 @@ import (
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/boot"
 	"github.com/troupe/troupe/internal/core"
-	"github.com/troupe/troupe/internal/launch"
-	"github.com/troupe/troupe/internal/report"
+	"github.com/troupe/troupe/internal/network/rendezvous"
+	"github.com/troupe/troupe/internal/tool/launch"
+	"github.com/troupe/troupe/internal/tool/report"
+	"github.com/troupe/troupe/internal/tool/workload"
 	"github.com/troupe/troupe/internal/tuning"
 	"github.com/troupe/troupe/internal/vars"
-	"github.com/troupe/troupe/internal/workload"
 )
 
 // defaultSizesBudget is the most buffer memory on a host that a case gets when nobody asked for its size.
@@ -49,8 +49,8 @@ func openBenchJob(cmd *cobra.Command, ranks int, netmods, sets []string) (*bench
 	if err != nil {
 		return nil, err
 	}
-	if cmd.Flags().Changed("ranks") && (ranks < 1 || ranks > boot.MaxSize) {
-		return nil, fmt.Errorf("%w: -n is %d, but must be from 1 to %d", faults.ErrArgument, ranks, boot.MaxSize)
+	if cmd.Flags().Changed("ranks") && (ranks < 1 || ranks > rendezvous.MaxSize) {
+		return nil, fmt.Errorf("%w: -n is %d, but must be from 1 to %d", faults.ErrArgument, ranks, rendezvous.MaxSize)
 	}
 	memory, err := mem.VirtualMemoryWithContext(cmd.Context())
 	if err != nil {

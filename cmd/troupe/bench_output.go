@@ -17,9 +17,9 @@ import (
 	"golang.org/x/term"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/report"
+	"github.com/troupe/troupe/internal/tool/report"
+	"github.com/troupe/troupe/internal/tool/workload"
 	"github.com/troupe/troupe/internal/vars"
-	"github.com/troupe/troupe/internal/workload"
 )
 
 func addAlgorithmFlag(cmd *cobra.Command, plan *workload.Plan) {

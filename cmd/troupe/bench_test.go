@@ -13,9 +13,9 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/report"
 	"github.com/troupe/troupe/internal/sched"
-	"github.com/troupe/troupe/internal/workload"
+	"github.com/troupe/troupe/internal/tool/report"
+	"github.com/troupe/troupe/internal/tool/workload"
 )
 
 // The ranks that bench and tune start are copies of this test program.

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/launch"
+	"github.com/troupe/troupe/internal/tool/launch"
 	"github.com/troupe/troupe/internal/vars"
 )
 

@@ -13,10 +13,10 @@ import (
 
 	"github.com/troupe/troupe/bench/sim"
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/report"
+	"github.com/troupe/troupe/internal/tool/report"
+	"github.com/troupe/troupe/internal/tool/workload"
 	"github.com/troupe/troupe/internal/tuning"
 	"github.com/troupe/troupe/internal/vars"
-	"github.com/troupe/troupe/internal/workload"
 )
 
 func newSimCommand() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/troupe/troupe/internal/report"
+	"github.com/troupe/troupe/internal/tool/report"
 )
 
 // runWords runs a line split at spaces, followed by arguments that may hold spaces.

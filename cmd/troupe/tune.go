@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/troupe/troupe/internal/report"
+	"github.com/troupe/troupe/internal/tool/report"
+	"github.com/troupe/troupe/internal/tool/workload"
 	"github.com/troupe/troupe/internal/tuning"
-	"github.com/troupe/troupe/internal/workload"
 )
 
 // An algorithm replaces the automatic choice only where it is faster by these factors.

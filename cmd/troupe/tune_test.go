@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/troupe/troupe/internal/report"
+	"github.com/troupe/troupe/internal/tool/report"
+	"github.com/troupe/troupe/internal/tool/workload"
 	"github.com/troupe/troupe/internal/tuning"
-	"github.com/troupe/troupe/internal/workload"
 )
 
 func TestEngineFollowsTheTuningFile(t *testing.T) {

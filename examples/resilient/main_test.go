@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/boot"
+	"github.com/troupe/troupe/internal/network/rendezvous"
 	"github.com/troupe/troupe/plugins/ftb"
 	"github.com/troupe/troupe/plugins/ftb/file"
 )
@@ -50,9 +50,9 @@ func launch(t *testing.T, lost int) (lines []string, events []faults.Event) {
 	check(t, err)
 	check(t, os.Symlink(self, program))
 	check(t, os.Symlink(self, publisher))
-	rendezvous, err := boot.Supervise(ranks)
+	launcher, err := rendezvous.Supervise(ranks)
 	check(t, err)
-	defer rendezvous.Close()
+	defer launcher.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 
@@ -61,10 +61,10 @@ func launch(t *testing.T, lost int) (lines []string, events []faults.Event) {
 	for rank := range ranks {
 		job.Go(func() {
 			cmd := exec.CommandContext(ctx, program, "-lose", fmt.Sprint(lost))
-			cmd.Env = append(rendezvous.Environ(rank), "TROUPE_PUBLISHERS="+publisher, "TROUPE_PUBLISHER_FILE_PATH="+logPath)
+			cmd.Env = append(launcher.Environ(rank), "TROUPE_PUBLISHERS="+publisher, "TROUPE_PUBLISHER_FILE_PATH="+logPath)
 			cmd.WaitDelay = 5 * time.Second
 			output, err := cmd.CombinedOutput()
-			rendezvous.Exited(rank, "exited", err != nil)
+			launcher.Exited(rank, "exited", err != nil)
 			if outputs[rank] = string(output); (err != nil) != (rank == lost) {
 				t.Errorf("rank %d ended with %v, and wrote:\n%s", rank, err, output)
 			}

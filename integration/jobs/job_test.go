@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/integration/internal/crew"
-	"github.com/troupe/troupe/internal/boot"
+	"github.com/troupe/troupe/internal/network/rendezvous"
 )
 
 // patience is how long a test waits for what should take a moment, before it reports a hang.
@@ -148,14 +148,14 @@ const (
 // startRanks starts a job's processes, each from the command that prepare makes of the launcher's variables.
 func startRanks(t *testing.T, size int, tellsOfDeaths bool, prepare func(rank int, env []string) *exec.Cmd) ranks {
 	t.Helper()
-	rendezvous, err := boot.Supervise(size)
+	launcher, err := rendezvous.Supervise(size)
 	check(t, err)
-	t.Cleanup(rendezvous.Close)
+	t.Cleanup(launcher.Close)
 	var job []*crew.Process
 	for rank := range size {
-		job = append(job, start(t, prepare(rank, rendezvous.Environ(rank)), func(err error) {
+		job = append(job, start(t, prepare(rank, launcher.Environ(rank)), func(err error) {
 			if tellsOfDeaths {
-				rendezvous.Exited(rank, fmt.Sprint("ended with ", err), err != nil)
+				launcher.Exited(rank, fmt.Sprint("ended with ", err), err != nil)
 			}
 		}))
 	}

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/integration/internal/crew"
-	"github.com/troupe/troupe/internal/report"
+	"github.com/troupe/troupe/internal/tool/report"
 )
 
 // launcher makes the command that starts a program as a job of four. The launcher's own options may come first.

@@ -14,7 +14,7 @@ import (
 	"github.com/shirou/gopsutil/v4/process"
 
 	"github.com/troupe/troupe/integration/internal/crew"
-	"github.com/troupe/troupe/internal/launch"
+	"github.com/troupe/troupe/internal/tool/launch"
 )
 
 // playLauncher runs its arguments as a job of four, as troupe run does.

@@ -16,10 +16,10 @@ import (
 
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
-	"github.com/troupe/troupe/internal/boot"
 	"github.com/troupe/troupe/internal/core"
-	"github.com/troupe/troupe/internal/launch"
+	"github.com/troupe/troupe/internal/network/rendezvous"
 	"github.com/troupe/troupe/internal/sys"
+	"github.com/troupe/troupe/internal/tool/launch"
 )
 
 // childVariable marks a test binary that is one process of a job.
@@ -41,13 +41,13 @@ func open(t *testing.T, l layout, opts ...comm.Option) world {
 
 func openEach(t *testing.T, l layout, optionsOf func(process int) []comm.Option) world {
 	t.Helper()
-	rendezvous, err := boot.Supervise(l.processes)
+	launcher, err := rendezvous.Supervise(l.processes)
 	check(t, err)
-	t.Cleanup(rendezvous.Close)
+	t.Cleanup(launcher.Close)
 	started, errs := make([]world, l.processes), make([]error, l.processes)
 	var starting sync.WaitGroup
 	for process := range l.processes {
-		launched := core.NewOption[comm.Option](func(config *core.Config) { config.Launched, config.Environ = true, rendezvous.Environ(process) })
+		launched := core.NewOption[comm.Option](func(config *core.Config) { config.Launched, config.Environ = true, launcher.Environ(process) })
 		opts := append([]comm.Option{launched}, optionsOf(process)...)
 		starting.Go(func() { started[process], errs[process] = comm.New(t.Context(), l.each, opts...) })
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/integration/internal/drill"
-	"github.com/troupe/troupe/internal/boot"
 	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/network/rendezvous"
 )
 
 // patience is how long a test waits for what should take a moment, before it reports a hang.
@@ -45,12 +45,12 @@ type group []*comm.Comm
 // newJob starts a job of several nodes, which share nothing but this process's address space.
 func newJob(t *testing.T, nodes, ranksEach int, opts ...comm.Option) group {
 	t.Helper()
-	rendezvous, err := boot.Supervise(nodes)
+	launcher, err := rendezvous.Supervise(nodes)
 	check(t, err)
-	t.Cleanup(rendezvous.Close)
+	t.Cleanup(launcher.Close)
 	started := make([]group, nodes)
 	errs := concurrently(nodes, func(node int) (err error) {
-		launched := core.NewOption[comm.Option](func(config *core.Config) { config.Launched, config.Environ = true, rendezvous.Environ(node) })
+		launched := core.NewOption[comm.Option](func(config *core.Config) { config.Launched, config.Environ = true, launcher.Environ(node) })
 		started[node], err = comm.New(t.Context(), ranksEach, append([]comm.Option{launched}, opts...)...)
 		return err
 	})

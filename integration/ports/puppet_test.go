@@ -14,7 +14,7 @@ import (
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/integration/internal/crew"
-	"github.com/troupe/troupe/internal/boot"
+	"github.com/troupe/troupe/internal/network/rendezvous"
 )
 
 func TestMain(m *testing.M) {
@@ -82,11 +82,11 @@ func launch(t *testing.T, size int, wrapper ...string) (job puppets) {
 	t.Helper()
 	dir := t.TempDir()
 	check(t, crew.Install(dir, "puppet"))
-	rendezvous, err := boot.Supervise(size)
+	launcher, err := rendezvous.Supervise(size)
 	check(t, err)
-	t.Cleanup(rendezvous.Close)
+	t.Cleanup(launcher.Close)
 	for rank := range size {
-		env := rendezvous.Environ(rank)
+		env := launcher.Environ(rank)
 		if len(wrapper) > 0 { // it can't reach this process, and its namespace has every port free
 			env = []string{fmt.Sprint("TROUPE_RANK=", rank), fmt.Sprint("TROUPE_SIZE=", size), fmt.Sprint("TROUPE_ADDR=127.0.0.1:", 7400+size)}
 		}

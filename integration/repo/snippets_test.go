@@ -68,7 +68,7 @@ func TestMistakesInSnippetsAreFound(t *testing.T) {
 		{"", "if true {", "expected"},
 		{"", "package main\nfunc main() { n := 1 }", "page.md:4: declared and not used"},
 		{"", "package main\nfunc main() { fmt.Println() }", "undefined: fmt"},
-		{"", "import \"" + module + "internal/wire\"", "users can't import"},
+		{"", "import \"" + module + "internal/network/wire\"", "users can't import"},
 	}
 	var blocks []block
 	for _, c := range cases {

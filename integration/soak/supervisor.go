@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/integration/internal/crew"
-	"github.com/troupe/troupe/internal/boot"
+	"github.com/troupe/troupe/internal/network/rendezvous"
 )
 
 const censuses = 30 // at most, in a run of any length
@@ -67,18 +67,18 @@ func soak(o options, out io.Writer) (tally, error) {
 	if err := crew.Install(dir, founderRole, newcomerRole); err != nil {
 		return tally{}, err
 	}
-	rendezvous, err := boot.Supervise(len(founderRanks))
+	launcher, err := rendezvous.Supervise(len(founderRanks))
 	if err != nil {
 		return tally{}, err
 	}
-	defer rendezvous.Close()
+	defer launcher.Close()
 	s := &supervisor{
 		options: o, out: out, dir: dir, random: rand.New(rand.NewPCG(o.seed, 0)),
 		news: make(chan news), running: map[*crew.Process]bool{},
 	}
 	defer s.stopAll()
 	for index := range founderRanks {
-		founder, err := s.start(rendezvous.Environ(index), founderRole, fmt.Sprint(index), o.heapProfile)
+		founder, err := s.start(launcher.Environ(index), founderRole, fmt.Sprint(index), o.heapProfile)
 		if err != nil {
 			return tally{}, err
 		}

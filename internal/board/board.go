@@ -15,8 +15,8 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/troupe/troupe/internal/ring"
-	"github.com/troupe/troupe/internal/wire"
+	"github.com/troupe/troupe/internal/network/transport/ring"
+	"github.com/troupe/troupe/internal/network/wire"
 )
 
 const (

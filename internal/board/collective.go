@@ -2,8 +2,8 @@ package board
 
 import (
 	"github.com/troupe/troupe/internal/kernel"
+	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
-	"github.com/troupe/troupe/internal/wire"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 
 	"golang.org/x/sys/cpu"
 
+	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sys"
-	"github.com/troupe/troupe/internal/wire"
 )
 
 // Waiter is how a seat waits for the other ranks, and wakes them.

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/link"
-	"github.com/troupe/troupe/internal/wire"
+	"github.com/troupe/troupe/internal/network/membership"
+	"github.com/troupe/troupe/internal/network/wire"
 )
 
 // recentAborts are remembered by each process, so that ranks which fail together tell the members once.
@@ -23,16 +23,16 @@ type aborts struct {
 	known      map[callID]foresight
 	expiries   []expiry // of the keys in known, soonest first
 	expiryTime *time.Timer
-	lastNotice *link.Notice // of the latest collective that this rank left with an error
+	lastNotice *membership.Notice // of the latest collective that this rank left with an error
 }
 
 type abortRecord struct {
-	notice link.Notice
+	notice membership.Notice
 	at     time.Time
 }
 
 // relayed is the error of a collective that another rank has aborted.
-type relayed struct{ notice link.Notice }
+type relayed struct{ notice membership.Notice }
 
 func (e *relayed) Error() string { return e.notice.Text }
 func (e *relayed) Unwrap() error { return classes[uint(e.notice.Class)%uint(len(classes))] }
@@ -50,7 +50,7 @@ func (c *Comm) abort(id callID, op string, cause error) error {
 		return cause
 	}
 	class := slices.IndexFunc(classes[:], func(class error) bool { return errors.Is(cause, class) })
-	notice := link.Notice{
+	notice := membership.Notice{
 		Context: c.family.id.context, Group: c.family.id.group, Channel: id.channel, Tag: id.tag,
 		Class: max(class, 0), Text: summary(cause),
 	}
@@ -81,7 +81,7 @@ func (c *Comm) repeatNotices() (told bool) {
 
 // spread gives a notice to this process's members, unless they have had one on
 // the same matter. It returns the first of them.
-func (w *World) spread(notice link.Notice) (first link.Notice, isFirst bool) {
+func (w *World) spread(notice membership.Notice) (first membership.Notice, isFirst bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	f := w.families[familyID{notice.Context, notice.Group}]
@@ -102,7 +102,7 @@ func (w *World) spread(notice link.Notice) (first link.Notice, isFirst bool) {
 	return notice, true
 }
 
-func (c *Comm) noticed(notice link.Notice) {
+func (c *Comm) noticed(notice membership.Notice) {
 	id, cause := callID{notice.Channel, notice.Tag}, &relayed{notice}
 	switch x := c.find(id); {
 	case notice.Revoke:

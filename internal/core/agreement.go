@@ -7,8 +7,8 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/agree"
-	"github.com/troupe/troupe/internal/link"
-	"github.com/troupe/troupe/internal/wire"
+	"github.com/troupe/troupe/internal/network/membership"
+	"github.com/troupe/troupe/internal/network/wire"
 )
 
 var errInStep = fmt.Errorf("%w: a step of Retry can't call Agree, Shrink or Retry on its own communicator", faults.ErrArgument)
@@ -79,9 +79,9 @@ func (s *series) openSuccessor(number int64) *Comm {
 	return child
 }
 
-func (c *Comm) survivors(decision agree.Value) func() []*link.Member {
-	return func() []*link.Member {
-		return slices.DeleteFunc(slices.Clone(c.members), func(member *link.Member) bool {
+func (c *Comm) survivors(decision agree.Value) func() []*membership.Member {
+	return func() []*membership.Member {
+		return slices.DeleteFunc(slices.Clone(c.members), func(member *membership.Member) bool {
 			_, gone := slices.BinarySearch(decision.Gone, c.rankOf[member])
 			return gone
 		})

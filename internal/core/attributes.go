@@ -9,7 +9,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/sched"
 )
 
@@ -57,10 +57,10 @@ func (c *Comm) SetErrorHandler(handler func(*Comm, error)) {
 }
 
 // Members returns this rank's group. The caller must not change it.
-func (c *Comm) Members() []*link.Member { return c.members[c.local.first:][:c.local.count] }
+func (c *Comm) Members() []*membership.Member { return c.members[c.local.first:][:c.local.count] }
 
 // Peers returns the group that this rank sends to. The caller must not change it.
-func (c *Comm) Peers() []*link.Member { return c.members[c.remote.first:][:c.remote.count] }
+func (c *Comm) Peers() []*membership.Member { return c.members[c.remote.first:][:c.remote.count] }
 
 // Placement says which members share a host.
 func (c *Comm) Placement() *sched.Placement {

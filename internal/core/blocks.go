@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
-	"github.com/troupe/troupe/internal/wire"
 )
 
 // Blocks are the buffers of a collective in which each block has a length of

@@ -1,9 +1,9 @@
 package core
 
 import (
+	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
 	"github.com/troupe/troupe/internal/tuning"
-	"github.com/troupe/troupe/internal/wire"
 )
 
 // choose finds the algorithm, and with it the signature.

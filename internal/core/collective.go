@@ -9,8 +9,8 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/board"
 	"github.com/troupe/troupe/internal/kernel"
+	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
-	"github.com/troupe/troupe/internal/wire"
 )
 
 const (

@@ -9,9 +9,10 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/board"
-	"github.com/troupe/troupe/internal/link"
 	"github.com/troupe/troupe/internal/message"
-	"github.com/troupe/troupe/internal/wire"
+	"github.com/troupe/troupe/internal/network/membership"
+	"github.com/troupe/troupe/internal/network/transport"
+	"github.com/troupe/troupe/internal/network/wire"
 )
 
 var (
@@ -78,7 +79,7 @@ func (r *Rank) newComm(id familyID, parent *Comm) *Comm {
 }
 
 // form gives c its members, among which is this rank. One rank of the process lists them for all.
-func (c *Comm) form(list func() []*link.Member) {
+func (c *Comm) form(list func() []*membership.Member) {
 	f := c.family
 	f.forming.Do(func() {
 		f.shared = c.self.world.newRoster(list())
@@ -127,7 +128,7 @@ func (c *Comm) indexOf(peer *message.Peer) (index int, among bool) {
 	return index, among
 }
 
-func memberOf(peer *message.Peer) *link.Member { return peer.Link.(*link.Peer).Member }
+func memberOf(peer *message.Peer) *membership.Member { return peer.Link.(*transport.Peer).Member }
 
 // admits says why a call can't start, if it can't.
 func (c *Comm) admits(ctx context.Context) error {

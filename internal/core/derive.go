@@ -8,9 +8,9 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/kernel"
-	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network/membership"
+	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
-	"github.com/troupe/troupe/internal/wire"
 )
 
 // NoColor opts out of a Split.
@@ -31,7 +31,7 @@ func (c *Comm) allgather(own []byte, purpose wire.Purpose) *Collective {
 // derive makes a communicator of those that give one color, which may be NoColor.
 // Each member opens the new context before the collective, so it is open
 // everywhere by the time that any member can send in it.
-func (c *Comm) derive(ctx context.Context, d *Collective, color int, list func() []*link.Member) (*Comm, error) {
+func (c *Comm) derive(ctx context.Context, d *Collective, color int, list func() []*membership.Member) (*Comm, error) {
 	requireContext(ctx)
 	r := c.self
 	if c.isInter() {
@@ -50,7 +50,7 @@ func (c *Comm) derive(ctx context.Context, d *Collective, color int, list func()
 }
 
 // complete forms a new communicator, which may be nil, or discards it after an error. It takes the mailbox.
-func (c *Comm) complete(ctx context.Context, err error, purpose wire.Purpose, list func() []*link.Member) (*Comm, error) {
+func (c *Comm) complete(ctx context.Context, err error, purpose wire.Purpose, list func() []*membership.Member) (*Comm, error) {
 	if c == nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func (c *Comm) complete(ctx context.Context, err error, purpose wire.Purpose, li
 
 // Dup makes a communicator with the same members.
 func (c *Comm) Dup(ctx context.Context) (*Comm, error) {
-	return c.derive(ctx, internal(sched.Barrier, wire.ForDup), 0, func() []*link.Member { return c.members })
+	return c.derive(ctx, internal(sched.Barrier, wire.ForDup), 0, func() []*membership.Member { return c.members })
 }
 
 type choice struct{ Color, Key int64 }
@@ -91,14 +91,14 @@ func (c *Comm) split(ctx context.Context, purpose wire.Purpose, color, key int, 
 	d := internal(sched.Allgather, purpose)
 	d.Count, d.Src, d.Dst, d.Invalid = 1, Bytes([]choice{{int64(color), int64(key)}}), Bytes(choices), invalid
 	d.Element.Size = len(d.Src)
-	return c.derive(ctx, d, color, func() []*link.Member {
-		var members []*link.Member
+	return c.derive(ctx, d, color, func() []*membership.Member {
+		var members []*membership.Member
 		for index, chosen := range choices {
 			if chosen.Color == int64(color) {
 				members = append(members, c.members[index])
 			}
 		}
-		slices.SortStableFunc(members, func(a, b *link.Member) int {
+		slices.SortStableFunc(members, func(a, b *membership.Member) int {
 			return cmp.Compare(choices[c.rankOf[a]].Key, choices[c.rankOf[b]].Key)
 		})
 		return members
@@ -111,8 +111,8 @@ func (c *Comm) SplitByProcess(ctx context.Context) (*Comm, error) {
 }
 
 // Create makes a communicator of a group of c's members, for those that are in it.
-func (c *Comm) Create(ctx context.Context, group []link.MemberID) (*Comm, error) {
-	members := make([]*link.Member, len(group))
+func (c *Comm) Create(ctx context.Context, group []membership.MemberID) (*Comm, error) {
+	members := make([]*membership.Member, len(group))
 	for i, id := range group {
 		members[i] = c.self.world.node.Monitor.Member(id)
 		if _, among := c.rankOf[members[i]]; !among {

@@ -5,11 +5,11 @@ import (
 	"runtime"
 
 	"github.com/troupe/troupe/internal/board"
-	"github.com/troupe/troupe/internal/link"
 	"github.com/troupe/troupe/internal/message"
+	"github.com/troupe/troupe/internal/network/transport"
+	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
 	"github.com/troupe/troupe/internal/sys"
-	"github.com/troupe/troupe/internal/wire"
 )
 
 // boardSpins is how often a rank with a CPU of its own reads a word of the board before it polls its mailbox too.
@@ -29,9 +29,9 @@ func (c *Comm) findSeat(ctx context.Context, purpose wire.Purpose) {
 	var b *board.Board
 	var memory []byte
 	switch shares {
-	case link.SharesAddresses:
+	case transport.SharesAddresses:
 		b = c.localBoard(id)
-	case link.SharesSegments:
+	case transport.SharesSegments:
 		size := len(c.members)
 		chunk := board.SharedChunk(size, r.world.settings.DirectChunk)
 		var err error
@@ -78,7 +78,7 @@ func (c *Comm) sit(b *board.Board) {
 	}
 	c.seat = b.Seat(c.context.Rank, (*boardWaiter)(c))
 	c.seat.Sharer = c.self.Endpoint.NewSharer()
-	if c.self.Endpoint.Polling() != link.PollCrowded && c.self.member.Process.Ranks <= runtime.GOMAXPROCS(0) {
+	if c.self.Endpoint.Polling() != transport.PollCrowded && c.self.member.Process.Ranks <= runtime.GOMAXPROCS(0) {
 		c.seat.Spins = boardSpins
 	}
 }

@@ -10,7 +10,8 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network/membership"
+	"github.com/troupe/troupe/internal/network/transport"
 	"github.com/troupe/troupe/internal/rank"
 )
 
@@ -107,9 +108,9 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 		return
 	}
 	defer close(r.ended)
-	r.outcome = link.End{Fate: link.Finished}
+	r.outcome = membership.End{Fate: membership.Finished}
 	if r.ending = errRankDone; cause != nil {
-		r.outcome = link.End{Fate: link.Dead, Cause: summary(cause)}
+		r.outcome = membership.End{Fate: membership.Dead, Cause: summary(cause)}
 		if r.ending = cause; event != faults.ProcsAborted {
 			r.ending = failedBy(cause)
 		}
@@ -179,14 +180,14 @@ func (r *Rank) closeLinks(ctx context.Context) {
 func (r *Rank) reportUnseen() {
 	lost := r.takeUnseen(func(*Comm) bool { return true })
 	r.cause = joinCauses(lost, r.cause)
-	if lost != nil && r.gaveUp && r.outcome.Fate == link.Finished {
+	if lost != nil && r.gaveUp && r.outcome.Fate == membership.Finished {
 		r.failLate()
 	}
 }
 
 // failLate turns the finish that is under way into a failure, for the reason in r.cause.
 func (r *Rank) failLate() {
-	r.outcome = link.End{Fate: link.Dead, Cause: summary(r.cause)}
+	r.outcome = membership.End{Fate: membership.Dead, Cause: summary(r.cause)}
 	r.world.node.Monitor.Raise(faults.ProcsDead, r.member, r.outcome.Cause)
 }
 
@@ -245,8 +246,8 @@ func (r *Rank) abandonPeers(cause error) {
 }
 
 // noteUndelivered makes a failure of a finishing rank that gives up on a link. Its peer would else take it to have sent no more.
-func (r *Rank) noteUndelivered(peer *link.Peer, cause error) {
-	if r.outcome.Fate == link.Finished && peer.Unconfirmed() {
+func (r *Rank) noteUndelivered(peer *transport.Peer, cause error) {
+	if r.outcome.Fate == membership.Finished && peer.Unconfirmed() {
 		r.cause = joinCauses(r.cause, fmt.Errorf("rank %d has not confirmed this rank's last messages: %w", peer.Member.ID.Rank, cause))
 		r.failLate()
 	}
@@ -272,5 +273,5 @@ func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 // summary is the start of an error's text, for other ranks.
 func summary(err error) string {
 	text, _, _ := strings.Cut(strings.TrimPrefix(fmt.Sprint(err), faults.ErrProcFailed.Error()+": "), "\n")
-	return strings.ToValidUTF8(text[:min(len(text), link.MaxTextBytes)], "")
+	return strings.ToValidUTF8(text[:min(len(text), membership.MaxTextBytes)], "")
 }

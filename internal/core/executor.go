@@ -6,7 +6,7 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/message"
-	"github.com/troupe/troupe/internal/ring"
+	"github.com/troupe/troupe/internal/network/transport/ring"
 	"github.com/troupe/troupe/internal/sched"
 )
 

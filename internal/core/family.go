@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/troupe/troupe/internal/board"
-	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/sched"
 	"github.com/troupe/troupe/internal/sys"
 )
@@ -47,9 +47,9 @@ type family struct {
 
 // roster is who is in a communicator. It never changes.
 type roster struct {
-	members   []*link.Member
-	rankOf    map[*link.Member]int
-	processes []*link.Process
+	members   []*membership.Member
+	rankOf    map[*membership.Member]int
+	processes []*membership.Process
 	placement *sched.Placement
 	crowded   bool
 	direct    bool // direct algorithms are the automatic choice
@@ -88,7 +88,7 @@ func (w *World) rememberRevoke(id familyID) {
 }
 
 // noticed takes another process's notice.
-func (w *World) noticed(notice link.Notice) {
+func (w *World) noticed(notice membership.Notice) {
 	id := familyID{notice.Context, notice.Group}
 	w.mu.Lock()
 	if notice.Revoke && w.families[id] == nil {
@@ -103,9 +103,9 @@ func (f *family) sortedHandles() []*Comm {
 	return slices.SortedFunc(maps.Keys(f.handles), func(a, b *Comm) int { return a.self.member.ID.Rank - b.self.member.ID.Rank })
 }
 
-func (w *World) newRoster(members []*link.Member) roster {
-	r := roster{members: members, rankOf: make(map[*link.Member]int, len(members))}
-	hostOfRank, hosts, ranksIn := make([]int, len(members)), map[string]int{}, map[*link.Process]int{}
+func (w *World) newRoster(members []*membership.Member) roster {
+	r := roster{members: members, rankOf: make(map[*membership.Member]int, len(members))}
+	hostOfRank, hosts, ranksIn := make([]int, len(members)), map[string]int{}, map[*membership.Process]int{}
 	for rank, member := range members {
 		process := member.Process
 		if ranksIn[process]++; ranksIn[process] == 1 {
@@ -126,6 +126,6 @@ func (w *World) newRoster(members []*link.Member) roster {
 	return r
 }
 
-func forcesNetwork(p *link.Process) bool {
+func forcesNetwork(p *membership.Process) bool {
 	return p.Netmod != "" && p.Netmod != "inproc" && p.Netmod != "shm"
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/wire"
+	"github.com/troupe/troupe/internal/network/wire"
 )
 
 type foresight struct {

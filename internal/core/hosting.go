@@ -3,9 +3,9 @@ package core
 import (
 	"context"
 
-	"github.com/troupe/troupe/internal/link"
 	"github.com/troupe/troupe/internal/match"
 	"github.com/troupe/troupe/internal/message"
+	"github.com/troupe/troupe/internal/network/membership"
 )
 
 // DepositHeld sends an encoded value from a rank to itself, for a caller inside
@@ -69,7 +69,7 @@ func (c *Comm) PostReceive(ctx context.Context, m *Message) (finish func() error
 // heartbeat clears. It does nothing if the member is unknown, or in this process.
 func (c *Comm) Suspect(job string, rank int) {
 	node := c.self.world.node
-	if member := node.Monitor.Member(link.MemberID{Job: job, Rank: rank}); member != nil {
+	if member := node.Monitor.Member(membership.MemberID{Job: job, Rank: rank}); member != nil {
 		node.Monitor.Suspect(member.Process)
 	}
 }

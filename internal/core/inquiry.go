@@ -1,6 +1,6 @@
 package core
 
-import "github.com/troupe/troupe/internal/wire"
+import "github.com/troupe/troupe/internal/network/wire"
 
 // inquire sends a collective's signature to those it awaits. One that has called something
 // else, or has left, says so, and the wait ends in an error instead of a hang.

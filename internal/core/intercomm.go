@@ -7,11 +7,10 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/link"
 	"github.com/troupe/troupe/internal/network/membership"
+	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/rank"
 	"github.com/troupe/troupe/internal/sched"
-	"github.com/troupe/troupe/internal/wire"
 )
 
 // RemoteSize returns the size of the other group, or 0 if there is none.
@@ -55,10 +54,10 @@ func (c *Comm) Merge(ctx context.Context, high bool) (*Comm, error) {
 		err = fmt.Errorf("%w: in one group, some ranks passed high as true and some as false", faults.ErrMismatch)
 	}
 	// Groups of one job have their membership already.
-	if err == nil && slices.ContainsFunc(c.processes, func(p *link.Process) bool { return p.Job != r.member.ID.Job }) {
+	if err == nil && slices.ContainsFunc(c.processes, func(p *membership.Process) bool { return p.Job != r.member.ID.Job }) {
 		r.world.node.Monitor.Unite(membership.GroupID{Generation: generation + 1, Context: child.context.ID}, c.processes)
 	}
-	return child.complete(ctx, err, wire.ForMerge, func() []*link.Member {
+	return child.complete(ctx, err, wire.ForMerge, func() []*membership.Member {
 		if highs[0] && !highs[second] {
 			return slices.Concat(c.members[second:], c.members[:second])
 		}

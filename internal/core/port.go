@@ -6,7 +6,8 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network/membership"
+	"github.com/troupe/troupe/internal/network/rendezvous"
 )
 
 // OpenPort opens a port that belongs to this rank, and returns its name.
@@ -17,7 +18,7 @@ func (c *Comm) OpenPort(ctx context.Context, address string) (string, error) {
 	if err := c.admits(ctx); err != nil {
 		return "", err
 	}
-	port, err := r.world.node.OpenPort(ctx, address)
+	port, err := r.world.ports.Open(ctx, address, r.world.node.IP())
 	if err != nil {
 		return "", err
 	}
@@ -32,14 +33,14 @@ func (c *Comm) ClosePort(name string) error {
 	defer r.Leave()
 	port, err := r.findPort(name)
 	if err == nil {
-		r.ports = slices.DeleteFunc(r.ports, func(other *link.Port) bool { return other == port })
+		r.ports = slices.DeleteFunc(r.ports, func(other *rendezvous.Port) bool { return other == port })
 		port.Close()
 	}
 	return err
 }
 
-func (r *Rank) findPort(name string) (*link.Port, error) {
-	parsed, err := link.ParsePortName(name)
+func (r *Rank) findPort(name string) (*rendezvous.Port, error) {
+	parsed, err := rendezvous.ParsePortName(name)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +61,7 @@ func (r *Rank) closePorts() {
 
 // Accept makes an intercommunicator with the next group that connects to the root's port.
 func (c *Comm) Accept(ctx context.Context, name string, root int) (*Comm, error) {
-	return c.meet(ctx, root, true, func(ctx context.Context) (*link.Parley, error) {
+	return c.meet(ctx, root, true, func(ctx context.Context) (*rendezvous.Parley, error) {
 		c.self.Enter()
 		port, err := c.self.findPort(name)
 		c.self.Leave()
@@ -74,17 +75,17 @@ func (c *Comm) Accept(ctx context.Context, name string, root int) (*Comm, error)
 // Connect makes an intercommunicator with the group that accepts at a port.
 func (c *Comm) Connect(ctx context.Context, name string, root int) (*Comm, error) {
 	w := c.self.world
-	return c.meet(ctx, root, false, func(ctx context.Context) (*link.Parley, error) {
-		port, err := link.ParsePortName(name)
+	return c.meet(ctx, root, false, func(ctx context.Context) (*rendezvous.Parley, error) {
+		port, err := rendezvous.ParsePortName(name)
 		if err != nil {
 			return nil, err
 		}
 		if _, bounded := ctx.Deadline(); bounded {
-			return w.node.Knock(ctx, port)
+			return w.ports.Knock(ctx, port)
 		}
 		limited, cancel := context.WithTimeout(ctx, w.settings.StartTimeout)
 		defer cancel()
-		parley, err := w.node.Knock(limited, port)
+		parley, err := w.ports.Knock(limited, port)
 		if err != nil && limited.Err() != nil && ctx.Err() == nil {
 			err = fmt.Errorf("%w (variable start_timeout is %v)", err, w.settings.StartTimeout)
 		}
@@ -96,7 +97,7 @@ func (c *Comm) Connect(ctx context.Context, name string, root int) (*Comm, error
 func (r *Rank) forgetGuests() {
 	r.Endpoint.Forget()
 	comms := r.openComms()
-	r.failed = slices.DeleteFunc(r.failed, func(member *link.Member) bool {
+	r.failed = slices.DeleteFunc(r.failed, func(member *membership.Member) bool {
 		return member.Forgotten() && !slices.ContainsFunc(comms, func(c *Comm) bool {
 			_, among := c.rankOf[member]
 			return among

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network/membership"
 )
 
 func TestLongGoneJobsAreForgotten(t *testing.T) {
@@ -50,14 +50,14 @@ func TestLongGoneJobsAreForgotten(t *testing.T) {
 
 	kept := visit()
 	defer kept.Close(ctx)
-	var met []link.MemberID
+	var met []membership.MemberID
 	for range guests {
 		inter := visit()
 		met = append(met, inter.Peers()[0].ID)
 		inter.Close(ctx)
 	}
 	node := c.self.world.node
-	known := slices.DeleteFunc(met, func(id link.MemberID) bool { return node.Monitor.Member(id) == nil })
+	known := slices.DeleteFunc(met, func(id membership.MemberID) bool { return node.Monitor.Member(id) == nil })
 	links := held(c, func() int { return len(slices.Collect(c.self.Endpoint.Peers())) })
 	failures := held(c, func() int { return len(c.self.failed) })
 	if len(known) == 0 || max(len(known), links, failures) > remembered {

@@ -8,24 +8,24 @@ import (
 	"net/netip"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/auth"
 	"github.com/troupe/troupe/internal/codec"
-	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network/auth"
+	"github.com/troupe/troupe/internal/network/membership"
 )
 
 // delegation describes a group to another job.
 type delegation struct {
 	Processes []credentials
-	Members   []link.MemberID // by rank
+	Members   []membership.MemberID // by rank
 }
 
 type credentials struct {
-	Card link.Card
+	Card membership.Card
 	Key  []byte
 }
 
 // introduce takes the cards of this group's members, and returns the other group's members.
-func (m *meeting) introduce(cards []link.Card) []*link.Member {
+func (m *meeting) introduce(cards []membership.Card) []*membership.Member {
 	var sealed []byte
 	if m.parley != nil {
 		theirs := m.tradeDelegations(cards)
@@ -43,9 +43,9 @@ func (m *meeting) introduce(cards []link.Card) []*link.Member {
 	return m.admit(theirs)
 }
 
-func (m *meeting) tradeDelegations(cards []link.Card) (theirs delegation) {
+func (m *meeting) tradeDelegations(cards []membership.Card) (theirs delegation) {
 	var ours delegation
-	listed := map[*link.Process]bool{}
+	listed := map[*membership.Process]bool{}
 	for rank, member := range m.comm.members {
 		ours.Members = append(ours.Members, member.ID)
 		if !listed[member.Process] {
@@ -79,7 +79,7 @@ func checkReach(processes []credentials) error {
 	return nil
 }
 
-func (m *meeting) admit(theirs delegation) (members []*link.Member) {
+func (m *meeting) admit(theirs delegation) (members []*membership.Member) {
 	node := m.comm.self.world.node
 	for _, p := range theirs.Processes {
 		if p.Card.Ranks < 1 || p.Card.Ranks > maxLocalRanks {

@@ -11,11 +11,11 @@ import (
 	"strings"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/boot"
 	"github.com/troupe/troupe/internal/codec"
-	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network/membership"
+	"github.com/troupe/troupe/internal/network/rendezvous"
+	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/vars"
-	"github.com/troupe/troupe/internal/wire"
 )
 
 // meeting is one member's part in an Accept or a Connect. The roots talk over
@@ -30,8 +30,8 @@ type meeting struct {
 	accepts bool
 	err     error
 
-	parley *link.Parley // at the root, until the other root has been told of an error
-	met    []*link.Process
+	parley *rendezvous.Parley // at the root, until the other root has been told of an error
+	met    []*membership.Process
 	inter  *Comm
 }
 
@@ -56,7 +56,7 @@ type word[T any] struct {
 	Class   int
 }
 
-func (c *Comm) meet(ctx context.Context, root int, accepts bool, reach func(context.Context) (*link.Parley, error)) (*Comm, error) {
+func (c *Comm) meet(ctx context.Context, root int, accepts bool, reach func(context.Context) (*rendezvous.Parley, error)) (*Comm, error) {
 	if c.isInter() {
 		return nil, errInter
 	}
@@ -132,13 +132,13 @@ func trade[T any](m *meeting, own T) (theirs T) {
 	}
 	if m.err != nil {
 		class := slices.IndexFunc(classes[:], func(class error) bool { return errors.Is(m.err, class) })
-		link.Farewell(m.parley, word[T]{Problem: summary(m.err), Class: max(class, 0)})
+		rendezvous.Farewell(m.parley, word[T]{Problem: summary(m.err), Class: max(class, 0)})
 		m.hangUp()
 		return theirs
 	}
 	var answer word[T]
 	m.err = m.aside(func(ctx context.Context) (err error) {
-		answer, err = link.Trade(ctx, m.parley, word[T]{Value: own})
+		answer, err = rendezvous.Trade(ctx, m.parley, word[T]{Value: own})
 		return err
 	})
 	if m.err == nil && answer.Problem != "" {
@@ -181,7 +181,7 @@ func (m *meeting) aside(talk func(context.Context) error) error {
 // watchAll finds the members that have closed c, for a root that waits at a port.
 func (c *Comm) watchAll() {
 	for index, member := range c.members {
-		if partner := c.partner(index); index != c.context.Rank && member.Fate() == link.Alive {
+		if partner := c.partner(index); index != c.context.Rank && member.Fate() == membership.Alive {
 			c.self.Engine.Watch(&c.context, partner)
 		}
 	}
@@ -215,7 +215,7 @@ func (m *meeting) checkRoots() {
 func (m *meeting) greet() briefing {
 	c, w := m.comm, m.comm.self.world
 	ours := greeting{Host: w.job.Host, Context: rand.Uint64()}
-	ours.Terms = append(boot.BuildTerms(), held(c, func() []vars.Assignment { return w.mustAgree(&c.self.Settings) })...)
+	ours.Terms = append(rendezvous.BuildTerms(), held(c, func() []vars.Assignment { return w.mustAgree(&c.self.Settings) })...)
 	if c.placement.Hosts() > 1 {
 		ours.Outward = w.node.IP().String()
 	}
@@ -257,9 +257,9 @@ func compareTerms(accepting, connecting []vars.Assignment) error {
 }
 
 // collectCards has each process listen where the other group can reach it.
-func (m *meeting) collectCards(brief briefing) []link.Card {
+func (m *meeting) collectCards(brief briefing) []membership.Card {
 	c := m.comm
-	var card link.Card
+	var card membership.Card
 	if m.err == nil {
 		ip, _ := netip.ParseAddr(brief.IP) // none is needed if all are on one host
 		if c.members[m.root].Process.Host != c.self.member.Process.Host {
@@ -294,7 +294,7 @@ func (m *meeting) open(context uint64) {
 }
 
 // finish forms the intercommunicator, whose accepting group comes first, or discards it.
-func (m *meeting) finish(remote []*link.Member) (*Comm, error) {
+func (m *meeting) finish(remote []*membership.Member) (*Comm, error) {
 	r, inter, local := m.comm.self, m.inter, m.comm.members
 	r.Enter()
 	m.err = cmp.Or(m.err, r.ending)
@@ -304,10 +304,10 @@ func (m *meeting) finish(remote []*link.Member) (*Comm, error) {
 	}
 	defer r.Leave()
 	if m.accepts {
-		inter.form(func() []*link.Member { return slices.Concat(local, remote) })
+		inter.form(func() []*membership.Member { return slices.Concat(local, remote) })
 		inter.local, inter.remote = span{0, len(local)}, span{len(local), len(remote)}
 	} else {
-		inter.form(func() []*link.Member { return slices.Concat(remote, local) })
+		inter.form(func() []*membership.Member { return slices.Concat(remote, local) })
 		inter.local, inter.remote = span{len(remote), len(local)}, span{0, len(remote)}
 	}
 	return inter, nil

@@ -4,9 +4,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/troupe/troupe/internal/lifecycle"
-	"github.com/troupe/troupe/internal/link"
 	"github.com/troupe/troupe/internal/match"
+	"github.com/troupe/troupe/internal/network/membership"
+	"github.com/troupe/troupe/internal/network/transport"
+	"github.com/troupe/troupe/internal/network/transport/lifecycle"
 	"github.com/troupe/troupe/internal/sched"
 )
 
@@ -28,8 +29,8 @@ var gauges = map[string]gauge{"unexpected_messages_peak": unexpectedGauge, "pend
 var sources = map[string]func(c *Comm) tally{
 	"wait_time":           func(c *Comm) tally { return single(c.self.Waited) },
 	"sleeps":              func(c *Comm) tally { return single(c.self.Parks) },
-	"sent_messages":       byNetmod(func(t *link.Traffic) uint64 { return t.Messages }),
-	"sent_bytes":          byNetmod(func(t *link.Traffic) uint64 { return t.Bytes }),
+	"sent_messages":       byNetmod(func(t *transport.Traffic) uint64 { return t.Messages }),
+	"sent_bytes":          byNetmod(func(t *transport.Traffic) uint64 { return t.Bytes }),
 	"unexpected_messages": func(c *Comm) tally { return single(c.self.Engine.Counters.Unexpected) },
 	"unexpected_bytes":    func(c *Comm) tally { return single(c.self.Engine.Counters.UnexpectedBytes) },
 	"pending_transfers":   func(c *Comm) tally { return single(c.self.Engine.Counters.Pending) },
@@ -51,7 +52,7 @@ var sources = map[string]func(c *Comm) tally{
 
 func joinLabels(labels ...string) string { return strings.Join(labels, labelSeparator) }
 
-func byNetmod(value func(*link.Traffic) uint64) func(*Comm) tally {
+func byNetmod(value func(*transport.Traffic) uint64) func(*Comm) tally {
 	return func(c *Comm) tally {
 		t := tally{}
 		for netmod, traffic := range c.self.Endpoint.Traffic {
@@ -97,7 +98,7 @@ func (c *Comm) tallyUndelivered() tally {
 func (c *Comm) tallyAlive() tally {
 	alive := uint64(0)
 	for _, member := range c.members {
-		if member.Fate() == link.Alive {
+		if member.Fate() == membership.Alive {
 			alive++
 		}
 	}

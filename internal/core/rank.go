@@ -10,7 +10,9 @@ import (
 
 	"golang.org/x/sys/cpu"
 
-	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network/membership"
+	"github.com/troupe/troupe/internal/network/rendezvous"
+	"github.com/troupe/troupe/internal/network/transport"
 	"github.com/troupe/troupe/internal/rank"
 )
 
@@ -20,18 +22,18 @@ type Rank struct {
 	rank.Mailbox
 
 	world    *World
-	member   *link.Member
+	member   *membership.Member
 	first    *Comm // its world communicator, which may be closed
 	observed bool
 	driven   bool // a body's return ends it, and not the closing of its last communicator
 
 	comms   map[uint64]*Comm
-	failed  []*link.Member // in the order in which their links were lost
-	ending  error          // what its calls return once it has begun to end
-	cause   error          // why its end is an error
+	failed  []*membership.Member // in the order in which their links were lost
+	ending  error                // what its calls return once it has begun to end
+	cause   error                // why its end is an error
 	ended   chan struct{}
-	outcome link.End // what its peers are told, once it has begun to end
-	ports   []*link.Port
+	outcome membership.End // what its peers are told, once it has begun to end
+	ports   []*rendezvous.Port
 	votes   votes
 	backlog int  // the calls in the backlogs of all its communicators
 	gaveUp  bool // its end has stopped waiting for them
@@ -56,7 +58,7 @@ type Rank struct {
 	_                cpu.CacheLinePad
 }
 
-func newRank(w *World, member *link.Member) *Rank {
+func newRank(w *World, member *membership.Member) *Rank {
 	r := &Rank{world: w, member: member, observed: len(w.config.Observers) > 0, comms: map[uint64]*Comm{}, ended: make(chan struct{})}
 	var scheduler rank.Scheduler
 	if w.config.Simulation != nil {
@@ -79,7 +81,7 @@ func (r *Rank) openComms() []*Comm {
 // rankHost is a Rank as its mailbox sees it.
 type rankHost Rank
 
-func (h *rankHost) Lost(peer *link.Peer) {
+func (h *rankHost) Lost(peer *transport.Peer) {
 	r, member := (*Rank)(h), peer.Member
 	if peer.Lost() != nil {
 		return

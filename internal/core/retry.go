@@ -6,9 +6,9 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/agree"
-	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network/membership"
+	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/rank"
-	"github.com/troupe/troupe/internal/wire"
 )
 
 // An attempt of Retry is one agreement. Unless it succeeds undisturbed, it ends
@@ -64,7 +64,7 @@ func (s *series) claimSuccessor(number int64) (child *Comm) {
 // formLike gives c the members of its predecessor.
 func (c *Comm) formLike(old *Comm) {
 	if !c.formed {
-		c.form(func() []*link.Member { return old.members })
+		c.form(func() []*membership.Member { return old.members })
 		c.local, c.remote = old.local, old.remote
 	}
 }

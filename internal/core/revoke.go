@@ -2,11 +2,11 @@ package core
 
 import (
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network/membership"
 )
 
-func (c *Comm) revokeNotice() link.Notice {
-	return link.Notice{Context: c.family.id.context, Group: c.family.id.group, Revoke: true}
+func (c *Comm) revokeNotice() membership.Notice {
+	return membership.Notice{Context: c.family.id.context, Group: c.family.id.group, Revoke: true}
 }
 
 // Revoke makes every member's calls on c fail, but for Agree and Shrink.

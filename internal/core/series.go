@@ -9,7 +9,6 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/agree"
-	"github.com/troupe/troupe/internal/link"
 	"github.com/troupe/troupe/internal/network/membership"
 )
 
@@ -74,7 +73,7 @@ func (s *series) machine() *agree.Series {
 // findLosses lists the members that have ended. Each is lost once its last frame has come, which a link with it brings about.
 func (s *series) findLosses() (ended []int) {
 	for index, member := range s.comm.members {
-		if member.Fate() != link.Alive {
+		if member.Fate() != membership.Alive {
 			ended = append(ended, index)
 			if s.comm.self.Endpoint.Peer(member).Lost() != nil {
 				s.state.Lose(index, lossOf(member))
@@ -84,12 +83,12 @@ func (s *series) findLosses() (ended []int) {
 	return ended
 }
 
-func lossOf(member *link.Member) agree.Loss {
-	return agree.Loss{Confirmed: member.Fate() != membership.Lost, Closed: member.Fate() == link.Finished}
+func lossOf(member *membership.Member) agree.Loss {
+	return agree.Loss{Confirmed: member.Fate() != membership.Lost, Closed: member.Fate() == membership.Finished}
 }
 
 // lose takes the news that a member has ended, after its last frame.
-func (s *series) lose(member *link.Member) {
+func (s *series) lose(member *membership.Member) {
 	if index, among := s.comm.rankOf[member]; among && s.state != nil {
 		s.state.Lose(index, lossOf(member))
 		s.proceed()
@@ -245,7 +244,7 @@ func (s *series) explain(outcome agree.Outcome) error {
 	}
 	members := s.comm.members
 	err := fmt.Errorf("%w: too few of the %d members are in reach", faults.ErrNoQuorum, len(members))
-	if first := slices.IndexFunc(members, func(m *link.Member) bool { return m.Fate() == membership.Lost }); first >= 0 {
+	if first := slices.IndexFunc(members, func(m *membership.Member) bool { return m.Fate() == membership.Lost }); first >= 0 {
 		return fmt.Errorf("%w (%s)", err, summary(members[first].Err()))
 	}
 	return err

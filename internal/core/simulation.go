@@ -4,15 +4,15 @@ import (
 	"context"
 	"time"
 
-	"github.com/troupe/troupe/internal/link"
 	"github.com/troupe/troupe/internal/match"
+	"github.com/troupe/troupe/internal/network/transport"
 	"github.com/troupe/troupe/internal/rank"
 )
 
 // Simulation puts a world's ranks, all in this process, on a simulated network.
 // No timer runs for them, and none of them reads another's buffers.
 type Simulation struct {
-	Carrier   link.Carrier
+	Carrier   transport.Carrier
 	Scheduler func(rank int) rank.Scheduler
 	HostOf    func(rank int) int
 	Now       func() time.Time

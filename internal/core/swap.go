@@ -8,10 +8,10 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/codec"
-	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network/transport"
+	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/rank"
 	"github.com/troupe/troupe/internal/sched"
-	"github.com/troupe/troupe/internal/wire"
 )
 
 // readiness is what each member says before a swap.
@@ -32,7 +32,7 @@ func (c *Comm) SwapNetmod(ctx context.Context, nameOrPath string) error {
 	if closed {
 		return held(c, func() error { return c.unusable })
 	}
-	var route *link.Route
+	var route *transport.Route
 	_, problem := r.world.settings.CheckPluginNames(nameOrPath)
 	if problem == nil {
 		route, problem = node.Prepare(ctx, id, nameOrPath, c.members[0].Process.Key())
@@ -46,7 +46,7 @@ func (c *Comm) SwapNetmod(ctx context.Context, nameOrPath string) error {
 		r.Endpoint.BeginSwap(route)
 	}
 	moved, err := c.swap(ctx, route, problem)
-	var unused []*link.Route
+	var unused []*transport.Route
 	if began {
 		unused = r.Endpoint.EndSwap()
 	} else if route != nil {
@@ -62,7 +62,7 @@ func (c *Comm) SwapNetmod(ctx context.Context, nameOrPath string) error {
 	return err
 }
 
-func (c *Comm) swap(ctx context.Context, route *link.Route, problem error) (moved bool, err error) {
+func (c *Comm) swap(ctx context.Context, route *transport.Route, problem error) (moved bool, err error) {
 	failure := c.checkReadiness(ctx, route, problem)
 	decision, err := c.commit(ctx, "SwapNetmod", failure)
 	if err = cmp.Or(failure, err); err != nil {
@@ -84,7 +84,7 @@ func (c *Comm) swap(ctx context.Context, route *link.Route, problem error) (move
 	return true, nil
 }
 
-func (c *Comm) checkReadiness(ctx context.Context, route *link.Route, problem error) error {
+func (c *Comm) checkReadiness(ctx context.Context, route *transport.Route, problem error) error {
 	var own readiness
 	if problem != nil {
 		own.Problem = summary(problem)

@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network/membership"
 )
 
 // unseen is a rank's record of the nonblocking calls that have lost a message or a collective, and whose
@@ -18,7 +18,7 @@ import (
 type unseen struct {
 	groups map[failureKind]*failureGroup
 	made   int // how many groups there have been
-	// knownFailed has each *link.Member whose failure the program has been told of. It needs no mailbox.
+	// knownFailed has each *membership.Member whose failure the program has been told of. It needs no mailbox.
 	knownFailed sync.Map
 }
 
@@ -138,7 +138,7 @@ func (c *Comm) NoteFailuresSeen() {
 // expected reports whether the program has learnt in another way that the group's calls were in vain.
 func (g *failureGroup) expected() bool {
 	c := g.comm
-	known := func(member *link.Member) bool {
+	known := func(member *membership.Member) bool {
 		_, told := c.self.unseen.knownFailed.Load(member)
 		return told
 	}

@@ -7,9 +7,9 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/codec"
-	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network/membership"
+	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/vars"
-	"github.com/troupe/troupe/internal/wire"
 )
 
 // Why a write to a variable is refused.
@@ -143,7 +143,7 @@ func (c *Comm) propose(v *vars.Var, value string) (own proposal, err error) {
 	for _, other := range c.self.openComms() {
 		whole := !other.revoked
 		for _, member := range other.members {
-			alive := member.Fate() == link.Alive
+			alive := member.Fate() == membership.Alive
 			if _, among := c.rankOf[member]; alive && !among {
 				return own, fmt.Errorf("%w: %s must be equal on member %v of communicator %q too; close that, or call SetAll on one that holds all",
 					ErrNotNow, v.Name, member.ID, other.name)

@@ -19,8 +19,8 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/core"
 	"github.com/troupe/troupe/internal/message"
+	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
-	"github.com/troupe/troupe/internal/wire"
 )
 
 // effect is something that happens with one value of a control variable, and not with another.

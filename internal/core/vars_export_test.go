@@ -1,7 +1,7 @@
 package core
 
 import (
-	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network/transport"
 	"github.com/troupe/troupe/internal/rank"
 	"github.com/troupe/troupe/internal/vars"
 )
@@ -10,7 +10,7 @@ import (
 func (c *Comm) Mailbox() *rank.Mailbox { return &c.self.Mailbox }
 
 // LinkWith returns the link with a member. The mailbox must be held.
-func (c *Comm) LinkWith(rank int) *link.Peer { return c.self.Endpoint.Peer(c.members[rank]) }
+func (c *Comm) LinkWith(rank int) *transport.Peer { return c.self.Endpoint.Peer(c.members[rank]) }
 
 // Terms returns what a process without a tuning file must agree on with its job.
 func Terms(settings *vars.Settings) []vars.Assignment { return new(World).mustAgree(settings) }

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/comm"
-	"github.com/troupe/troupe/internal/boot"
 	"github.com/troupe/troupe/internal/core"
 	"github.com/troupe/troupe/internal/network"
+	"github.com/troupe/troupe/internal/network/rendezvous"
 )
 
 // ownHost is loopback TCP for a process that counts as a host of its own, and whose sockets a test can close as its kernel would.
@@ -76,16 +76,16 @@ func (l hostListener) Accept() (net.Conn, error) {
 
 // onHosts starts a job with a process on each of n hosts, and closes it with the test.
 func (r trial) onHosts(n int, opts ...comm.Option) (hosts []*ownHost, ranks []*comm.Comm) {
-	rendezvous, err := boot.Supervise(n)
+	launcher, err := rendezvous.Supervise(n)
 	require(r.T, err)
-	r.Cleanup(rendezvous.Close)
+	r.Cleanup(launcher.Close)
 	hosts, ranks = make([]*ownHost, n), make([]*comm.Comm, n)
 	errs := make([]error, n)
 	var joining sync.WaitGroup
 	for i := range n {
 		hosts[i] = &ownHost{name: fmt.Sprint("host", i)}
 		place := core.NewOption[comm.Option](func(config *core.Config) { config.Stack = hosts[i] })
-		own := append([]comm.Option{place, withEnviron(rendezvous.Environ(i)...), comm.WithVar("ip", "127.0.0.1"), r.option()}, opts...)
+		own := append([]comm.Option{place, withEnviron(launcher.Environ(i)...), comm.WithVar("ip", "127.0.0.1"), r.option()}, opts...)
 		joining.Go(func() { ranks[i], errs[i] = comm.Join(r.Context(), own...) })
 	}
 	joining.Wait()

@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/comm"
-	"github.com/troupe/troupe/internal/boot"
 	"github.com/troupe/troupe/internal/codec"
 	"github.com/troupe/troupe/internal/core"
-	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network/membership"
+	"github.com/troupe/troupe/internal/network/rendezvous"
 	"github.com/troupe/troupe/internal/vars"
 	"github.com/troupe/troupe/plugins/netmod"
 	"github.com/troupe/troupe/plugins/netmod/tcp"
@@ -29,11 +29,11 @@ func isStarted(opts ...comm.Option) func(trial) bool {
 	}
 }
 
-func newRendezvous(t *testing.T) *boot.Rendezvous {
-	rendezvous, err := boot.Supervise(2)
+func newRendezvous(t *testing.T) *rendezvous.Rendezvous {
+	launcher, err := rendezvous.Supervise(2)
 	require(t, err)
-	t.Cleanup(rendezvous.Close)
-	return rendezvous
+	t.Cleanup(launcher.Close)
+	return launcher
 }
 
 func (r trial) givesUpStarting() bool {
@@ -44,7 +44,7 @@ func (r trial) givesUpStarting() bool {
 
 // joinAndFreeze is a process that enters a job and then answers nobody.
 func joinAndFreeze(t *testing.T, environ []string, settings vars.Settings) error {
-	job, err := boot.Start(t.Context(), boot.Config{Environ: environ, Timeout: time.Minute, MustAgree: core.Terms(&settings)})
+	job, err := rendezvous.Start(t.Context(), rendezvous.Config{Environ: environ, Timeout: time.Minute, MustAgree: core.Terms(&settings)})
 	if err != nil {
 		return err
 	}
@@ -54,7 +54,7 @@ func joinAndFreeze(t *testing.T, environ []string, settings vars.Settings) error
 		return err
 	}
 	t.Cleanup(func() { listener.Close() })
-	card, _ := codec.Marshal(link.Card{Job: job.ID, Index: job.Index, Ranks: 1, Host: "elsewhere", Address: listener.Addr().String()})
+	card, _ := codec.Marshal(membership.Card{Job: job.ID, Index: job.Index, Ranks: 1, Host: "elsewhere", Address: listener.Addr().String()})
 	_, err = job.Exchange(t.Context(), card)
 	return err
 }
@@ -64,9 +64,9 @@ func (r trial) findsFrozenProcess() bool {
 	given := []vars.Assignment{{Name: r.variable.Name, Value: r.value}, {Name: "start_timeout", Value: "2s"}}
 	settings, err := vars.Load(nil, given)
 	require(r.T, err)
-	rendezvous, frozen := newRendezvous(r.T), make(chan error, 1)
-	go func() { frozen <- joinAndFreeze(r.T, rendezvous.Environ(1), settings) }()
-	c := newRanks(r.T, 1, comm.Launched(), withEnviron(rendezvous.Environ(0)...), core.NewOption[comm.Option](func(config *core.Config) { config.Vars = given }))[0]
+	launcher, frozen := newRendezvous(r.T), make(chan error, 1)
+	go func() { frozen <- joinAndFreeze(r.T, launcher.Environ(1), settings) }()
+	c := newRanks(r.T, 1, comm.Launched(), withEnviron(launcher.Environ(0)...), core.NewOption[comm.Option](func(config *core.Config) { config.Vars = given }))[0]
 	require(r.T, <-frozen)
 	return comesTrue(r.patience(), func() bool { return totalOf(r.T, c, "members_alive") == 50 })
 }

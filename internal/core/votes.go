@@ -5,9 +5,9 @@ import (
 
 	"github.com/troupe/troupe/internal/agree"
 	"github.com/troupe/troupe/internal/codec"
-	"github.com/troupe/troupe/internal/link"
 	"github.com/troupe/troupe/internal/message"
-	"github.com/troupe/troupe/internal/wire"
+	"github.com/troupe/troupe/internal/network/membership"
+	"github.com/troupe/troupe/internal/network/wire"
 )
 
 const (
@@ -25,15 +25,15 @@ type vote struct {
 	Message  *agree.Message  `msgpack:",omitempty"`
 	Farewell *agree.Farewell `msgpack:",omitempty"`
 
-	from *link.Member `msgpack:"-"`
+	from *membership.Member `msgpack:"-"`
 }
 
 // votes carries a rank's votes. They have a context of their own, number 0, since a series can outlive its first communicator.
 type votes struct {
 	context message.Context
 	open    map[seriesID]*series
-	pieces  map[*link.Member][]byte // of the long votes that are arriving
-	closed  []closedSeries          // oldest first
+	pieces  map[*membership.Member][]byte // of the long votes that are arriving
+	closed  []closedSeries                // oldest first
 }
 
 type closedSeries struct {
@@ -50,9 +50,9 @@ func (v *votes) remember(id seriesID, farewell agree.Farewell) {
 	v.closed = append(v.closed[max(0, len(v.closed)-keptFarewells+1):], closedSeries{id, farewell})
 }
 
-func (r *Rank) sendVote(to *link.Member, v vote) {
+func (r *Rank) sendVote(to *membership.Member, v vote) {
 	peer := r.Endpoint.Peer(to)
-	if to.Fate() != link.Alive {
+	if to.Fate() != membership.Alive {
 		return // its loss is on the way, and a frame would open a link
 	}
 	payload, _ := codec.Marshal(v) // it holds only numbers
@@ -76,7 +76,7 @@ func (h *voteHost) Handle(peer *message.Peer, f *wire.Frame) {
 	payload := append(r.votes.pieces[from], f.Payload...)
 	if f.Element > 0 {
 		if r.votes.pieces == nil {
-			r.votes.pieces = map[*link.Member][]byte{}
+			r.votes.pieces = map[*membership.Member][]byte{}
 		}
 		r.votes.pieces[from] = payload
 		return

@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/link"
 	"github.com/troupe/troupe/internal/message"
+	"github.com/troupe/troupe/internal/network/membership"
 )
 
 // wildcards is what a receive from any source needs in order to end without a message.
@@ -13,7 +13,7 @@ type wildcards struct {
 	following bool
 	// Watching one living member is enough to know that somebody could still send.
 	watched      int
-	acknowledged map[*link.Member]bool
+	acknowledged map[*membership.Member]bool
 	reviewed     int // how many of the rank's failed members are acknowledged, or not in this communicator
 }
 
@@ -69,7 +69,7 @@ func (c *Comm) AckFailed() {
 	c.self.Enter()
 	defer c.self.Leave()
 	if c.acknowledged == nil {
-		c.acknowledged = map[*link.Member]bool{}
+		c.acknowledged = map[*membership.Member]bool{}
 	}
 	for _, member := range c.Peers() {
 		if member.Fate().Failed() {

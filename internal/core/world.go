@@ -11,15 +11,17 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/auth"
-	"github.com/troupe/troupe/internal/boot"
 	"github.com/troupe/troupe/internal/callback"
 	"github.com/troupe/troupe/internal/codec"
-	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network"
+	"github.com/troupe/troupe/internal/network/auth"
+	"github.com/troupe/troupe/internal/network/membership"
+	"github.com/troupe/troupe/internal/network/rendezvous"
+	"github.com/troupe/troupe/internal/network/transport"
+	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/rank"
 	"github.com/troupe/troupe/internal/tuning"
 	"github.com/troupe/troupe/internal/vars"
-	"github.com/troupe/troupe/internal/wire"
 	"github.com/troupe/troupe/plugins/ftb"
 )
 
@@ -36,8 +38,9 @@ type World struct {
 	log        *callback.Log // the logger's queue; nil if it is silent
 	tuning     *tuning.Table
 	tls        *tls.Config
-	job        *boot.Job
-	node       *link.Node
+	job        *rendezvous.Job
+	node       *transport.Node
+	ports      rendezvous.Ports
 	bus        *faults.Bus
 	system     *actor.ActorSystem
 	publishers []*ftb.Plugin
@@ -103,7 +106,7 @@ func (w *World) mustAgree(settings *vars.Settings) []vars.Assignment {
 }
 
 // open finds the job and its members, and loads the plugins.
-func (w *World) open(ctx context.Context, n int) (members []*link.Member, err error) {
+func (w *World) open(ctx context.Context, n int) (members []*membership.Member, err error) {
 	if n < 1 || n > maxLocalRanks {
 		return nil, fmt.Errorf("%w: a process holds from 1 to %d ranks, not %d", faults.ErrArgument, maxLocalRanks, n)
 	}
@@ -113,13 +116,14 @@ func (w *World) open(ctx context.Context, n int) (members []*link.Member, err er
 	if err := w.configure(); err != nil {
 		return nil, err
 	}
-	start := boot.Config{
+	w.ports = rendezvous.Ports{Stack: network.OrSystem(w.config.Stack), TLS: w.tls, PeerTimeout: w.settings.PeerTimeout, Logger: w.logger}
+	start := rendezvous.Config{
 		Environ: w.config.Environ, IP: w.settings.IP, Timeout: w.settings.StartTimeout,
 		TLS: w.tls, MustAgree: w.mustAgree(&w.settings), Logger: w.logger, Stack: w.config.Stack,
 	}
 	if !w.config.Launched {
-		w.job = boot.Alone(start)
-	} else if w.job, err = boot.Start(ctx, start); err != nil {
+		w.job = rendezvous.Alone(start)
+	} else if w.job, err = rendezvous.Start(ctx, start); err != nil {
 		return nil, err
 	}
 	if w.system = w.config.System; w.system == nil {
@@ -151,8 +155,8 @@ func newPrivateSystem() *actor.ActorSystem {
 	return system
 }
 
-func (w *World) openNode(ctx context.Context, n int) (members []*link.Member, err error) {
-	config := link.Config{
+func (w *World) openNode(ctx context.Context, n int) (members []*membership.Member, err error) {
+	config := transport.Config{
 		Job: w.job.ID, Index: w.job.Index, Ranks: n, Host: w.job.Host, IP: w.job.IP, Secret: w.job.Secret,
 		TLS: w.tls, Settings: w.settings, Linked: w.config.Linked, Plugins: w.pluginOptions("netmod"),
 		Bus: w.bus, Logger: w.logger, Noticed: w.noticed, Stack: w.config.Stack,
@@ -160,10 +164,10 @@ func (w *World) openNode(ctx context.Context, n int) (members []*link.Member, er
 	if w.config.Simulation != nil {
 		config.Carrier = w.config.Simulation.Carrier
 	}
-	if w.node, err = link.Open(ctx, config); err != nil {
+	if w.node, err = transport.Open(ctx, config); err != nil {
 		return nil, err
 	}
-	cards := []link.Card{w.node.Card()}
+	cards := []membership.Card{w.node.Card()}
 	if w.job.Size > 1 {
 		if cards, err = w.exchangeCards(ctx); err != nil {
 			return nil, err
@@ -172,7 +176,7 @@ func (w *World) openNode(ctx context.Context, n int) (members []*link.Member, er
 	return w.node.Start(cards)
 }
 
-func (w *World) exchangeCards(ctx context.Context) ([]link.Card, error) {
+func (w *World) exchangeCards(ctx context.Context) ([]membership.Card, error) {
 	if err := w.node.Listen(ctx); err != nil {
 		return nil, err
 	}
@@ -184,9 +188,9 @@ func (w *World) exchangeCards(ctx context.Context) ([]link.Card, error) {
 	if err != nil {
 		return nil, err
 	}
-	cards := make([]link.Card, len(encoded))
+	cards := make([]membership.Card, len(encoded))
 	for i := range cards {
-		if cards[i], err = codec.Unmarshal[link.Card](encoded[i]); err != nil {
+		if cards[i], err = codec.Unmarshal[membership.Card](encoded[i]); err != nil {
 			return nil, err
 		}
 	}
@@ -194,7 +198,7 @@ func (w *World) exchangeCards(ctx context.Context) ([]link.Card, error) {
 }
 
 // startRanks returns every rank, to be ended if there is an error.
-func (w *World) startRanks(ctx context.Context, members []*link.Member) (comms []*Comm, err error) {
+func (w *World) startRanks(ctx context.Context, members []*membership.Member) (comms []*Comm, err error) {
 	if w.log != nil {
 		w.log.Grow(len(members))
 	}
@@ -202,7 +206,7 @@ func (w *World) startRanks(ctx context.Context, members []*link.Member) (comms [
 		r := newRank(w, member)
 		r.first = r.newComm(familyID{context: worldContext}, nil)
 		r.first.name = "world"
-		r.first.form(func() []*link.Member { return members })
+		r.first.form(func() []*membership.Member { return members })
 		w.ranks, comms = append(w.ranks, r), append(comms, r.first)
 	}
 	w.living.Store(int32(len(comms)))
@@ -235,7 +239,7 @@ func (w *World) startRanks(ctx context.Context, members []*link.Member) (comms [
 }
 
 func seatAll(ctx context.Context, comms []*Comm) {
-	if c := comms[0]; c.direct && c.self.Endpoint.Shares(c.members) == link.SharesAddresses {
+	if c := comms[0]; c.direct && c.self.Endpoint.Shares(c.members) == transport.SharesAddresses {
 		for _, c := range comms {
 			c.self.Enter()
 			c.sit(c.localBoard(0))

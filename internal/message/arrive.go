@@ -6,7 +6,7 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/match"
-	"github.com/troupe/troupe/internal/wire"
+	"github.com/troupe/troupe/internal/network/wire"
 )
 
 // Handle takes a frame whose header has passed Check. An error means that the peer broke the protocol.

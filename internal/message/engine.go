@@ -7,8 +7,8 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/match"
+	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/vars"
-	"github.com/troupe/troupe/internal/wire"
 )
 
 const (

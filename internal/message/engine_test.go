@@ -7,7 +7,7 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/match"
-	"github.com/troupe/troupe/internal/wire"
+	"github.com/troupe/troupe/internal/network/wire"
 )
 
 func settle(t *testing.T, a, b *testRank) {

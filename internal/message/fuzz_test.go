@@ -7,7 +7,7 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/match"
-	"github.com/troupe/troupe/internal/wire"
+	"github.com/troupe/troupe/internal/network/wire"
 )
 
 // Each five bytes of the script are a frame from a peer that keeps no rules, or a call of this rank's.

@@ -20,7 +20,7 @@ import (
 
 	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/match"
-	"github.com/troupe/troupe/internal/wire"
+	"github.com/troupe/troupe/internal/network/wire"
 )
 
 // MaxBytes is the length of the longest message.

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"slices"
 
+	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/vars"
-	"github.com/troupe/troupe/internal/wire"
 )
 
 // reach is how a receiver gets at an offered buffer.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/match"
-	"github.com/troupe/troupe/internal/wire"
+	"github.com/troupe/troupe/internal/network/wire"
 )
 
 // call is a send or a receive, with what a naive matcher says of it.

@@ -7,7 +7,7 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/match"
-	"github.com/troupe/troupe/internal/wire"
+	"github.com/troupe/troupe/internal/network/wire"
 )
 
 // Receive starts a receive, which may be done at once.

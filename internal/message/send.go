@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/wire"
+	"github.com/troupe/troupe/internal/network/wire"
 )
 
 func (e *Engine) envelope(kind wire.Kind, t *Transfer) (trailer []byte) {

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/internal/match"
-	"github.com/troupe/troupe/internal/wire"
+	"github.com/troupe/troupe/internal/network/wire"
 )
 
 // SendUsual is SendEager for a message of the user's, in fewer steps.

@@ -8,14 +8,14 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/troupe/troupe/internal/link"
-	"github.com/troupe/troupe/internal/wire"
+	"github.com/troupe/troupe/internal/network/transport"
+	"github.com/troupe/troupe/internal/network/wire"
 )
 
 // Envelope is the message by which a frame reaches a rank's Receive, along with the short
 // messages right behind it that receives await. It is valid only during that call.
 type Envelope struct {
-	from  *link.Peer
+	from  *transport.Peer
 	frame *wire.Frame // nil once handled
 }
 
@@ -168,8 +168,8 @@ func (m *Mailbox) resume() {
 	}
 }
 
-// Deliver implements link.Handler.
-func (m *Mailbox) Deliver(from *link.Peer, f *wire.Frame) {
+// Deliver implements transport.Handler.
+func (m *Mailbox) Deliver(from *transport.Peer, f *wire.Frame) {
 	m.envelope.from, m.envelope.frame = from, f
 	returned := false
 	defer func() {

@@ -7,7 +7,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/troupe/troupe/internal/callback"
-	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network/transport"
 )
 
 // Operators and middleware run while the mailbox is held, and may call getters.
@@ -113,7 +113,7 @@ func (m *Mailbox) escalate(reason, message any) {
 
 // exited fails a rank whose middleware has called runtime.Goexit on a frame. The
 // goroutine may have been in any call, which is now half done. No frame passes through middleware again.
-func (m *Mailbox) exited(from *link.Peer) {
+func (m *Mailbox) exited(from *transport.Peer) {
 	from.Consume()
 	m.Bypassed = true
 	m.abandoned.Store(true)

@@ -1,5 +1,4 @@
 // Package rank is a rank as a Proto.Actor actor, and the mailbox that feeds it.
-// It imports link and the pure packages.
 //
 // A goroutine that waits for a message runs the mailbox itself, so nobody has
 // to be woken. The mailbox is in one of three states:
@@ -18,8 +17,8 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 	"golang.org/x/sys/cpu"
 
-	"github.com/troupe/troupe/internal/link"
 	"github.com/troupe/troupe/internal/message"
+	"github.com/troupe/troupe/internal/network/transport"
 	"github.com/troupe/troupe/internal/vars"
 )
 
@@ -38,7 +37,7 @@ const maxMisses = 16
 // Host is the rank above the mailbox. The mailbox is held during each call.
 type Host interface {
 	// Lost says that a peer has ended, after its last frame.
-	Lost(peer *link.Peer)
+	Lost(peer *transport.Peer)
 	// Broken says that the rank can't go on. It must not block.
 	Broken(cause error)
 	// Exited is Broken for a rank whose paths may be stuck, so that its end must not wait long for them.
@@ -63,7 +62,7 @@ type Scheduler interface {
 // exported fields may be used only between Enter and Leave.
 type Mailbox struct {
 	Engine   message.Engine
-	Endpoint *link.Endpoint
+	Endpoint *transport.Endpoint
 	Settings vars.Settings
 	// Waited is the time spent in waits that outlasted their first polls.
 	Waited time.Duration
@@ -105,7 +104,7 @@ type Mailbox struct {
 }
 
 // Init readies the mailbox of one among this process's ranks. Call Spawn next.
-func (m *Mailbox) Init(host Host, endpoint *link.Endpoint, settings vars.Settings, scheduler Scheduler) {
+func (m *Mailbox) Init(host Host, endpoint *transport.Endpoint, settings vars.Settings, scheduler Scheduler) {
 	m.host, m.Endpoint, m.Settings, m.scheduler = host, endpoint, settings, scheduler
 	m.localRanks, m.threads, m.began = endpoint.Self.Process.Ranks, runtime.GOMAXPROCS(0), time.Now()
 	m.bell, m.dispatch, m.backOff = make(chan struct{}, 1), m.Dispatch, 1
@@ -164,7 +163,7 @@ func (m *Mailbox) makeWay() bool {
 	return true
 }
 
-// Notify implements link.Handler.
+// Notify implements transport.Handler.
 func (m *Mailbox) Notify() {
 	switch state := m.state.Load(); {
 	case m.scheduler != nil:
@@ -327,8 +326,8 @@ func (m *Mailbox) Close() {
 	}
 }
 
-// Lost implements link.Handler.
-func (m *Mailbox) Lost(peer *link.Peer) { m.host.Lost(peer) }
+// Lost implements transport.Handler.
+func (m *Mailbox) Lost(peer *transport.Peer) { m.host.Lost(peer) }
 
-// Broken implements link.Handler.
+// Broken implements transport.Handler.
 func (m *Mailbox) Broken(cause error) { m.host.Broken(cause) }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/troupe/troupe/internal/link"
+	"github.com/troupe/troupe/internal/network/transport"
 	"github.com/troupe/troupe/internal/sys"
 )
 
@@ -96,7 +96,7 @@ func (m *Mailbox) Await(ctx context.Context, s *Signal, condition Condition) err
 
 // MayGlance reports whether glances may be left in the engine: a poll is cheap, and the timer will settle them.
 func (m *Mailbox) MayGlance() bool {
-	return m.Attended() && !m.spinning && m.Endpoint.Polling() == link.PollMemory
+	return m.Attended() && !m.spinning && m.Endpoint.Polling() == transport.PollMemory
 }
 
 // Glance polls memory until so many of the engine's glances are taken, and reports whether
@@ -158,10 +158,10 @@ func (m *Mailbox) spin(ctx context.Context, s *Signal, condition Condition) (don
 	outnumbered := m.localRanks > m.threads
 	polls := 1
 	switch {
-	case polling == link.PollNever:
+	case polling == transport.PollNever:
 		budget = 0
-	case outnumbered || budget == 0 || polling == link.PollCrowded:
-	case polling == link.PollSockets:
+	case outnumbered || budget == 0 || polling == transport.PollCrowded:
+	case polling == transport.PollSockets:
 		polls = 8
 	default:
 		polls = 64
@@ -187,7 +187,7 @@ func (m *Mailbox) spin(ctx context.Context, s *Signal, condition Condition) (don
 			first = now
 		case worked:
 			spent = 0
-		case polling == link.PollCrowded && !outnumbered:
+		case polling == transport.PollCrowded && !outnumbered:
 			spent += yieldedRound
 		default:
 			spent += max(now-last, shortestRound)
@@ -203,12 +203,12 @@ func (m *Mailbox) spin(ctx context.Context, s *Signal, condition Condition) (don
 	return done
 }
 
-func (m *Mailbox) yield(polling link.Polling, outnumbered bool, spent time.Duration) {
+func (m *Mailbox) yield(polling transport.Polling, outnumbered bool, spent time.Duration) {
 	// With a processor idle, Gosched wakes a thread, which takes a CPU from another rank.
 	if outnumbered || m.localRanks == m.threads && spent >= patience {
 		runtime.Gosched()
 	}
-	if polling == link.PollCrowded {
+	if polling == transport.PollCrowded {
 		sys.Yield()
 	} else if spent >= patience && !outnumbered {
 		before := time.Since(m.began)

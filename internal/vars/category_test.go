@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/troupe/troupe/internal/lifecycle"
+	"github.com/troupe/troupe/internal/network/transport/lifecycle"
 	"github.com/troupe/troupe/internal/vars"
 )
 

@@ -16,8 +16,8 @@ import (
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/boot"
 	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/network/rendezvous"
 	"github.com/troupe/troupe/internal/sys"
 )
 
@@ -69,13 +69,13 @@ func (p Path) launch(n int, opts []comm.Option, start func(first, ranks int, opt
 	if p != Processes {
 		return start(0, n, append(slices.Clip(opts), comm.WithNetmod(string(p))))
 	}
-	rendezvous, err := boot.Supervise(n)
+	launcher, err := rendezvous.Supervise(n)
 	if err != nil {
 		return err
 	}
-	defer rendezvous.Close()
+	defer launcher.Close()
 	return errors.Join(atOnce(n, func(index int) error {
-		environ := core.NewOption[comm.Option](func(config *core.Config) { config.Environ = rendezvous.Environ(index) })
+		environ := core.NewOption[comm.Option](func(config *core.Config) { config.Environ = launcher.Environ(index) })
 		return start(index, 1, append(slices.Clip(opts), comm.Launched(), environ))
 	})...)
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/wire"
+	"github.com/troupe/troupe/internal/network/wire"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/auth"
 	"github.com/troupe/troupe/internal/network"
+	"github.com/troupe/troupe/internal/network/auth"
 )
 
 const (

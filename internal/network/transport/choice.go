@@ -1,0 +1,111 @@
+package transport
+
+import (
+	"slices"
+
+	"github.com/troupe/troupe/internal/network/membership"
+	"github.com/troupe/troupe/plugins"
+)
+
+var (
+	bestRoute = &Route{kind: best}
+	tcpRoute  = &Route{Name: "tcp", kind: streamed}
+)
+
+func (e *Endpoint) routeFor(member *membership.Member) *Route {
+	switch route := e.overrides[member]; {
+	case route != nil:
+		return route
+	case member.ID.Job == e.Self.ID.Job:
+		return e.route
+	case member.Process.Netmod == "" && e.node.self.Netmod == "":
+		return bestRoute
+	}
+	return tcpRoute // another job doesn't have this one's netmod
+}
+
+func (e *Endpoint) kindFor(member *membership.Member) pathKind {
+	switch kind := e.routeFor(member).kind; {
+	case member != e.Self && e.node.config.Carrier != nil:
+		return simulated
+	case member == e.Self, kind == best && member.Process == e.node.self:
+		return inProcess
+	case kind != best:
+		return kind
+	case member.Process.Host == e.node.config.Host && member.Process.Socket != "":
+		return sharedRing
+	}
+	return streamed
+}
+
+// transportFor returns what a stream to the member goes over, also where a ring has fallen back to one.
+func (e *Endpoint) transportFor(member *membership.Member) *loadedNetmod {
+	if t := e.routeFor(member).transport; t != nil {
+		return t
+	}
+	return e.node.builtin
+}
+
+// Netmod names what carries this rank's frames to the member.
+func (e *Endpoint) Netmod(member *membership.Member) string {
+	switch kind, p := e.kindFor(member), e.peers[member]; {
+	case kind == inProcess:
+		return "inproc"
+	case kind == simulated:
+		return "sim"
+	case kind == sharedRing && (p == nil || p.ring == nil || !p.ring.refused):
+		return "shm"
+	}
+	return e.transportFor(member).name
+}
+
+// Sharing is what memory a rank shares with a set of members, by their routes.
+type Sharing uint8
+
+// Each is more than the one before.
+const (
+	SharesNothing Sharing = iota
+	SharesSegments
+	SharesAddresses
+)
+
+// Shares says what memory this rank may share with all the members.
+func (e *Endpoint) Shares(members []*membership.Member) Sharing {
+	shares := SharesAddresses
+	for _, member := range members {
+		switch e.kindFor(member) {
+		case streamed, simulated:
+			return SharesNothing
+		case sharedRing:
+			shares = SharesSegments
+		default:
+		}
+	}
+	return shares
+}
+
+func (e *Endpoint) routesInUse() []*Route {
+	routes := []*Route{e.route}
+	for _, route := range e.overrides {
+		if !slices.Contains(routes, route) {
+			routes = append(routes, route)
+		}
+	}
+	return routes
+}
+
+// Plugins describes the netmods in use that are not built in.
+func (e *Endpoint) Plugins() (infos []plugins.Info) {
+	for _, route := range e.routesInUse() {
+		switch t := route.transport; {
+		case t == nil:
+		case t.plugin != nil:
+			infos = append(infos, t.plugin.Info())
+		default:
+			infos = append(infos, plugins.Info{
+				Kind: "netmod", Name: t.name, Version: t.netmod.Version, Settings: t.netmod.Settings, Values: t.config.Settings,
+			})
+		}
+	}
+	return infos
+}

@@ -1,0 +1,231 @@
+// Package transport carries frames between ranks. It reports what it sees of a peer
+// to package membership, and never judges one.
+//
+// A [Node] is a world's presence in one process. It has an [Endpoint] for each
+// of its ranks, and each of those a [Peer] for every rank that it deals with. A
+// peer's frames take one of three paths: a lane in this process, a ring in
+// shared memory, or a stream over a netmod. A broken path is only ever dialled
+// again, until the monitor says that the peer has ended.
+//
+// An endpoint and its peers have no lock. They belong to whoever runs the rank's
+// mailbox, and other goroutines reach them through [Endpoint.Post]. The order
+// of locks is the mailbox, the monitor's, Node.mu and Endpoint.mu.
+package transport
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/network"
+	"github.com/troupe/troupe/internal/network/auth"
+	"github.com/troupe/troupe/internal/network/membership"
+	"github.com/troupe/troupe/internal/sys"
+	"github.com/troupe/troupe/internal/vars"
+	"github.com/troupe/troupe/plugins"
+	"github.com/troupe/troupe/plugins/netmod"
+)
+
+// Config describes a node.
+type Config struct {
+	Job      string
+	Index    int
+	Ranks    int
+	Host     string
+	IP       netip.Addr
+	Secret   []byte
+	TLS      *tls.Config
+	Settings vars.Settings
+	Linked   []netmod.Netmod // netmods that names refer to before any plugin
+	Plugins  plugins.Options
+	Bus      *faults.Bus
+	Logger   *slog.Logger
+	Stack    network.Stack // nil is the system's
+	Carrier  Carrier       // nil outside a simulation
+	// Noticed is given the notices of other processes, in the order of each sender's.
+	Noticed func(membership.Notice)
+}
+
+// Node is safe for concurrent use.
+type Node struct {
+	Monitor *membership.Monitor
+
+	config Config
+	key    []byte
+	ctx    context.Context // ends with the node
+	cancel context.CancelFunc
+	tasks  sync.WaitGroup
+	ready  chan struct{} // closed once the job's processes are known
+
+	route   *Route // the one that the job starts with
+	builtin *loadedNetmod
+	shm     sharedMemory
+
+	// Reconnects counts the streams that were restored after a break.
+	Reconnects       atomic.Uint64
+	swapping         atomic.Int32
+	outOfDescriptors atomic.Bool
+	crowded          atomic.Bool
+
+	listening sync.Mutex // held through Listen
+	card      membership.Card
+	outward
+
+	// Set by Start.
+	self      *membership.Process
+	endpoints []*Endpoint // of its members
+
+	mu         sync.Mutex
+	linked     map[*membership.Member][]*Peer // those to tell of each member's end
+	followers  map[*Endpoint]struct{}
+	transports map[uint64]*loadedNetmod
+	poller     *sys.Poller
+}
+
+// Open makes a node and loads the netmod that the settings name. Call Start next.
+func Open(ctx context.Context, config Config) (*Node, error) {
+	config.Stack = network.OrSystem(config.Stack)
+	n := &Node{
+		config:     config,
+		key:        auth.Derive(config.Secret, "link", config.Job),
+		ready:      make(chan struct{}),
+		linked:     map[*membership.Member][]*Peer{},
+		followers:  map[*Endpoint]struct{}{},
+		transports: map[uint64]*loadedNetmod{},
+		card: membership.Card{
+			Job: config.Job, Index: config.Index, Ranks: config.Ranks, Host: config.Host,
+			CPUs: sys.CPUs(), Threads: min(config.Ranks, runtime.GOMAXPROCS(0)), WatchAll: config.Settings.WatchAll,
+		},
+	}
+	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.Monitor = membership.New(membership.Config{
+		Job: config.Job, Index: config.Index, PeerTimeout: config.Settings.PeerTimeout, TrustLifelines: config.Settings.Lifeline == "confirm",
+		Stack: config.Stack, Bus: config.Bus, Logger: config.Logger, Noticed: config.Noticed,
+	}, (*monitored)(n))
+	route, err := n.Prepare(ctx, firstTransport, config.Settings.Netmod, n.key)
+	if err != nil {
+		n.Close()
+		return nil, err
+	}
+	n.route, n.card.Netmod = route, route.Name
+	return n, nil
+}
+
+// Card describes this process. It has addresses once Listen has been called.
+func (n *Node) Card() membership.Card {
+	n.listening.Lock()
+	defer n.listening.Unlock()
+	card := n.card
+	if n.self != nil {
+		card.First = n.self.First
+	}
+	return card
+}
+
+// Listen lets other processes reach this one. Later calls do nothing.
+func (n *Node) Listen(ctx context.Context) error {
+	n.listening.Lock()
+	defer n.listening.Unlock()
+	if n.ctx.Err() != nil {
+		return errNodeClosed
+	}
+	if n.builtin != nil {
+		return nil
+	}
+	builtin := newBuiltinNetmod(n.config.Stack)
+	if err := n.serve(ctx, builtin, n.key); err != nil {
+		return err
+	}
+	n.builtin, n.card.Address, n.card.Socket = builtin, builtin.listener.Addr().String(), n.listenForMemory()
+	return nil
+}
+
+// Start takes the cards of the job's processes, in order, and returns the world's members.
+func (n *Node) Start(cards []membership.Card) ([]*membership.Member, error) {
+	for _, card := range cards {
+		if card.Netmod != n.card.Netmod {
+			return nil, fmt.Errorf("%w: variable netmod is %q in process %d, but %q in process %d",
+				faults.ErrMismatch, n.card.Netmod, n.card.Index, card.Netmod, card.Index)
+		}
+	}
+	world := n.Monitor.Start(cards, n.key)
+	n.self = n.Monitor.Self()
+	for _, member := range n.self.Members {
+		n.endpoints = append(n.endpoints, newEndpoint(n, member))
+	}
+	n.measureCrowding()
+	n.Release(n.route) // the endpoints hold it now
+	return world, n.CheckRoute(n.route, world)
+}
+
+// Serve starts to take connections, once every endpoint has its handler.
+func (n *Node) Serve() {
+	n.Monitor.Serve()
+	close(n.ready)
+}
+
+// awaitReady reports false if the node is closed before it has started.
+func (n *Node) awaitReady() bool {
+	select {
+	case <-n.ready:
+		return true
+	case <-n.ctx.Done():
+		return false
+	}
+}
+
+func (n *Node) measureCrowding() {
+	threads, cpus := 0, map[int]bool{}
+	for _, process := range n.Monitor.Living() {
+		if process.Host == n.config.Host {
+			threads += process.Threads
+			for _, cpu := range process.CPUs {
+				cpus[cpu] = true
+			}
+		}
+	}
+	n.crowded.Store(threads > len(cpus))
+}
+
+// Endpoint returns a member's endpoint, or nil if the member is nil or in another process.
+func (n *Node) Endpoint(member *membership.Member) *Endpoint {
+	if member == nil || member.Process != n.self {
+		return nil
+	}
+	return n.endpoints[member.ID.Rank-n.self.First]
+}
+
+func (n *Node) guard(key []byte) auth.Guard {
+	return auth.Guard{Key: key, TLS: n.config.TLS, AcceptFailed: n.noteShortage}
+}
+
+// Close releases everything. The endpoints must be closed.
+func (n *Node) Close() {
+	n.Monitor.Close()
+	n.cancel()
+	n.mu.Lock()
+	transports := n.transports
+	n.transports = nil
+	n.mu.Unlock()
+	for _, transport := range transports {
+		transport.load.Do(func() { transport.loadErr = errNodeClosed }) // a swap may be loading it
+		transport.close()
+	}
+	n.listening.Lock()
+	builtin := n.builtin
+	n.listening.Unlock()
+	if builtin != nil {
+		builtin.close()
+	}
+	n.shm.close()
+	n.tasks.Wait()
+	if n.poller != nil {
+		n.poller.Close()
+	}
+}

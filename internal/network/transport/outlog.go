@@ -1,0 +1,108 @@
+package transport
+
+import "slices"
+
+const (
+	blockBytes    = 16 << 10
+	maxSpareBytes = 1 << 20
+)
+
+// outLog holds a stream's bytes from when they are sent until they are
+// acknowledged, so that a new connection can resume where the old one broke.
+// Bytes are numbered from the start of the stream.
+type outLog struct {
+	parts   []logPart
+	start   uint64 // the number of the first byte of parts[0]
+	acked   uint64
+	written uint64
+	end     uint64
+
+	// The cursor is the part that holds byte number written, or the last part.
+	cursor      int
+	cursorStart uint64
+
+	spare      [][]byte
+	spareBytes int
+}
+
+type logPart struct {
+	data     []byte
+	borrowed bool
+}
+
+func (l *outLog) block(bytes int) []byte {
+	for i, block := range slices.Backward(l.spare) {
+		if cap(block) >= bytes && cap(block) <= max(2*bytes, blockBytes) {
+			l.spare, l.spareBytes = slices.Delete(l.spare, i, i+1), l.spareBytes-cap(block)
+			return block[:0]
+		}
+	}
+	return make([]byte, 0, max(bytes, blockBytes))
+}
+
+// append adds a copy of data.
+func (l *outLog) append(data []byte) {
+	if len(data) == 0 {
+		return
+	}
+	last := len(l.parts) - 1
+	if last < 0 || l.parts[last].borrowed || cap(l.parts[last].data)-len(l.parts[last].data) < len(data) {
+		l.parts = append(l.parts, logPart{data: l.block(len(data))})
+		last++
+	}
+	l.parts[last].data = append(l.parts[last].data, data...)
+	l.end += uint64(len(data))
+}
+
+// borrow adds data itself, which is not empty, and returns its index for keep.
+func (l *outLog) borrow(data []byte) int {
+	l.parts = append(l.parts, logPart{data: data, borrowed: true})
+	l.end += uint64(len(data))
+	return len(l.parts) - 1
+}
+
+// keep replaces a part that was just borrowed with a copy.
+func (l *outLog) keep(index int) {
+	data := l.parts[index].data
+	l.parts[index] = logPart{data: append(l.block(len(data)), data...)}
+}
+
+// unwritten appends the next bytes to write to buffers, as far as its capacity goes.
+func (l *outLog) unwritten(buffers [][]byte) [][]byte {
+	for l.cursor < len(l.parts)-1 && l.written >= l.cursorStart+uint64(len(l.parts[l.cursor].data)) {
+		l.cursorStart += uint64(len(l.parts[l.cursor].data))
+		l.cursor++
+	}
+	skip := l.written - l.cursorStart
+	for _, part := range l.parts[l.cursor:min(len(l.parts), l.cursor+cap(buffers))] {
+		buffers, skip = append(buffers, part.data[skip:]), 0
+	}
+	return buffers
+}
+
+// acknowledge lets go of the bytes before a number that is at most written.
+func (l *outLog) acknowledge(upTo uint64) {
+	l.acked = upTo
+	dropped := 0
+	for ; dropped < len(l.parts) && l.start+uint64(len(l.parts[dropped].data)) <= upTo; dropped++ {
+		part := l.parts[dropped]
+		l.start += uint64(len(part.data))
+		if !part.borrowed && l.spareBytes+cap(part.data) <= maxSpareBytes {
+			l.spare, l.spareBytes = append(l.spare, part.data), l.spareBytes+cap(part.data)
+		}
+	}
+	l.parts = slices.Delete(l.parts, 0, dropped)
+	if l.cursor -= dropped; l.cursor < 0 {
+		l.cursor, l.cursorStart = 0, l.start
+	}
+}
+
+// resume makes writing go on from what the peer has, and reports whether the log reaches there.
+func (l *outLog) resume(received uint64) bool {
+	if received < l.acked || received > l.end {
+		return false
+	}
+	l.written, l.cursor, l.cursorStart = received, 0, l.start
+	l.acknowledge(received)
+	return true
+}
