@@ -216,7 +216,9 @@ func (p *Peer) accept(made *connection, via *loadedNetmod, greeting hello) {
 	s := p.newStream()
 	self, other := e.Self.ID, p.Member.ID
 	greater := other.Job > self.Job || other.Job == self.Job && other.Rank > self.Rank
-	if !lifecycle.Wins(greater, s.stopDial != nil, greeting.Generation, s.generation) || greeting.Received < s.log.acked {
+	// A dial over another netmod is no rival: in a swap, the peer may have stopped listening there.
+	dialling := s.stopDial != nil && s.transport == via
+	if !lifecycle.Wins(greater, dialling, greeting.Generation, s.generation) || greeting.Received < s.log.acked {
 		made.Close()
 		return
 	}

@@ -108,11 +108,22 @@ func (s *stream) beat(late bool) {
 	if s.silent > membership.RedialTicks && s.stopDial == nil {
 		s.dial()
 	}
-	// Ranks of one process never suspect each other, so only one that is ending gives up.
-	if s.peer.local != nil && s.peer.endpoint.ending != nil && s.silent > membership.OverdueTicks {
+	e := s.peer.endpoint
+	if s.silent <= membership.OverdueTicks {
+		s.shortages = e.node.shortages.Load()
+	}
+	// Ranks of one process never suspect each other. They give up only when one is ending, or there are no descriptors to link them with.
+	switch {
+	case s.peer.local == nil || s.silent <= membership.OverdueTicks:
+	case e.ending != nil:
 		s.peer.on(lifecycle.Lost)
+	case s.shortages != e.node.shortages.Load() && !s.stranded:
+		s.stranded = true
+		e.Post(func() { e.handler.Broken(errors.New("this process " + lacksDescriptors())) })
 	}
 }
+
+func lacksDescriptors() string { return "has run out of file descriptors" + sys.DescriptorLimit() }
 
 func (s *stream) netmodName() string { return s.peer.endpoint.transportFor(s.peer.Member).name }
 
@@ -138,9 +149,9 @@ func (n *Node) noteShortage(cause error) {
 	if !errors.Is(cause, syscall.EMFILE) && !errors.Is(cause, syscall.ENFILE) {
 		return
 	}
-	trouble := "has run out of file descriptors" + sys.DescriptorLimit()
+	trouble := lacksDescriptors()
 	n.Monitor.Troubled(trouble)
-	if !n.outOfDescriptors.Swap(true) {
+	if n.shortages.Add(1) == 1 {
 		n.Monitor.Raise(faults.Resources, nil, "this process "+trouble+": "+cause.Error())
 	}
 }

@@ -68,10 +68,10 @@ type Node struct {
 	shm     sharedMemory
 
 	// Reconnects counts the streams that were restored after a break.
-	Reconnects       atomic.Uint64
-	swapping         atomic.Int32
-	outOfDescriptors atomic.Bool
-	crowded          atomic.Bool
+	Reconnects atomic.Uint64
+	swapping   atomic.Int32
+	shortages  atomic.Uint64 // of descriptors, so far
+	crowded    atomic.Bool
 
 	listening sync.Mutex // held through Listen
 	card      membership.Card

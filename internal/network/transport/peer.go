@@ -247,7 +247,7 @@ func (p *Peer) ended() {
 
 // Stranded reports whether the link is over a netmod that will never carry another frame.
 func (p *Peer) Stranded() bool {
-	return !p.severed && p.stream != nil && p.endpoint.transportFor(p.Member).failure.Load() != nil
+	return !p.severed && p.stream != nil && (p.stream.stranded || p.endpoint.transportFor(p.Member).failure.Load() != nil)
 }
 
 // Abandon gives up on the link at once, for a rank that is ending and can wait no longer.

@@ -28,6 +28,8 @@ type stream struct {
 	broke          bool               // since the last connection
 	silent         int                // ticks since anything came
 	reportedSilent bool               // the monitor holds a report of that
+	shortages      uint64             // the node's, when the stream was last not overdue
+	stranded       bool               // it has been given up for lack of descriptors
 	sentLately     bool
 
 	log       outLog
