@@ -194,6 +194,11 @@ func (r *Rank) failLate() {
 // breakDown fails a rank, having given up on the links whose answers its end would await in vain.
 func (r *Rank) breakDown(cause error) {
 	lost := fmt.Errorf("%w: %w", faults.ErrProcFailed, cause)
+	// A program that saw only its links fail would vote as a healthy member, and the others would find nobody to drop.
+	r.doom.CompareAndSwap(nil, &doom{cause, faults.ProcsDead})
+	for _, c := range r.openComms() {
+		c.stop(failedBy(cause))
+	}
 	var neighbours []*Rank
 	for peer := range r.Endpoint.Peers() {
 		if !peer.Stranded() {
