@@ -7,7 +7,8 @@
 // Elements must hold no pointers; the Value forms take anything else.
 //
 // Ranks that disagree on the collective, its length, root or operator get
-// ErrMismatch. When one leaves with an error, the others get that failure or
+// ErrMismatch: from that call, or else from the next that needs all ranks, or
+// from Close or Run. When one leaves with an error, the others get that failure or
 // ErrAborted, unless their part is done, and the next collective works.
 //
 // It may import comm and what comm may.
@@ -36,8 +37,9 @@ type Option struct {
 }
 
 // Key makes a collective match those with the same key, whatever the order of
-// the calls, so that many goroutines can each run their own. A key is used
-// once. Every rank must call within the key_expiry variable of the first.
+// the calls, so that many goroutines can each run their own. A key can be used
+// again: each rank's n-th call with it matches the others' n-th, and a call that
+// fails counts too. Every rank must call within the key_expiry variable of the first.
 func Key[K ~string | ~int | ~uint64](k K) Option {
 	var key uint64
 	switch v := reflect.ValueOf(k); {

@@ -104,13 +104,6 @@ func TestKeyedCollectivesMixWithOrderedOnes(t *testing.T) {
 	})
 }
 
-func TestAKeyInUseIsRefusedAndTheFirstCallGoesOn(t *testing.T) {
-	ctx, ranks := worldtest.Context(t), worldtest.Inproc.New(t, 2)
-	first := coll.Ibarrier(ctx, ranks[0], coll.Key(1))
-	worldtest.Is(t, coll.Barrier(ctx, ranks[0], coll.Key(1)), faults.ErrArgument, "key")
-	worldtest.Is(t, comm.WaitAll(first, coll.Ibarrier(ctx, ranks[1], coll.Key(1))), nil)
-}
-
 func TestAKeyThatARankNeverCallsExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, ranks := worldtest.Context(t), worldtest.Inproc.New(t, 2, comm.WithVar("key_expiry", "5s"))

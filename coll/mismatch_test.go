@@ -82,9 +82,11 @@ func TestRanksThatDisagreeGetAnErrorWithBothValues(t *testing.T) {
 					errs := worldtest.Errors(worldtest.Context(t), ranks, func(ctx context.Context, c *comm.Comm) error {
 						return []worldtest.Body{mistake.usual, mistake.usual, mistake.odd}[c.Rank()](ctx, c)
 					})
-					if err := errors.Join(errs...); err != nil {
-						worldtest.Is(t, err, faults.ErrMismatch, mistake.words...)
+					err := errors.Join(errs...)
+					if err == nil { // every rank's part was done, so the next collective tells
+						err = errors.Join(worldtest.Errors(worldtest.Context(t), ranks, summing(1))...)
 					}
+					worldtest.Is(t, err, faults.ErrMismatch, mistake.words...)
 					for rank, err := range errs {
 						switch {
 						case err == nil && mistake.mayBeMissed && !pedantic:

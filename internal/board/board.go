@@ -46,9 +46,10 @@ type slot struct {
 	stamp     atomic.Uint64
 	hash      uint64
 	inline    [inlineBytes]byte
-	signature wire.Signature
-	_         [lineBytes - wire.SignatureBytes]byte
+	signature wire.Signature // fills the second line
 }
+
+var _ [apart]byte = [unsafe.Sizeof(slot{})]byte{}
 
 type desk struct {
 	position atomic.Uint64 // the rank has read all that it will of earlier marks

@@ -16,7 +16,8 @@ const (
 // Call is one rank's part in a collective, with buffers as package sched describes them.
 type Call struct {
 	Sequence     int64
-	Signature    *wire.Signature
+	Signature    *wire.Signature // its digests take in the other ranks'
+	Hash         uint64          // of the signature
 	Kind         sched.Kind
 	Root         int
 	BlockBytes   int
@@ -50,7 +51,7 @@ func (s *Seat) Fits(c *Call) bool {
 
 // Run runs a call that Fits. End must follow, even after a panic.
 func (s *Seat) Run(c *Call) error {
-	s.call, s.now, s.hash = c, mark(c.Sequence)<<roundBits, c.Signature.Hash()|1
+	s.call, s.now, s.hash = c, mark(c.Sequence)<<roundBits, c.Hash|1
 	s.publish(&s.own.position)
 	blocks, width := s.offeredBlocks(c.Kind), c.BlockBytes
 	fits := width*blocks <= s.slotBytes

@@ -178,7 +178,9 @@ func (s *Seat) awaitOffer(peer int) error {
 	}
 	if theirs.hash != s.hash {
 		signature := theirs.signature
-		return wire.Mismatch(s.rank, s.call.Signature, peer, &signature)
+		if !s.call.Signature.Meet(&signature) {
+			return wire.Mismatch(s.rank, s.call.Signature, peer, &signature)
+		}
 	}
 	return nil
 }

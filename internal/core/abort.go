@@ -19,10 +19,7 @@ var classes = [...]error{faults.ErrAborted, faults.ErrMismatch, faults.ErrProcFa
 
 // aborts is what a communicator knows of collectives that it isn't running.
 type aborts struct {
-	// known has those that were aborted before this rank called them, and keys for which messages wait.
-	known      map[callID]foresight
-	expiries   []expiry // of the keys in known, soonest first
-	expiryTime *time.Timer
+	aborted    map[int64]error    // why, by sequence number, for those that this rank has yet to call
 	lastNotice *membership.Notice // of the latest collective that this rank left with an error
 }
 
@@ -39,7 +36,8 @@ func (e *relayed) Unwrap() error { return classes[uint(e.notice.Class)%uint(len(
 
 // abort tells the members that this rank leaves a collective, and returns the rank's own error.
 func (c *Comm) abort(id callID, op string, cause error) error {
-	if c.closed || c.revoked || errors.Is(cause, faults.ErrRevoked) {
+	// A closed rank still tells of a round, whose outcome depends on why it has failed.
+	if c.closed && id.channel != wire.Retiring || c.revoked || errors.Is(cause, faults.ErrRevoked) {
 		if errors.Is(cause, faults.ErrRevoked) {
 			c.applyRevoke()
 		}
@@ -51,7 +49,7 @@ func (c *Comm) abort(id callID, op string, cause error) error {
 	}
 	class := slices.IndexFunc(classes[:], func(class error) bool { return errors.Is(cause, class) })
 	notice := membership.Notice{
-		Context: c.family.id.context, Group: c.family.id.group, Channel: id.channel, Tag: id.tag,
+		Context: c.family.id.context, Group: c.family.id.group, Channel: id.channel, Tag: id.tag, Use: id.use,
 		Class: max(class, 0), Text: summary(cause),
 	}
 	if class < 0 {
@@ -91,7 +89,7 @@ func (w *World) spread(notice membership.Notice) (first membership.Notice, isFir
 	f.revoked = notice.Revoke
 	for _, record := range f.recent {
 		if earlier := record.notice; !notice.Revoke && earlier.Channel == notice.Channel && earlier.Tag == notice.Tag &&
-			(notice.Channel == wire.Ordered || w.now().Sub(record.at) < w.settings.KeyExpiry/2) {
+			(notice.Channel != wire.Keyed || w.now().Sub(record.at) < w.settings.KeyExpiry/2) {
 			return earlier, false
 		}
 	}
@@ -103,13 +101,40 @@ func (w *World) spread(notice membership.Notice) (first membership.Notice, isFir
 }
 
 func (c *Comm) noticed(notice membership.Notice) {
-	id, cause := callID{notice.Channel, notice.Tag}, &relayed{notice}
+	id, cause := callID{notice.Tag, notice.Use, notice.Channel}, &relayed{notice}
 	switch x := c.find(id); {
 	case notice.Revoke:
 		c.applyRevoke()
 	case x != nil:
 		x.fail(cause)
-	case !c.closed && (id.channel == wire.Keyed || id.tag > c.sequence):
-		c.foresee(id, cause)
+	default:
+		c.noteAborted(id, cause)
 	}
+}
+
+// noteAborted makes a collective that isn't running fail when this rank calls it, unless it has already.
+func (c *Comm) noteAborted(id callID, cause error) {
+	switch {
+	case c.closed:
+	case id.channel == wire.Keyed:
+		c.keyTable().aborted(id, cause)
+	case id.channel == wire.Retiring:
+		c.keyTable().roundAborted(id.tag, cause)
+	case id.tag > c.sequence && c.aborted[id.tag] == nil:
+		if c.aborted == nil {
+			c.aborted = map[int64]error{}
+		}
+		c.aborted[id.tag] = cause
+		c.dropStrays(id)
+	}
+}
+
+// claimAborted returns the error that awaits the collective without a key which this rank is starting, if any.
+func (c *Comm) claimAborted(sequence int64) error {
+	if len(c.aborted) == 0 {
+		return nil
+	}
+	err := c.aborted[sequence]
+	delete(c.aborted, sequence)
+	return err
 }

@@ -129,7 +129,7 @@ func (k *call) cancel(cause error) {
 	case k.op != nil:
 		k.comm.self.Engine.Cancel(k.op, cause)
 	case k.collective != nil:
-		k.collective.fail(cause)
+		k.collective.cancel(cause)
 	case k.agreement != nil:
 		k.agreement.cancel(cause)
 	default:

@@ -6,6 +6,9 @@ import (
 	"github.com/troupe/troupe/internal/tuning"
 )
 
+// treeAllreduce is for Troupe's own rounds, since it needs the fewest links. The name is always there.
+var treeAllreduce, _ = sched.Lookup(sched.Allreduce, "tree")
+
 // choose finds the algorithm, and with it the signature.
 func (x *collective) choose(form wire.Form) (err error) {
 	c, r, shape := x.comm, x.comm.self, &x.shape
@@ -30,7 +33,7 @@ func (x *collective) choose(form wire.Form) (err error) {
 	s := &x.signature
 	*s, x.signed = wire.Signature{}, true
 	s.Count, s.Root, s.Element = int64(shape.Count), int32(x.Root), x.Element.Code
-	s.Kind, s.Algorithm, s.Form, s.Purpose = x.Kind, algorithm.ID, form, x.purpose
+	s.Kind, s.Algorithm, s.Form, s.Purpose, s.Use = x.Kind, algorithm.ID, form, x.purpose, x.id.use
 	if x.Keyed && r.Settings.Pedantic {
 		s.Form |= wire.Pedantic
 	}

@@ -98,7 +98,7 @@ func (c *Comm) finishClose(ctx context.Context) error {
 		c.closeContext(ctx)
 	}
 	c.reported = true
-	return r.takeUnseen(func(other *Comm) bool { return other == c })
+	return joinCauses(r.takeUnseen(func(other *Comm) bool { return other == c }), c.mismatchAtClose)
 }
 
 // drainAll closes the communicators of a rank that is finishing, and waits for their backlogs until ctx ends.
@@ -185,9 +185,9 @@ func (c *Comm) stop(cause error) {
 func (c *Comm) release() {
 	if c.self.comms[c.context.ID] == c {
 		delete(c.self.comms, c.context.ID)
+		c.closeCollectives()
 		c.self.world.leave(c.family, c)
 		c.stand()
-		c.forgetKeys()
 		c.commits.close()
 		if c.agreements.comm == c {
 			c.agreements.close()

@@ -47,13 +47,20 @@ type Collective struct {
 	Keyed     bool
 	Invalid   error // what is wrong with the arguments
 
-	purpose wire.Purpose
+	purpose   wire.Purpose
+	unaudited bool // its error is ignored, so it must not be the one to report an earlier mismatch
 }
 
 // callID tells a communicator's collectives apart.
 type callID struct {
-	channel wire.Channel
 	tag     int64
+	use     uint32 // of its key
+	channel wire.Channel
+}
+
+// idOf returns which collective a signed frame is about.
+func idOf(header *wire.Header, signature *wire.Signature) callID {
+	return callID{tag: header.Tag, use: signature.Use, channel: header.Channel}
 }
 
 // collectives is a communicator's record of its collectives.
@@ -61,15 +68,13 @@ type collectives struct {
 	sequence      int64 // of the latest one without a key
 	blocking      *collective
 	running       map[callID]*collective // the others
-	history       [8]pastCall            // by sequence number, modulo the length
 	userCalls     uint64
 	lastAlgorithm *sched.Algorithm
+	keys          *keyTable // nil until there is a key
+	audit         audit
+	// mismatchAtClose is what the comparison with the members that closed earlier has found.
+	mismatchAtClose error
 	aborts
-}
-
-type pastCall struct {
-	sequence  int64
-	signature wire.Signature
 }
 
 // collective is one in progress.
@@ -79,13 +84,18 @@ type collective struct {
 	call      *call
 	comm      *Comm
 	id        callID
+	form      wire.Form
+	deferred  int // its place among the key table's deferred calls, from 1; it has no id meanwhile
 	signature wire.Signature
 	signed    bool
+	hash      uint64 // of the signature, or 0 if nothing has needed it
 	err       error
 	direct    board.Call
 	onBoard   bool
 	awaited   int // the rank that it waits for on the board
 	executor
+	auditEntry
+	inquiries
 	user      userOperator
 	nextSpare *collective
 	_         cpu.CacheLinePad
@@ -151,93 +161,163 @@ func (c *Comm) Start(ctx context.Context, d *Collective) *Request {
 	return q
 }
 
-// prepare gives the call its place among the collectives. It returns nil if the call has already failed.
+// prepare gives the call its place among the collectives. It returns nil if the
+// call is not to be started, because it has failed or the key table will start it.
 func (k *call) prepare(d *Collective, form wire.Form) *collective {
-	c := k.comm
-	id := callID{wire.Keyed, d.Key}
-	if !d.Keyed {
+	c, x := k.comm, k.newCollective(d, form)
+	var begun bool
+	if d.Keyed {
+		begun = c.keyTable().admit(x)
+	} else {
 		c.sequence++
-		id = callID{wire.Ordered, c.sequence}
-	} else if c.running[id] != nil {
-		k.finish(fmt.Errorf("%w: a collective with this key is still running", faults.ErrArgument))
+		x.id.tag, x.id.use, x.id.channel = c.sequence, 0, wire.Ordered
+		begun = x.begin(c.claimAborted(c.sequence))
+	}
+	if !begun {
 		return nil
 	}
-	x := c.self.newCollective()
+	return x
+}
+
+func (k *call) newCollective(d *Collective, form wire.Form) *collective {
+	r := k.comm.self
+	x := r.spareCollective
+	if x == nil {
+		x = new(collective)
+	} else {
+		r.spareCollective = x.nextSpare
+		r.spareCollectives--
+	}
 	x.Collective = *d
-	x.call, x.comm, x.id, k.collective = k, c, id, x
+	x.call, x.comm, x.form, k.collective = k, k.comm, form, x
 	if d.Custom {
 		x.guardOperator()
 	}
-	exclusive := !d.Keyed && form&wire.Nonblocking == 0
-	err := c.admits(k.ctx)
+	return x
+}
+
+// begin makes a collective that has its id a running one, and reports whether it is to be
+// started. Otherwise it has ended, with an error of its own or else with the refusal.
+func (x *collective) begin(refusal error) bool {
+	c := x.comm
+	exclusive := !x.Keyed && x.form&wire.Nonblocking == 0
+	err := x.call.ctx.Err()
+	if x.tooLate() {
+		err = c.unusable
+	}
 	if exclusive && c.blocking == nil {
 		c.blocking = x
 	} else {
 		if c.running == nil {
 			c.running = map[callID]*collective{}
 		}
-		if c.running[id] = x; exclusive {
+		c.running[x.id] = x
+		if exclusive {
 			err = errOverlap
 		}
 	}
 	switch {
-	case d.Invalid != nil:
-		err = d.Invalid
-	case c.isInter() && d.purpose == wire.ForUser:
+	case x.Invalid != nil:
+		err = x.Invalid
+	case c.isInter() && x.purpose == wire.ForUser:
 		err = errInter
 	case err == nil:
-		err = x.choose(form)
+		err = x.choose(x.form)
 	}
-	if len(c.known) > 0 {
-		if foreseen := c.claim(id); err == nil {
-			err = foreseen
-		}
+	if err == nil {
+		err = refusal
+	}
+	if x.id.channel != wire.Retiring {
+		c.audit.enter(x)
 	}
 	if err != nil {
 		x.fail(err)
 		x.finish()
-		return nil
+		return false
 	}
 	x.onBoard = exclusive && x.fitsBoard()
-	return x
+	return true
 }
 
-func (r *Rank) newCollective() *collective {
-	x := r.spareCollective
-	if x == nil {
-		return new(collective)
+// tooLate reports whether the communicator takes no more calls. One that was deferred before it began to close still counts.
+func (x *collective) tooLate() bool {
+	return x.comm.unusable != nil && (!x.call.inBacklog || x.comm.revoked || x.comm.closed)
+}
+
+// expects reports whether to keep a collective's message that no receive awaits.
+func (c *Comm) expects(id callID, source int, theirs *wire.Signature) bool {
+	if x := c.find(id); x != nil {
+		if !theirs.Matches(&x.signature) {
+			x.fail(wire.Mismatch(c.context.Rank, &x.signature, source, theirs))
+		}
+		return x.err == nil || id.channel == wire.Retiring
 	}
-	r.spareCollective = x.nextSpare
-	r.spareCollectives--
-	return x
+	switch {
+	case id.channel == wire.Retiring:
+		return c.keyTable().invite(id.tag)
+	case id.channel == wire.Keyed && c.keyTable().expects(id):
+		return true
+	case id.channel == wire.Ordered && id.tag > c.sequence:
+		return c.aborted[id.tag] == nil
+	}
+	// This ends the call on the ranks that are still in it. If none is, the audit finds the mismatch.
+	if ours := c.audit.signatureOf(id); ours != nil && !ours.Matches(theirs) {
+		_ = c.abort(id, "", wire.Mismatch(c.context.Rank, ours, source, theirs))
+	}
+	return false
+}
+
+// dropStrays drops the waiting messages of a collective that has failed.
+func (c *Comm) dropStrays(id callID) {
+	for range c.self.Engine.DropStrays(&c.context, id.channel, id.tag) {
+	}
 }
 
 // finish ends a collective that has no transfer left.
 func (x *collective) finish() {
-	c, r, k := x.comm, x.comm.self, x.call
-	if past := &c.history[x.id.tag&7]; x.signed && !x.Keyed && past.sequence < x.id.tag {
-		past.sequence = x.id.tag
-		past.signature = x.signature
-	}
+	c := x.comm
 	if c.context.Holds(x.id.channel) {
-		for source, theirs := range r.Engine.DropStrays(&c.context, x.id.channel, x.id.tag) {
-			if x.err == nil && *theirs != x.signature {
+		for source, theirs := range c.self.Engine.DropStrays(&c.context, x.id.channel, x.id.tag) {
+			if x.err == nil && !theirs.Matches(&x.signature) {
 				x.err = c.abort(x.id, x.Op, wire.Mismatch(c.context.Rank, &x.signature, source, theirs))
 			}
 		}
 	}
 	if c.blocking == x {
 		c.blocking = nil
-	} else if delete(c.running, x.id); len(c.running) == 0 && x.Keyed {
-		c.running = nil // a map never shrinks
+	} else {
+		delete(c.running, x.id)
+		if len(c.running) == 0 && x.Keyed {
+			c.running = nil // a map never shrinks
+		}
 	}
-	err := x.err
-	if err != nil && x.Keyed && c.unusable == nil {
-		c.foresee(x.id, fmt.Errorf("%w: a collective with this key has already failed: %s", faults.ErrAborted, summary(err)))
+	if x.id.channel == wire.Retiring {
+		k, result, err := x.call, x.Blocks.Dst[0], x.err
+		x.release()
+		k.recycle()
+		c.keys.concludeRound(result, err)
+		return
 	}
+	if x.err != nil && x.Keyed {
+		c.keys.trouble(x.Key)
+	}
+	mismatch := c.audit.leave(x)
+	if mismatch != nil {
+		x.err = mismatch // every rank has found it, so none needs a notice
+	}
+	x.release()
+}
+
+// release ends the collective's call with x.err, and keeps x for reuse.
+func (x *collective) release() {
+	r, k, err := x.comm.self, x.call, x.err
 	if r.spareCollectives < maxSpareCollectives {
 		x.Src, x.Dst, x.Blocks, x.direct.Src, x.direct.Dst = nil, nil, nil, nil, nil
 		x.call, x.comm, x.err, x.onBoard, x.signed, x.blocks = nil, nil, nil, false, false, nil
+		x.hash, x.comparing = 0, false
+		if x.behind != nil || x.askers != nil {
+			x.inquiries = inquiries{}
+		}
 		if len(x.scratch) > keptScratchBytes {
 			x.scratch = nil
 		}

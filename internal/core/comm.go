@@ -142,7 +142,7 @@ func (c *Comm) admits(ctx context.Context) error {
 type contextHost Comm
 
 func (h *contextHost) Expects(header *wire.Header, signature *wire.Signature) bool {
-	return (*Comm)(h).expects(callID{header.Channel, header.Tag}, int(header.Source), signature)
+	return (*Comm)(h).expects(idOf(header, signature), int(header.Source), signature)
 }
 
 func (h *contextHost) Handle(from *message.Peer, f *wire.Frame) {
@@ -159,5 +159,7 @@ func (h *contextHost) Handle(from *message.Peer, f *wire.Frame) {
 		c.answerInquiry(index, f)
 	case f.Kind == wire.Passed:
 		c.passed(index, f)
+	case f.Kind == wire.Waiting:
+		c.waiting(index, f)
 	}
 }

@@ -44,7 +44,9 @@ func (c *Comm) findSeat(ctx context.Context, purpose wire.Purpose) {
 	}
 	r.Enter()
 	defer r.Leave()
-	_ = c.run(ctx, internal(sched.Barrier, purpose)) // it only gives the others time to arrive
+	barrier := internal(sched.Barrier, purpose)
+	barrier.unaudited = true
+	_ = c.run(ctx, barrier) // it only gives the others time to arrive
 	release := func() {}
 	if c.context.Rank == 0 {
 		release = r.world.node.WithdrawSegment(id)
@@ -99,6 +101,10 @@ func (x *collective) fitsBoard() bool {
 	d := &x.direct
 	d.Sequence, d.Signature, d.Kind, d.Root, d.Apply = x.id.tag, &x.signature, x.Kind, x.Root, x.Apply
 	d.BlockBytes, d.ElementBytes, d.Src, d.Dst, d.InPlace = x.Count*x.Element.Size, x.Element.Size, x.Src, x.Dst, x.InPlace
+	if x.hash == 0 {
+		x.hash = x.signature.Hash()
+	}
+	d.Hash = x.hash
 	return seat.Fits(d)
 }
 
@@ -109,7 +115,13 @@ func (x *collective) runOnBoard() {
 			x.operatorFailed(recover())
 		}
 		seat.End()
-		x.finish()
+		if x.err != nil || !x.needsReview() {
+			x.finish()
+			return
+		}
+		x.onBoard = false
+		x.beginReview()
+		x.advanceHere()
 	}()
 	if err := seat.Run(&x.direct); err != nil {
 		x.fail(err)

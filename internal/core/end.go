@@ -125,6 +125,7 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 	defer cancel()
 	_ = w.node.Monitor.Flush(ctx) // a process that doesn't hear in time finds this one gone
 	r.Enter()
+	r.cause = joinCauses(r.cause, r.lateMismatch())
 	r.Close()
 	if r.patrolTimer != nil {
 		r.patrolTimer.Stop()

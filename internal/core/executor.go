@@ -7,6 +7,7 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/message"
 	"github.com/troupe/troupe/internal/network/transport/ring"
+	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
 )
 
@@ -20,19 +21,24 @@ type executor struct {
 	builtBy   *sched.Algorithm
 	next      int
 	transfers int
-	checking  bool // it is in the round that the pedantic variable adds
+	ops       []*message.Op // those started since it last had no transfer
+	checking  bool          // it is in the round that the pedantic variable adds
 	scratch   []byte
 	blocks    [][]byte // the scratch of a collective with Blocks
 }
 
 func (x *collective) start() {
+	x.buildFirst()
+	x.advanceHere()
+}
+
+func (x *collective) buildFirst() {
 	if x.checking = x.comm.self.Settings.Pedantic && x.Kind != sched.Barrier; x.checking {
 		// A barrier completes only if every rank's signature is the same.
 		x.build(sched.Of(sched.Barrier)[0], &sched.Call{Kind: sched.Barrier, Rank: x.shape.Rank, Size: x.shape.Size})
 	} else {
 		x.build(x.algorithm, &x.shape)
 	}
-	x.advanceHere()
 }
 
 func (x *collective) build(algorithm *sched.Algorithm, shape *sched.Call) {
@@ -51,11 +57,9 @@ func (x *collective) build(algorithm *sched.Algorithm, shape *sched.Call) {
 func (x *collective) advance() {
 	for x.err == nil {
 		if x.next == len(x.schedule.Steps) {
-			if !x.checking || x.transfers > 0 {
+			if x.transfers > 0 || !x.nextPhase() {
 				break
 			}
-			x.checking = false
-			x.build(x.algorithm, &x.shape)
 			continue
 		}
 		step := &x.schedule.Steps[x.next]
@@ -72,6 +76,20 @@ func (x *collective) advance() {
 	if x.transfers == 0 {
 		x.finish()
 	}
+}
+
+// nextPhase builds the schedule that follows the one which has ended, and reports whether there is one.
+func (x *collective) nextPhase() bool {
+	switch {
+	case x.checking:
+		x.checking = false
+		x.build(x.algorithm, &x.shape)
+	case x.needsReview():
+		x.beginReview()
+	default:
+		return false
+	}
+	return true
 }
 
 func (x *collective) take(step *sched.Step) {
@@ -113,6 +131,10 @@ func (x *collective) describe(t *message.Transfer, peer int) {
 func (x *collective) newOp(note int) *message.Op {
 	op := x.comm.self.Engine.NewOp()
 	op.Owner, op.Note = x, note
+	if x.transfers == 0 {
+		x.ops = x.ops[:0]
+	}
+	x.ops = append(x.ops, op)
 	x.transfers++
 	return op
 }
@@ -191,8 +213,19 @@ func (x *collective) Completed(op *message.Op) {
 
 // fail makes the collective end with an error, once its transfers have. It tells the members.
 func (x *collective) fail(cause error) {
-	if x.err == nil {
+	switch {
+	case x.deferred != 0:
+		x.comm.keys.dropDeferred(x, cause)
+	case x.err == nil:
 		x.stop(x.comm.abort(x.id, x.Op, cause))
+	}
+}
+
+// cancel is fail for a cause on this rank's side: its context, or its closing. A round that retires
+// keys goes on unless the rank has failed, since the members must all get its result or none.
+func (x *collective) cancel(cause error) {
+	if x.purpose != wire.ForKeys || x.comm.self.cause != nil {
+		x.fail(cause)
 	}
 }
 

@@ -41,6 +41,7 @@ type family struct {
 	recent  []abortRecord
 	board   *board.Board
 	boardID uint64
+	audit   *finalAudit // nil until a member has reported
 
 	shared roster
 }
@@ -89,6 +90,10 @@ func (w *World) rememberRevoke(id familyID) {
 
 // noticed takes another process's notice.
 func (w *World) noticed(notice membership.Notice) {
+	if notice.Report != nil {
+		w.reported(&notice)
+		return
+	}
 	id := familyID{notice.Context, notice.Group}
 	w.mu.Lock()
 	if notice.Revoke && w.families[id] == nil {

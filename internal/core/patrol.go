@@ -21,12 +21,12 @@ func (r *Rank) guardCalls() {
 	}
 	now := time.Now()
 	for k := r.newest; k != nil && k.watch == nil; k = k.previous {
-		k.watch, k.watching = &k.watching, watch{since: now, inquireAt: firstInquiry}
+		k.watch, k.watching = &k.watching, watch{since: now, inquireAt: r.inquiryDelay()}
 		if q, ctx := k.request, k.ctx; q != nil && ctx.Done() != nil && r.world.config.Simulation == nil {
 			k.watch.stopGuard = r.guard(ctx, q)
 		}
 	}
-	r.patrolBy(now.Add(min(firstInquiry, r.slowCall())))
+	r.patrolBy(now.Add(r.inquiryDelay()))
 }
 
 func (r *Rank) guard(ctx context.Context, q *Request) (stop func() bool) {
@@ -53,6 +53,9 @@ func (r *Rank) slowCall() time.Duration {
 	return r.Settings.SlowCall
 }
 
+// inquiryDelay is when a call first asks, so that the answers are there before it is logged as slow.
+func (r *Rank) inquiryDelay() time.Duration { return min(firstInquiry, r.slowCall()/2) }
+
 func (r *Rank) patrolBy(deadline time.Time) {
 	if r.world.config.Simulation != nil || r.ending != nil || !r.patrolAt.IsZero() && !r.patrolAt.After(deadline) {
 		return
@@ -70,7 +73,7 @@ func (r *Rank) patrol() {
 	now := time.Now()
 	r.trimIfDue(now)
 	// Each patrol looks at every call, so calls that come due one after another have to share one.
-	again := func(due time.Time) { r.patrolBy(now.Add(max(due.Sub(now), min(firstInquiry, r.slowCall())))) }
+	again := func(due time.Time) { r.patrolBy(now.Add(max(due.Sub(now), r.inquiryDelay()))) }
 	var awaited map[*call][]int
 	for k := range r.pendingCalls() {
 		w := k.watch
@@ -89,7 +92,7 @@ func (r *Rank) patrol() {
 		if logs {
 			w.logged = true
 			r.world.logger.Warn("slow call", "op", k.note.Op, "communicator", k.comm.name, "rank", k.comm.Rank(),
-				"tag", k.note.Tag, "awaits", awaited[k], "waited", age.Round(time.Millisecond))
+				"tag", k.note.Tag, "awaits", k.awaits(awaited[k]), "waited", age.Round(time.Millisecond))
 		}
 		if k.op == nil {
 			again(w.since.Add(w.inquireAt))
@@ -124,6 +127,14 @@ func (r *Rank) awaitedRanks() map[*call][]int {
 	return awaited
 }
 
+// awaits is whom to name for a call that waits directly for some ranks.
+func (k *call) awaits(direct []int) []int {
+	if k.collective == nil {
+		return direct
+	}
+	return k.collective.awaitedInTheEnd()
+}
+
 // Pending is a call that has not ended. Package comm has its documented twin.
 type Pending struct {
 	Op     string
@@ -141,7 +152,7 @@ func (r *Rank) listPending() []Pending {
 	awaited := r.awaitedRanks()
 	var pending []Pending
 	for k := range r.pendingCalls() {
-		p := Pending{Op: k.note.Op, Comm: k.comm.name, Tag: match.Any, Awaits: awaited[k], Waited: time.Since(k.watch.since)}
+		p := Pending{Op: k.note.Op, Comm: k.comm.name, Tag: match.Any, Awaits: k.awaits(awaited[k]), Waited: time.Since(k.watch.since)}
 		if k.op != nil {
 			p.Tag = k.note.Tag
 		}

@@ -189,7 +189,7 @@ func (c *Comm) watchAll() {
 
 // doomed says why c's next collective can't succeed, if that is known.
 func (c *Comm) doomed() error {
-	if err := cmp.Or(c.unusable, c.known[callID{wire.Ordered, c.sequence + 1}].err); err != nil {
+	if err := cmp.Or(c.unusable, c.aborted[c.sequence+1]); err != nil {
 		return err
 	}
 	for _, partner := range c.partners {

@@ -49,9 +49,10 @@ type World struct {
 	living         atomic.Int32
 	pluginRestarts atomic.Uint64
 
-	mu       sync.Mutex
-	families map[familyID]*family
-	revoked  []familyID // the latest that had no handle here, oldest first
+	mu           sync.Mutex
+	families     map[familyID]*family
+	closedAudits closedAudits
+	revoked      []familyID // the latest that had no handle here, oldest first
 }
 
 // Start makes n ranks in this process, and returns their world communicators.

@@ -106,7 +106,7 @@ func (e *Engine) deliver(op *Op, message *arrival) {
 
 func (op *Op) check(message *arrival, bytes int) error {
 	switch {
-	case op.Signature != nil && *op.Signature != message.signature:
+	case op.Signature != nil && !op.Signature.Meet(&message.signature):
 		return wire.Mismatch(op.Context.Rank, op.Signature, op.Source, &message.signature)
 	case op.Mode == Discard:
 	case message.element != op.Element.Code && (bytes > 0 || op.Element.Code == kernel.CodeValue):

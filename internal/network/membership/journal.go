@@ -22,8 +22,10 @@ type Notice struct {
 	Revoke  bool
 	Channel wire.Channel
 	Tag     int64
+	Use     uint32 // of the collective's key
 	Class   int
 	Text    string
+	Report  []byte `msgpack:",omitempty"` // instead of an abort, the last collectives of a member that has closed
 }
 
 // fact is one piece of news, with one of its first three fields set. Learning it twice does no harm.

@@ -32,6 +32,7 @@ const (
 	Inquiry                  // the Signature of a collective that has waited a while
 	Passed                   // the sender has left that collective; its Signature, if remembered
 	Vote                     // a step of an agreement
+	Waiting                  // the sender is in the collective too, and waits for these ranks, each an int32
 )
 
 // Frames that a link handles itself.
@@ -45,11 +46,13 @@ const (
 // Channel keeps kinds of traffic within a context from matching each other.
 type Channel uint8
 
-// On Ordered the tag is a collective's sequence number, and on Keyed its key's hash.
+// On Ordered the tag is a collective's sequence number, on Keyed it stands for one use
+// of a key, and on Retiring it is the number of a round in which the ranks forget keys.
 const (
 	PointToPoint Channel = iota
 	Ordered
 	Keyed
+	Retiring
 	Channels
 )
 
@@ -111,7 +114,7 @@ func (h *Header) Check() error {
 		valid = length == SignatureBytes
 	case Passed:
 		valid = length == SignatureBytes || length == 0
-	case Data, Vote:
+	case Data, Vote, Waiting:
 		valid = length >= 0
 	case Accept, Share, Copied, Done, Withdraw, Refuse, Credit, Watch, Closed, Kick, Ack, Switch, Close, CloseAck:
 		valid = length == 0

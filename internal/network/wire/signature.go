@@ -26,6 +26,60 @@ type Signature struct {
 	Purpose   Purpose
 	Segment   uint32 // variable segment, where it may cut the data: a keyed call can straddle a change
 	Operator  OperatorName
+	Use       uint32 // how many calls with its key came before
+	// Digests are about earlier calls, and so no part of what must match.
+	Digests Digests
+}
+
+// Ledgers is how many sorts of calls a rank sums up apart: those without a key, and those with one.
+const Ledgers = 2
+
+// Digests sum up, for each ledger, which calls a rank has made and what their signatures were.
+// The lowest bit of each says that a rank with another value has been heard of.
+type Digests struct {
+	Calls [Ledgers]uint16
+	Sums  [Ledgers]uint32
+}
+
+// SetCalls stores the digest of a number that stands for a ledger's calls.
+func (d *Digests) SetCalls(ledger int, calls uint64) { d.Calls[ledger] = uint16(calls << 1) }
+
+// SetSum stores the digest of a ledger's sum.
+func (d *Digests) SetSum(ledger int, sum uint64) { d.Sums[ledger] = uint32(sum << 1) }
+
+// SameCalls reports whether all the ranks that were heard of have made the same calls in a ledger.
+func (d *Digests) SameCalls(ledger int) bool { return d.Calls[ledger]&1 == 0 }
+
+// Differ reports whether ranks that have made the same calls in some ledger have different sums there.
+func (d *Digests) Differ() bool {
+	return (d.Sums[0]&^uint32(d.Calls[0])|d.Sums[1]&^uint32(d.Calls[1]))&1 != 0
+}
+
+// Matches reports whether two ranks have made the same call.
+func (s *Signature) Matches(theirs *Signature) bool {
+	return *s == *theirs || s.matchesButForDigests(theirs)
+}
+
+func (s *Signature) matchesButForDigests(theirs *Signature) bool {
+	ours := *s
+	ours.Digests = theirs.Digests
+	return ours == *theirs
+}
+
+// Meet is Matches for a signature that came with data. It notes in s how the digests
+// differ, so that this travels on with what is made of that data.
+func (s *Signature) Meet(theirs *Signature) bool { return *s == *theirs || s.meetDigests(theirs) }
+
+func (s *Signature) meetDigests(theirs *Signature) bool {
+	for i := range Ledgers {
+		if s.Digests.Calls[i] != theirs.Digests.Calls[i] {
+			s.Digests.Calls[i] |= 1
+		}
+		if s.Digests.Sums[i] != theirs.Digests.Sums[i] {
+			s.Digests.Sums[i] |= 1
+		}
+	}
+	return s.matchesButForDigests(theirs)
 }
 
 // SignatureBytes is the encoded size of a Signature.
@@ -55,9 +109,10 @@ const (
 	ForPort
 	ForMerge
 	ForShrink
+	ForKeys
 )
 
-var purposes = [...]string{"", "Dup", "Split", "Create", "SwapNetmod", "SetAll", "Accept or Connect", "Merge", "Shrink"}
+var purposes = [...]string{"", "Dup", "Split", "Create", "SwapNetmod", "SetAll", "Accept or Connect", "Merge", "Shrink", "RetireKeys"}
 
 func (p Purpose) String() string {
 	if int(p) >= len(purposes) {
@@ -88,7 +143,7 @@ func (s *Signature) Hash() uint64 {
 		high, low := bits.Mul64(a^0x9e3779b97f4a7c15, b^0xc2b2ae3d27d4eb4f)
 		return high ^ low
 	}
-	return mix(mix(word(0), word(1)), mix(word(2), word(3))) + mix(word(4), word(5))
+	return mix(mix(word(0), word(1)), mix(word(2), word(3))) + mix(mix(word(4), word(5)), mix(word(6), word(7))+1)
 }
 
 func (s *Signature) String() string {

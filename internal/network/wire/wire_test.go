@@ -20,7 +20,7 @@ func TestTheLayoutIsFixed(t *testing.T) {
 		unsafe.Offsetof(h.Context), unsafe.Offsetof(h.Tag),
 		uintptr(HeaderBytes), uintptr(TermsBytes), uintptr(SignatureBytes), uintptr(Vote), uintptr(CloseAck),
 	}
-	if want := [...]uintptr{4, 8, 12, 16, 24, 32, 40, 24, 48, 16, 67}; got != want {
+	if want := [...]uintptr{4, 8, 12, 16, 24, 32, 40, 24, 64, 16, 67}; got != want {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -1,0 +1,281 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/network/wire"
+	"github.com/troupe/troupe/internal/sched"
+)
+
+const (
+	// fewKeys are kept without a round, so a program that loops over some keys never has one.
+	fewKeys = 1024
+	// shortestSweepGap keeps a tiny key_expiry from making a busy loop.
+	shortestSweepGap = 5 * time.Millisecond
+)
+
+// retirement is the state of the rounds in which the members forget keys.
+//
+// A rank that forgot a key by itself would count from 0 while others count on.
+// So a rank whose table has grown starts a round: an allreduce over a tree, which
+// the other ranks' mailboxes join without their programs. Each offers the keys
+// that it isn't using, and defers its calls with those until it has the result.
+// All get the same result, and do the same with each key that all have offered:
+//
+//   - They forget it if they have all made the same calls with it, and no frame
+//     about those can be on its way.
+//   - They realign it if it has been idle everywhere for key_expiry: each takes
+//     the highest count. Its late frames are then known as such, and a later
+//     round forgets it.
+//
+// A rank that closes stays until its round has ended, and declines any other. So
+// a round that fails with ErrClosed has changed nothing anywhere. After any other
+// failure some ranks may have the result, and the offered keys are lost. Either
+// way a member is gone, and there are no more rounds.
+type retirement struct {
+	limit     int         // the table's size at which the next round starts
+	concluded int64       // how many rounds have ended here; the next has that tag
+	round     *collective // nil between rounds
+	busy      bool        // a round is running, or its deferred calls are being resumed
+	invited   int64       // how many rounds other members are known to have started
+	halted    error       // why there will be no more rounds
+}
+
+// keyOffer is one key in a round, as one rank or several have it. It travels as raw memory.
+type keyOffer struct {
+	key   int64
+	sum   uint64
+	next  uint32 // the highest
+	ranks uint32 // how many offer it
+	flags uint64 // those that hold for all of them
+}
+
+const (
+	offerSettled = 1 << iota // the ranks agree on next and sum, and expect no frame about it
+	offerIdle                // it has not been used for key_expiry
+)
+
+// mostKeys bounds a table that can't shrink. It leaves room for all the uses
+// that a member may have run ahead by, on credit, before it finished.
+func (t *keyTable) mostKeys() int { return 1<<16 + t.comm.self.Settings.Credit/16 }
+
+// isIdle reports whether a key has rested for key_expiry.
+func (t *keyTable) isIdle(state *keyState, now time.Time) bool {
+	return state.idleSince != 0 && time.Duration(now.UnixNano()-state.idleSince) >= t.comm.self.Settings.KeyExpiry
+}
+
+// isSettled reports whether no frame or notice about a key's past uses can still come.
+// One that has been on its way for peer_timeout is from a rank that counts as failed.
+func (t *keyTable) isSettled(state *keyState, now time.Time) bool {
+	return !state.troubled ||
+		state.aligned && state.idleSince != 0 && time.Duration(now.UnixNano()-state.idleSince) >= 2*t.comm.self.Settings.PeerTimeout
+}
+
+func (t *keyTable) planSweep(now time.Time) {
+	if t.sweepAt.IsZero() && t.retiring.halted == nil {
+		t.sweepAt = now.Add(max(t.comm.self.Settings.KeyExpiry/4, shortestSweepGap))
+		t.wakeBy(t.sweepAt)
+	}
+}
+
+// sweep starts a round if a troubled key is ready to be realigned or forgotten.
+// It also notes the time for the keys that were used since the last sweep, so that calls needn't.
+func (t *keyTable) sweep(now time.Time) {
+	t.sweepAt = time.Time{}
+	due := false
+	for key, state := range t.keys {
+		if state.idleSince == 0 {
+			state.idleSince = now.UnixNano()
+			t.keys[key] = state
+		}
+		if state.troubled {
+			due = due || t.isIdle(&state, now) && (!state.aligned || t.isSettled(&state, now))
+			t.planSweep(now)
+		}
+	}
+	if due {
+		t.startRound()
+	}
+}
+
+// startRound starts the next round, unless one is running or there can be none.
+func (t *keyTable) startRound() {
+	c, r := t.comm, &t.retiring
+	if r.busy || r.halted != nil || t.released || !c.formed {
+		return
+	}
+	id := callID{tag: r.concluded, channel: wire.Retiring}
+	if c.unusable != nil {
+		r.halted = c.abort(id, "", c.unusable)
+		return
+	}
+	d := internal(sched.Allreduce, wire.ForKeys)
+	d.Algorithm, d.Commutative, d.Element.Size = treeAllreduce.Name, true, 1
+	d.Blocks = &Blocks{Src: [][]byte{Bytes(t.offer(time.Now()))}, Dst: make([][]byte, 1), Merge: mergeOffers}
+	x := c.newCall(context.Background(), &d.Note).newCollective(d, wire.Nonblocking)
+	x.id, r.round, r.busy = id, x, true
+	if !x.begin(nil) {
+		return
+	}
+	x.checking = false
+	x.build(x.algorithm, &x.shape)
+	for _, step := range x.schedule.Steps {
+		if step.Action == sched.Recv {
+			x.ask(step.Peer) // that invites it
+		}
+	}
+	x.advance()
+	c.self.Engine.Report()
+}
+
+// offer lists the keys that are not in use, in order, and marks them as offered.
+func (t *keyTable) offer(now time.Time) []keyOffer {
+	inUse := map[int64]bool{}
+	for id := range t.comm.running {
+		if id.channel == wire.Keyed {
+			inUse[id.key()] = true
+		}
+	}
+	for id := range t.early.byID {
+		inUse[id.key()] = true
+	}
+	offers := make([]keyOffer, 0, len(t.keys))
+	for key, state := range t.keys {
+		if inUse[key] {
+			continue
+		}
+		offer := keyOffer{key: key, sum: state.sum, next: state.next, ranks: 1}
+		if t.isSettled(&state, now) {
+			offer.flags |= offerSettled
+		}
+		if t.isIdle(&state, now) {
+			offer.flags |= offerIdle
+		}
+		if state.idleSince == 0 {
+			state.idleSince = now.UnixNano()
+		}
+		state.offered = true
+		t.keys[key] = state
+		offers = append(offers, offer)
+	}
+	slices.SortFunc(offers, func(a, b keyOffer) int { return cmp.Compare(a.key, b.key) })
+	return offers
+}
+
+// mergeOffers unites two lists. It leaves out a key that some rank hasn't offered, unless it is idle.
+func mergeOffers(first, second []byte) ([]byte, error) {
+	a, b := Elements[keyOffer](first), Elements[keyOffer](second)
+	merged := make([]keyOffer, 0, max(len(a), len(b)))
+	for len(a) > 0 || len(b) > 0 {
+		if len(a) == 0 || len(b) > 0 && b[0].key < a[0].key {
+			a, b = b, a
+		}
+		offer := a[0]
+		a = a[1:]
+		if len(b) > 0 && b[0].key == offer.key {
+			offer.join(&b[0])
+			b = b[1:]
+		} else if offer.flags&offerIdle == 0 {
+			continue
+		}
+		merged = append(merged, offer)
+	}
+	return Bytes(merged), nil
+}
+
+func (o *keyOffer) join(other *keyOffer) {
+	o.ranks += other.ranks
+	o.flags &= other.flags
+	if o.next != other.next || o.sum != other.sum {
+		o.flags &^= offerSettled
+	}
+	if usesBefore(o.next, other.next) {
+		o.next = other.next
+	}
+}
+
+// concludeRound applies the result of this rank's round, or its failure.
+func (t *keyTable) concludeRound(result []byte, err error) {
+	c, r, before := t.comm, &t.retiring, len(t.keys)
+	r.round = nil
+	r.concluded++
+	if err != nil {
+		r.halted = err
+	} else {
+		now := time.Now()
+		for _, offer := range Elements[keyOffer](result) {
+			t.apply(&offer, now)
+		}
+	}
+	undecided := err != nil && (!errors.Is(err, faults.ErrClosed) || errors.Is(err, faults.ErrProcFailed))
+	for key, state := range t.keys {
+		if state.offered {
+			state.offered, state.lost = false, undecided
+			t.keys[key] = state
+		}
+	}
+	if before > 4*fewKeys && len(t.keys) < before/4 {
+		t.keys = maps.Collect(maps.All(t.keys)) // a map never shrinks
+	}
+	r.limit = fewKeys + 2*len(t.keys)
+	c.audit.keysRetired(r.concluded)
+	t.dropPastUses()
+	t.resumeDeferred()
+	r.busy = false
+	c.self.Engine.Report()
+	if r.invited > r.concluded {
+		t.startRound()
+	}
+}
+
+func (t *keyTable) apply(offer *keyOffer, now time.Time) {
+	state, known := t.keys[offer.key]
+	byAll := int(offer.ranks) == len(t.comm.members)
+	switch {
+	case byAll && offer.flags&offerSettled != 0:
+		delete(t.keys, offer.key)
+	case offer.flags&offerIdle == 0:
+	case byAll:
+		if behind := offer.next - state.next; behind > 0 {
+			t.skipped.add(offer.key)
+			t.comm.audit.enterSkipped(offer.key, behind)
+		}
+		t.keys[offer.key] = keyState{next: offer.next, idleSince: state.idleSince, troubled: true, aligned: true}
+		t.planSweep(now)
+	case !known:
+		// No frame has told this rank of the key. It has to offer it too, or the others would keep it for good.
+		t.keys[offer.key] = keyState{}
+		t.trouble(offer.key)
+	}
+}
+
+// invite takes another member's word that it has started a round. It reports
+// whether that member is to wait, for this rank's part or for a notice.
+func (t *keyTable) invite(tag int64) bool {
+	r := &t.retiring
+	if tag >= r.invited {
+		r.invited = tag + 1
+		// This is called while a frame is being handled, when the engine can't be entered.
+		t.comm.self.Endpoint.Post(t.acceptInvitation)
+	}
+	return r.halted == nil || errors.Is(r.halted, faults.ErrClosed)
+}
+
+func (t *keyTable) acceptInvitation() {
+	if t.retiring.invited > t.retiring.concluded {
+		t.startRound()
+	}
+}
+
+// roundAborted takes the news that a member has left, or declined, a round that isn't running here.
+func (t *keyTable) roundAborted(tag int64, cause error) {
+	if r := &t.retiring; tag >= r.concluded && r.halted == nil {
+		r.halted = cause
+	}
+}
