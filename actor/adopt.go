@@ -7,7 +7,7 @@ import (
 	protoactor "github.com/asynkron/protoactor-go/actor"
 
 	"github.com/troupe/troupe/comm"
-	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/engine/core"
 )
 
 // Adopt ties c's rank to the calling actor. If the actor stops or is restarted

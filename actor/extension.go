@@ -18,8 +18,8 @@ import (
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/core"
-	"github.com/troupe/troupe/internal/rank"
+	"github.com/troupe/troupe/internal/engine/core"
+	"github.com/troupe/troupe/internal/engine/mailbox"
 )
 
 var extensionID = extensions.NextExtensionID()
@@ -70,7 +70,7 @@ func (e *Extension) Under(parent protoactor.SpawnerContext, props ...protoactor.
 	}
 	return core.NewOption[comm.Option](func(config *core.Config) {
 		config.System, config.Received = e.system, receive
-		config.Spawn = func(int) rank.Spawner { return spawn }
+		config.Spawn = func(int) mailbox.Spawner { return spawn }
 		config.Raised = func(event faults.Event) { e.system.EventStream.Publish(event) }
 	})
 }

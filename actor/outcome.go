@@ -9,7 +9,7 @@ import (
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/codec"
-	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/message"
 )
 

@@ -24,7 +24,7 @@ import (
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/sched"
 )

@@ -8,7 +8,7 @@ import (
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/codec"
-	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/sched"
 )

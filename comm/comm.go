@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/engine/core"
 )
 
 // Comm is one rank's handle on a communicator: a group of ranks, and a space

@@ -3,7 +3,7 @@ package comm
 import (
 	"context"
 
-	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/network/membership"
 )
 

@@ -9,8 +9,8 @@ import (
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/core"
-	"github.com/troupe/troupe/internal/rank"
+	"github.com/troupe/troupe/internal/engine/core"
+	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/worldtest"
 )
 
@@ -63,7 +63,7 @@ func TestPlacementAndLeadersFollowTheHosts(t *testing.T) {
 	} {
 		hosts := core.NewOption[comm.Option](func(config *core.Config) {
 			config.Simulation = &core.Simulation{
-				Scheduler: func(int) rank.Scheduler { return nil },
+				Scheduler: func(int) mailbox.Scheduler { return nil },
 				HostOf:    func(rank int) int { return want.HostOf[rank] },
 				Life:      func(int) context.Context { return t.Context() },
 			}

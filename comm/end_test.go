@@ -11,7 +11,7 @@ import (
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/worldtest"
 	"github.com/troupe/troupe/plugins/netmod/chaos"
 	"github.com/troupe/troupe/plugins/netmod/tcp"

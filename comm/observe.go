@@ -3,7 +3,7 @@ package comm
 import (
 	"time"
 
-	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/engine/core"
 )
 
 // Call is a call that a rank has made, as an observer sees it.

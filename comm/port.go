@@ -3,7 +3,7 @@ package comm
 import (
 	"context"
 
-	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/engine/core"
 )
 
 // OpenPort opens a port at which other jobs can [Comm.Connect], and returns its

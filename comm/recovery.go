@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/engine/core"
 )
 
 // Revoke makes every member's calls on c end with ErrRevoked, now and later,

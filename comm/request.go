@@ -1,6 +1,6 @@
 package comm
 
-import "github.com/troupe/troupe/internal/core"
+import "github.com/troupe/troupe/internal/engine/core"
 
 // Request is a nonblocking call. It advances whether or not anybody waits for
 // it, and ends with the context that it was started with. A nil Request has ended.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/engine/core"
 )
 
 // Why a variable can't be written. Both wrap [faults.ErrArgument].

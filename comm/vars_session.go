@@ -1,6 +1,6 @@
 package comm
 
-import "github.com/troupe/troupe/internal/core"
+import "github.com/troupe/troupe/internal/engine/core"
 
 // PerfSample is one value of a performance variable.
 type PerfSample struct {

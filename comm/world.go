@@ -15,7 +15,7 @@ import (
 	"log/slog"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/vars"
 	"github.com/troupe/troupe/plugins/netmod"
 )

@@ -17,7 +17,7 @@ import (
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/engine/core"
 )
 
 const (

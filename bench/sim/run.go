@@ -12,7 +12,7 @@ import (
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/comm/trace"
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/engine/core"
 )
 
 // Job describes a run of a program, for [Run].

@@ -8,7 +8,7 @@ import (
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/engine/core"
 )
 
 // task is a rank's goroutine, which runs only when the world gives it a turn.
@@ -86,7 +86,7 @@ func (t *task) finish(err error) {
 	t.yield()
 }
 
-// Ready implements rank.Scheduler.
+// Ready implements mailbox.Scheduler.
 func (t *task) Ready() {
 	w := t.world
 	w.mu.Lock()
@@ -98,7 +98,7 @@ func (t *task) Ready() {
 	}
 }
 
-// Suspend implements rank.Scheduler.
+// Suspend implements mailbox.Scheduler.
 func (t *task) Suspend() {
 	w := t.world
 	w.mu.Lock()

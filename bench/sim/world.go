@@ -10,9 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/engine/core"
+	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/network/transport"
-	"github.com/troupe/troupe/internal/rank"
 )
 
 const (
@@ -82,7 +82,7 @@ func (w *world) adapt(config core.Config) core.Config {
 	config.Launched, config.Observers = false, append(w.observers, w.observe)
 	config.Simulation = &core.Simulation{
 		Carrier:   w.carry,
-		Scheduler: func(rank int) rank.Scheduler { return w.tasks[rank] },
+		Scheduler: func(rank int) mailbox.Scheduler { return w.tasks[rank] },
 		HostOf:    w.platform.hostOf,
 		Now:       w.date,
 		Life:      func(rank int) context.Context { return w.tasks[rank].life },

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/comm"
-	"github.com/troupe/troupe/internal/core"
-	mailbox "github.com/troupe/troupe/internal/rank"
+	"github.com/troupe/troupe/internal/engine/core"
+	mailbox "github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/sched"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/comm"
-	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/engine/core"
 )
 
 // interruptGrowing disturbs one rank of four after a delay, and requires that the others all grow or all don't.

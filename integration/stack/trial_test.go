@@ -15,9 +15,9 @@ import (
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/engine/core"
+	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/network/networktest"
-	"github.com/troupe/troupe/internal/rank"
 )
 
 const (
@@ -163,7 +163,7 @@ func onStack(stack *networktest.Process, environ ...string) comm.Option {
 	return core.NewOption[comm.Option](func(config *core.Config) {
 		// A spin takes no virtual time, so nothing that it waits for can come.
 		config.Stack, config.Environ = stack, append(environ, "TROUPE_SPIN=0s", "TROUPE_IP="+stack.IP().String())
-		config.System, config.Spawn = actors, func(int) rank.Spawner { return spawn }
+		config.System, config.Spawn = actors, func(int) mailbox.Spawner { return spawn }
 	})
 }
 

@@ -16,7 +16,7 @@ import (
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/network/rendezvous"
 	"github.com/troupe/troupe/internal/sys"
 )

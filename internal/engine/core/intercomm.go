@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/wire"
-	"github.com/troupe/troupe/internal/rank"
 	"github.com/troupe/troupe/internal/sched"
 )
 
@@ -71,7 +71,7 @@ func (c *Comm) Disconnect(ctx context.Context) error {
 	d := internal(sched.Barrier, wire.ForPort)
 	d.Op = "Disconnect"
 	r.Enter()
-	var never rank.Signal
+	var never mailbox.Signal
 	d.Invalid = r.Await(ctx, &never, when(func() bool { return c.calls == 0 }))
 	err := c.run(ctx, d)
 	r.Leave()

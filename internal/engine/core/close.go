@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/rank"
+	"github.com/troupe/troupe/internal/engine/mailbox"
 )
 
 // A communicator closes in three steps, by Close or with its rank:
@@ -93,7 +93,7 @@ func (c *Comm) finishClose(ctx context.Context) error {
 	idle := when(func() bool { return c.calls == 0 })
 	if err := r.drain(ctx, []*Comm{c}, idle); err != nil {
 		c.stop(fmt.Errorf("%w: Close stopped waiting: %w", faults.ErrClosed, err))
-		var never rank.Signal
+		var never mailbox.Signal
 		_ = r.Await(context.Background(), &never, idle) // matched transfers complete
 		c.closeContext(ctx)
 	}
@@ -124,7 +124,7 @@ func (r *Rank) drainAll(ctx context.Context) {
 // drain takes closing communicators through the second step, each as soon as it is
 // ready, and then waits until done. It returns ctx's error if that ends first.
 func (r *Rank) drain(ctx context.Context, comms []*Comm, done when) error {
-	var never rank.Signal
+	var never mailbox.Signal
 	onlySends := func(c *Comm) bool { return c.calls == c.backlog.sends }
 	for open := slices.Clone(comms); len(open) > 0; {
 		ready := -1

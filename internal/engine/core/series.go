@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/agree"
+	"github.com/troupe/troupe/internal/engine/recovery/agree"
 	"github.com/troupe/troupe/internal/network/membership"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/agree"
+	"github.com/troupe/troupe/internal/engine/recovery/agree"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/wire"
 )

@@ -1,4 +1,4 @@
-// Package rank is a rank as a Proto.Actor actor, and the mailbox that feeds it.
+// Package mailbox is a rank as a Proto.Actor actor, and the mailbox that feeds it.
 //
 // A goroutine that waits for a message runs the mailbox itself, so nobody has
 // to be woken. The mailbox is in one of three states:
@@ -6,7 +6,7 @@
 //	attended    a waiter polls, or has just left; a timer notices if it stays away
 //	parked      the waiters sleep, and new work wakes one of them
 //	unattended  nobody waits, and new work schedules the dispatcher
-package rank
+package mailbox
 
 import (
 	"runtime"

@@ -1,4 +1,4 @@
-package rank_test
+package mailbox_test
 
 import (
 	"context"
@@ -10,8 +10,8 @@ import (
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/core"
-	"github.com/troupe/troupe/internal/rank"
+	"github.com/troupe/troupe/internal/engine/core"
+	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/worldtest"
 )
 
@@ -19,10 +19,10 @@ import (
 func intercepted(t *testing.T, passes func() bool) comm.Option {
 	system := actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return slog.New(slog.DiscardHandler) }))
 	t.Cleanup(system.Shutdown)
-	spawner := func(index int) rank.Spawner {
+	spawner := func(index int) mailbox.Spawner {
 		middleware := actor.WithReceiverMiddleware(func(next actor.ReceiverFunc) actor.ReceiverFunc {
 			return func(ctx actor.ReceiverContext, wrapped *actor.MessageEnvelope) {
-				if _, isEnvelope := wrapped.Message.(*rank.Envelope); !isEnvelope || index != 1 || passes() {
+				if _, isEnvelope := wrapped.Message.(*mailbox.Envelope); !isEnvelope || index != 1 || passes() {
 					next(ctx, wrapped)
 				}
 			}

@@ -5,10 +5,10 @@ import (
 	"maps"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/agree"
+	"github.com/troupe/troupe/internal/engine/mailbox"
+	"github.com/troupe/troupe/internal/engine/recovery/agree"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/wire"
-	"github.com/troupe/troupe/internal/rank"
 )
 
 // An attempt of Retry is one agreement. Unless it succeeds undisturbed, it ends
@@ -187,7 +187,7 @@ func (c *Comm) handOver(child *Comm, number int64, decision agree.Value, shrinks
 	// Unlike Close, this doesn't wait for sends or for the news to be heard, since a member may be frozen.
 	c.applyRevoke()
 	c.beginClose(errCommClosed)
-	var never rank.Signal
+	var never mailbox.Signal
 	_ = r.Await(context.Background(), &never, when(func() bool { return c.calls == c.backlog.sends }))
 	if r.ending == nil {
 		c.closed, c.reported = true, true

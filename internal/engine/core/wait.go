@@ -6,7 +6,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/troupe/troupe/internal/rank"
+	"github.com/troupe/troupe/internal/engine/mailbox"
 )
 
 // await waits with the mailbox held, and returns the call if it has failed.
@@ -140,7 +140,7 @@ func WaitAny(requests []*Request) int {
 	defer r.Leave()
 	r.Endpoint.Flush()
 	r.guardCalls()
-	var never rank.Signal
+	var never mailbox.Signal
 	_ = r.Await(context.Background(), &never, when(func() bool {
 		first = slices.IndexFunc(requests, func(q *Request) bool { return q != nil && q.finished() })
 		return first >= 0

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/cpu"
 
+	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/message"
-	"github.com/troupe/troupe/internal/rank"
 )
 
 const maxSpareCalls = 64
@@ -20,7 +20,7 @@ type call struct {
 	note   Note
 	comm   *Comm
 	ctx    context.Context
-	signal rank.Signal
+	signal mailbox.Signal
 	err    error
 
 	op         *message.Op // transfer, if the call is one

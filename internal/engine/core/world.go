@@ -13,13 +13,13 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/callback"
 	"github.com/troupe/troupe/internal/codec"
+	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/network"
 	"github.com/troupe/troupe/internal/network/auth"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/rendezvous"
 	"github.com/troupe/troupe/internal/network/transport"
 	"github.com/troupe/troupe/internal/network/wire"
-	"github.com/troupe/troupe/internal/rank"
 	"github.com/troupe/troupe/internal/tuning"
 	"github.com/troupe/troupe/internal/vars"
 	"github.com/troupe/troupe/plugins/ftb"
@@ -213,7 +213,7 @@ func (w *World) startRanks(ctx context.Context, members []*membership.Member) (c
 	w.living.Store(int32(len(comms)))
 	guardian := actor.WithGuardian(actor.NewOneForOneStrategy(0, 0, func(any) actor.Directive { return actor.StopDirective }))
 	for index, c := range comms {
-		spawn := rank.Spawner(func(producer actor.Producer, mailbox actor.PropsOption) (*actor.PID, error) {
+		spawn := mailbox.Spawner(func(producer actor.Producer, mailbox actor.PropsOption) (*actor.PID, error) {
 			return w.system.Root.Spawn(actor.PropsFromProducer(producer, mailbox, guardian)), nil
 		})
 		if w.config.Spawn != nil && err == nil {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/comm"
-	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/network"
 	"github.com/troupe/troupe/internal/network/rendezvous"
 )

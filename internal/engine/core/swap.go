@@ -8,9 +8,9 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/codec"
+	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/network/transport"
 	"github.com/troupe/troupe/internal/network/wire"
-	"github.com/troupe/troupe/internal/rank"
 	"github.com/troupe/troupe/internal/sched"
 )
 
@@ -69,7 +69,7 @@ func (c *Comm) swap(ctx context.Context, route *transport.Route, problem error) 
 		return false, err
 	}
 	if decision.OK { // another goroutine's collective, though a mistake, may be using the board
-		var never rank.Signal
+		var never mailbox.Signal
 		_ = c.self.Await(context.Background(), &never, when(func() bool { return c.blocking == nil }))
 	}
 	if !decision.OK || c.closed {

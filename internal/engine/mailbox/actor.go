@@ -1,4 +1,4 @@
-package rank
+package mailbox
 
 import (
 	"errors"

@@ -10,16 +10,16 @@ import (
 
 	"golang.org/x/sys/cpu"
 
+	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/rendezvous"
 	"github.com/troupe/troupe/internal/network/transport"
-	"github.com/troupe/troupe/internal/rank"
 )
 
 // Rank is one member of a world, in this process.
 type Rank struct {
 	_ cpu.CacheLinePad
-	rank.Mailbox
+	mailbox.Mailbox
 
 	world    *World
 	member   *membership.Member
@@ -60,7 +60,7 @@ type Rank struct {
 
 func newRank(w *World, member *membership.Member) *Rank {
 	r := &Rank{world: w, member: member, observed: len(w.config.Observers) > 0, comms: map[uint64]*Comm{}, ended: make(chan struct{})}
-	var scheduler rank.Scheduler
+	var scheduler mailbox.Scheduler
 	if w.config.Simulation != nil {
 		scheduler = w.config.Simulation.Scheduler(member.ID.Rank)
 	}

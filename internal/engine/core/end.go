@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/transport"
-	"github.com/troupe/troupe/internal/rank"
 )
 
 // grace is how long a rank whose context has ended goes on delivering its last messages, and then the news of its end.
@@ -157,7 +157,7 @@ func (r *Rank) closeLinks(ctx context.Context) {
 	}
 	r.Engine.CancelIf(r.ending, isDeposit)
 	r.cancelCalls(r.ending, func(*call) bool { return true }) // a closed communicator may still have a backlog
-	var never rank.Signal
+	var never mailbox.Signal
 	idle := when(func() bool { return r.oldest == nil && r.Engine.Counters.Pending == 0 })
 	if r.Await(ctx, &never, idle) != nil {
 		r.abandonPeers(context.Cause(ctx))

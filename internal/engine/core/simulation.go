@@ -4,16 +4,16 @@ import (
 	"context"
 	"time"
 
+	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/match"
 	"github.com/troupe/troupe/internal/network/transport"
-	"github.com/troupe/troupe/internal/rank"
 )
 
 // Simulation puts a world's ranks, all in this process, on a simulated network.
 // No timer runs for them, and none of them reads another's buffers.
 type Simulation struct {
 	Carrier   transport.Carrier
-	Scheduler func(rank int) rank.Scheduler
+	Scheduler func(rank int) mailbox.Scheduler
 	HostOf    func(rank int) int
 	Now       func() time.Time
 	// Life ends when the rank is to wait for no other, not even to deliver its last messages.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/internal/codec"
-	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/rendezvous"
 	"github.com/troupe/troupe/internal/vars"

@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/troupe/troupe/internal/rank"
+	"github.com/troupe/troupe/internal/engine/mailbox"
 )
 
 // Status describes a message.
@@ -84,7 +84,7 @@ func (k *call) detachTransfer(isSend bool) *Request {
 }
 
 func failedRequest(note *Note) *Request {
-	k := &call{signal: rank.Signal{Raised: true}, err: (*Comm)(nil).End(note, note.refusal()), handled: true}
+	k := &call{signal: mailbox.Signal{Raised: true}, err: (*Comm)(nil).End(note, note.refusal()), handled: true}
 	return &Request{unsafe.Pointer(&progress{call: k})}
 }
 

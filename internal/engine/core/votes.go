@@ -3,8 +3,8 @@ package core
 import (
 	"slices"
 
-	"github.com/troupe/troupe/internal/agree"
 	"github.com/troupe/troupe/internal/codec"
+	"github.com/troupe/troupe/internal/engine/recovery/agree"
 	"github.com/troupe/troupe/internal/message"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/wire"

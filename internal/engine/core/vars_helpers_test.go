@@ -13,7 +13,7 @@ import (
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/core"
+	"github.com/troupe/troupe/internal/engine/core"
 )
 
 func require(t *testing.T, errs ...error) {

@@ -1,13 +1,13 @@
 package core
 
 import (
+	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/network/transport"
-	"github.com/troupe/troupe/internal/rank"
 	"github.com/troupe/troupe/internal/vars"
 )
 
 // Mailbox lets a test hold a rank still.
-func (c *Comm) Mailbox() *rank.Mailbox { return &c.self.Mailbox }
+func (c *Comm) Mailbox() *mailbox.Mailbox { return &c.self.Mailbox }
 
 // LinkWith returns the link with a member. The mailbox must be held.
 func (c *Comm) LinkWith(rank int) *transport.Peer { return c.self.Endpoint.Peer(c.members[rank]) }

@@ -19,8 +19,8 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/callback"
+	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/network"
-	"github.com/troupe/troupe/internal/rank"
 	"github.com/troupe/troupe/internal/vars"
 	"github.com/troupe/troupe/plugins"
 	"github.com/troupe/troupe/plugins/netmod"
@@ -51,7 +51,7 @@ type Config struct {
 
 	// System hosts the ranks, which Spawn starts, given their index in this process. Both or neither are set.
 	System *actor.ActorSystem
-	Spawn  func(index int) rank.Spawner
+	Spawn  func(index int) mailbox.Spawner
 	// Received takes what other actors send to a rank. The rank's mailbox is held: see Comm.DepositHeld.
 	Received func(world *Comm, ctx actor.Context)
 	// Raised takes every event of the world's bus, from the first.
