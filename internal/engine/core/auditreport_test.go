@@ -1,0 +1,27 @@
+package core
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/troupe/troupe/internal/network/wire"
+)
+
+func FuzzDecodeReport(f *testing.F) {
+	whole := (&auditReport{{recent: make([]reportedCall, 2)}}).encode()
+	f.Add(whole)
+	f.Add(whole[:len(whole)-1])
+	f.Add(whole[:len(whole)/2])
+	f.Fuzz(func(t *testing.T, encoded []byte) {
+		merged, err := mergeEncodedReports(encoded, whole)
+		if err != nil {
+			if !errors.Is(err, wire.ErrBadFrame) {
+				t.Fatal(err)
+			}
+			return
+		}
+		if _, err := decodeReport(merged); err != nil {
+			t.Fatalf("a merged report can't be read: %v", err)
+		}
+	})
+}
