@@ -93,3 +93,18 @@ func TestSubscribersAreFlushedAtTheEnd(t *testing.T) {
 		}
 	}
 }
+
+func TestAPublisherThatIsGivenUpIsAnEvent(t *testing.T) {
+	logged(t, 1, func(ctx context.Context, c *comm.Comm) error {
+		others := must(c.Events().SubscribeChan("event_name=" + faults.Other))
+		publish(t, c.Events(), "POISON", "POISON", "POISON")
+		select {
+		case event := <-others.Events():
+			if !strings.Contains(event.Payload, "a publisher was given up") {
+				t.Errorf("got %v", event)
+			}
+		case <-ctx.Done():
+		}
+		return ctx.Err()
+	})
+}
