@@ -59,13 +59,13 @@ func TestEveryEventIsDeliveredOrInAGap(t *testing.T) {
 				publish(bus, slices.Repeat([]string{"A"}, burst)...)
 				published += burst
 			}
-			inTime := bus.Shutdown(t.Context()) == nil
+			must(0, bus.Shutdown(t.Context())) // however long it takes, at this pace
 			time.Sleep(time.Hour)
 			synctest.Wait()
 			if account(t, handled, published) != callback.Dropped() || account(t, read, published) != channel.Dropped() {
 				t.Errorf("seed %d: the gaps differ from the counts, %d and %d", seed, callback.Dropped(), channel.Dropped())
 			}
-			if published <= 1024+reserved && inTime && bus.Dropped() > 0 {
+			if published <= 1024+reserved && bus.Dropped() > 0 {
 				t.Errorf("seed %d: %d of %d events were dropped, with room for all", seed, bus.Dropped(), published)
 			}
 		})

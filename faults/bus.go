@@ -11,7 +11,10 @@ import (
 	"time"
 )
 
-const shutdownLimit, shutdownLimitPerEvent = 5 * time.Second, 2 * time.Millisecond
+const (
+	shutdownRound    = 5 * time.Second
+	shutdownProgress = 100 // events in a round
+)
 
 // Bus carries events to subscribers within a process. It is safe for
 // concurrent use, and runs a goroutine only while a callback has events to handle.
@@ -127,34 +130,51 @@ func (b *Bus) Close() {
 	}
 }
 
-// Shutdown flushes and closes the bus. It waits within ctx, for at most 5 seconds
-// and 2 ms more for each event in the longest queue. Then it drops what callbacks
-// have yet to handle, queues an [EventsDropped] in its place, and returns an error.
+// Shutdown flushes and closes the bus. It waits within ctx, for 5 seconds, and again
+// as long as each such time has shortened the queues by 100 events. Then it drops what
+// callbacks have yet to handle, queues an [EventsDropped] in its place, and returns an error.
 func (b *Bus) Shutdown(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, shutdownLimit+time.Duration(b.longestQueue())*shutdownLimitPerEvent)
+	for {
+		before := b.backlog()
+		err := b.flushAndClose(ctx)
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() != nil || before-b.backlog() < shutdownProgress {
+			b.dropBacklog()
+			return err
+		}
+	}
+}
+
+func (b *Bus) flushAndClose(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, shutdownRound)
 	defer cancel()
 	_ = b.Flush(ctx) // callbacks may publish meanwhile, so the second one decides
 	b.Close()
-	err := b.Flush(ctx)
-	if err != nil {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		for _, s := range b.subscriptions {
-			if s.handle != nil {
-				s.collapse()
-			}
-		}
-	}
-	return err
+	return b.Flush(ctx)
 }
 
-func (b *Bus) longestQueue() (events int) {
+// backlog returns how many events wait for callbacks.
+func (b *Bus) backlog() (events int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, s := range b.subscriptions {
-		events = max(events, len(s.queue))
+		if s.handle != nil {
+			events += len(s.queue)
+		}
 	}
 	return events
+}
+
+func (b *Bus) dropBacklog() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, s := range b.subscriptions {
+		if s.handle != nil {
+			s.collapse()
+		}
+	}
 }
 
 func errBusClosed() error { return fmt.Errorf("the event bus is %w", ErrClosed) }
