@@ -147,8 +147,8 @@ func aQuorumRecovers(t *trial) {
 			// A confirmed death needs no time-out, but a swap takes many round trips.
 			limit = max(f.at, r.at) + peerTimeout/4 + 250*p.network.Latency
 		}
-		if p.slowLog != nobody {
-			limit = patience // the handler may be called on a program's own goroutine
+		if f.kind.name == noDescriptors {
+			limit = max(f.at, r.at) + 3*peerTimeout // it does no harm until a round needs a new link
 		}
 		if !r.workload.retries || r.at < f.at {
 			continue
@@ -170,7 +170,7 @@ func aQuorumRecovers(t *trial) {
 // only a quorum's mailboxes, and without a quorum it takes twice peer_timeout.
 func givingUpIsPrompt(t *trial) {
 	p := t.plan
-	if p.has(freeze) || p.slowLog != nobody {
+	if p.has(freeze) {
 		return
 	}
 	allowed, lastFault := peerTimeout/4, time.Duration(0)
