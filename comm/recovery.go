@@ -65,7 +65,7 @@ func (c *Comm) AckFailed() {
 // that is not c, then c has been closed. A step that fails although no rank
 // has is not repeated: every member gets an error, its own if it has one. An
 // attempt is given up as [Comm.Agree] is, and its step may then not run at all.
-// Only after ErrNoQuorum or ErrProcFailed can the result be a revoked communicator.
+// With a decision, the result is revoked only if the others have given the next attempt up too.
 func Retry(ctx context.Context, c *Comm, step func(context.Context, *Comm) error) (*Comm, error) {
 	for {
 		attempt, err := c.core().Attempt(ctx, func() error { return step(ctx, c) })

@@ -53,16 +53,17 @@ func (c *Comm) Merge(ctx context.Context, high bool) (*Comm, error) {
 	if err == nil && (slices.Contains(highs[:second], !highs[0]) || slices.Contains(highs[second:], !highs[second])) {
 		err = fmt.Errorf("%w: in one group, some ranks passed high as true and some as false", faults.ErrMismatch)
 	}
-	// Groups of one job have their membership already.
-	if err == nil && slices.ContainsFunc(c.processes, func(p *membership.Process) bool { return p.Job != r.member.ID.Job }) {
-		r.world.node.Monitor.Unite(membership.GroupID{Generation: generation + 1, Context: child.context.ID}, c.processes)
-	}
-	return child.complete(ctx, err, wire.ForMerge, func() []*membership.Member {
+	merged, err := child.complete(ctx, err, wire.ForMerge, func() []*membership.Member {
 		if highs[0] && !highs[second] {
 			return slices.Concat(c.members[second:], c.members[:second])
 		}
 		return c.members
 	})
+	// Groups of one job have their membership already.
+	if err == nil && slices.ContainsFunc(c.processes, func(p *membership.Process) bool { return p.Job != r.member.ID.Job }) {
+		r.world.node.Monitor.Unite(membership.GroupID{Generation: generation + 1, Context: merged.context.ID}, merged.processes)
+	}
+	return merged, err
 }
 
 // Disconnect closes c once every member's calls on it have ended, or at the first error.

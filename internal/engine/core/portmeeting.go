@@ -310,5 +310,6 @@ func (m *meeting) finish(remote []*membership.Member) (*Comm, error) {
 		inter.form(func() []*membership.Member { return slices.Concat(remote, local) })
 		inter.local, inter.remote = span{len(remote), len(local)}, span{0, len(remote)}
 	}
+	r.world.node.Monitor.Relay(inter.context.ID, inter.processes)
 	return inter, nil
 }

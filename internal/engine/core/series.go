@@ -149,6 +149,7 @@ func (s *series) next() int64 {
 func (s *series) contribute(number int64, own agree.Value, k *call) *agreement {
 	a := &agreement{series: s, number: number, own: own, call: k}
 	s.waiting = append(s.waiting, a)
+	s.machine().NeverShrinks = s.comm.isInter() // its groups are known only after its members
 	if k != nil {
 		k.agreement = a
 	}

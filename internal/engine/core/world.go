@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"hash/fnv"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -198,6 +199,13 @@ func (w *World) exchangeCards(ctx context.Context) ([]membership.Card, error) {
 	return cards, nil
 }
 
+// worldID differs between jobs, since a notice may be relayed to the processes of another.
+func (w *World) worldID() familyID {
+	hash := fnv.New64a()
+	hash.Write([]byte(w.job.ID))
+	return familyID{worldContext, hash.Sum64()}
+}
+
 // startRanks returns every rank, to be ended if there is an error.
 func (w *World) startRanks(ctx context.Context, members []*membership.Member) (comms []*Comm, err error) {
 	if w.log != nil {
@@ -205,7 +213,7 @@ func (w *World) startRanks(ctx context.Context, members []*membership.Member) (c
 	}
 	for _, member := range w.node.Monitor.Self().Members {
 		r := newRank(w, member)
-		r.first = r.newComm(familyID{context: worldContext}, nil)
+		r.first = r.newComm(w.worldID(), nil)
 		r.first.name = "world"
 		r.first.form(func() []*membership.Member { return members })
 		w.ranks, comms = append(w.ranks, r), append(comms, r.first)

@@ -14,20 +14,29 @@ import (
 type GroupID struct {
 	Generation uint64 // above that of every group which its founders had
 	Context    uint64
+	// RelayOnly marks the processes of an intercommunicator, which pass news on for each other but give no verdicts.
+	RelayOnly bool `msgpack:",omitempty"`
 }
 
 func (id GroupID) after(other GroupID) bool {
 	return cmp.Or(cmp.Compare(id.Generation, other.Generation), cmp.Compare(id.Context, other.Context)) > 0
 }
 
+// maxStandbys bounds the superseded groups that a process keeps.
+const maxStandbys = 4
+
 // group is processes that give verdicts on each other: a job, or those of a merged communicator.
+//
+// While a newer group covers all its living processes, a group stands by: it
+// only follows that one's expulsions. It takes over if the newer one loses its
+// quorum, as when a large job that was merged in goes silent.
 type group struct {
 	id        GroupID
 	processes []*Process // never changes
 	index     map[*Process]int
 	machine   *verdict.Machine
-	gossiped  uint64 // the version for which the sessions were last woken
-	run       int    // see longestRun
+	gossiped  uint64       // the version for which the sessions were last woken
+	remote    *remoteWatch // made on first use
 }
 
 // groupGossip is a group's part of a packet.
@@ -57,6 +66,13 @@ func (m *Monitor) Unite(id GroupID, processes []*Process) {
 	m.review()
 }
 
+// Relay has the processes of an intercommunicator relay news for each other, if they are too many to tell one by one.
+func (m *Monitor) Relay(context uint64, processes []*Process) {
+	if slices.ContainsFunc(processes, func(p *Process) bool { return len(processes) > p.WatchAll }) {
+		m.Unite(GroupID{Context: context, RelayOnly: true}, processes)
+	}
+}
+
 func (m *Monitor) findGroup(id GroupID) *group {
 	for _, g := range m.groups {
 		if g.id == id {
@@ -66,8 +82,8 @@ func (m *Monitor) findGroup(id GroupID) *group {
 	return nil
 }
 
-// addGroup also retires the groups that the new one supersedes. One that was
-// retired never comes back, since its machine would have forgotten its promises.
+// addGroup refuses a group that a newer one supersedes. So one that was retired
+// never comes back, with a machine that has forgotten its promises.
 func (m *Monitor) addGroup(id GroupID, processes []*Process) {
 	g := &group{id: id, processes: processes, index: make(map[*Process]int, len(processes))}
 	ranks := make([]int, len(processes))
@@ -88,11 +104,46 @@ func (m *Monitor) addGroup(id GroupID, processes []*Process) {
 			m.suspects[process] = struct{}{}
 		}
 	}
-	m.groups = append(slices.DeleteFunc(m.groups, g.supersedes), g)
+	if id.RelayOnly {
+		g.machine.Ended(self, 0) // it never votes
+	}
+	m.retireGroups(g)
+	m.groups = append(m.groups, g)
+}
+
+// retireGroups drops those that a new group makes useless, and the oldest of too many standbys.
+func (m *Monitor) retireGroups(newest *group) {
+	var kept []*group
+	standbys := 0
+	for _, old := range slices.Backward(m.groups) {
+		spent := old.id.RelayOnly && !slices.ContainsFunc(old.processes, func(p *Process) bool { return p.living > 0 && p.Job != m.config.Job })
+		if newest.supersedes(old) {
+			repeats := func(newer *group) bool { return m.votes(newer) && newer.supersedes(old) && old.covers(newer) }
+			spent = standbys == maxStandbys || !m.votes(old) || repeats(newest) || slices.ContainsFunc(kept, repeats)
+			if !spent {
+				standbys++
+			}
+		}
+		if !spent {
+			kept = append(kept, old)
+		}
+	}
+	slices.Reverse(kept)
+	m.groups = kept
+}
+
+func (m *Monitor) votes(g *group) bool { return g.machine.Judges(g.index[m.self]) }
+
+func (m *Monitor) standsBy(g *group) bool {
+	return slices.ContainsFunc(m.groups, func(newer *group) bool { return m.votes(newer) && newer.supersedes(g) })
 }
 
 func (g *group) supersedes(old *group) bool {
-	return g.id.after(old.id) && !slices.ContainsFunc(old.processes, func(p *Process) bool { return p.living > 0 && !g.has(p) })
+	return !g.id.RelayOnly && g.id.after(old.id) && g.covers(old)
+}
+
+func (g *group) covers(other *group) bool {
+	return !slices.ContainsFunc(other.processes, func(p *Process) bool { return p.living > 0 && !g.has(p) })
 }
 
 func (g *group) has(process *Process) bool {
@@ -159,8 +210,17 @@ func (m *Monitor) judge() {
 }
 
 func (m *Monitor) suspicions(g *group) (suspicions []verdict.Suspicion) {
+	standsBy := len(m.suspects) > 0 && m.standsBy(g)
 	for process := range m.suspects {
-		if level, _ := m.level(process); level > verdict.InTouch && g.has(process) && g.machine.Judges(g.index[process]) {
+		level, _ := m.level(process)
+		if standsBy {
+			// It waits a little even for those that are given up, so that the newer verdict has reached everyone.
+			level = verdict.InTouch
+			if process.living == 0 && process.unconfirmed > 0 {
+				level = verdict.Overdue
+			}
+		}
+		if level > verdict.InTouch && g.has(process) && g.machine.Judges(g.index[process]) {
 			suspicions = append(suspicions, verdict.Suspicion{Process: g.index[process], Level: level})
 		}
 	}
@@ -183,6 +243,9 @@ func (m *Monitor) judgeAlone() (gaveUp bool) {
 }
 
 func (m *Monitor) apply(g *group, outcome verdict.Outcome) {
+	if m.standsBy(g) {
+		return
+	}
 	var cause string
 	if e := outcome.Expelled; e != nil {
 		process, why := g.processes[e.Process], m.explain(g, e)

@@ -46,7 +46,7 @@ func (m *Monitor) AwaitLifelines(ctx context.Context) {
 	_ = m.await(ctx, func() bool {
 		for process := range m.neighbours {
 			awaited := process.stopOwn != nil && !process.ownMade ||
-				process.watchesSelf && !process.answered && !m.transport.SharesKernel(process)
+				process.watchesSelf && !process.answered && (process.Host != m.self.Host || !m.transport.SharesKernel(m.self))
 			if awaited && process.living > 0 {
 				return false
 			}

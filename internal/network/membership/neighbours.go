@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -111,7 +112,7 @@ func (m *Monitor) prune(process *Process) {
 
 // watchedBy lists those that a process watches in a group. Beyond its watch_all
 // they are the next living ones at three distances round the group, which keeps
-// the paths short, and one on another host. It walks past those that skip chooses, but lists them too.
+// the paths short, and its charges on other hosts. It walks past those that skip chooses, but lists them too.
 func (g *group) watchedBy(watcher *Process, skip func(*Process) bool) (watched []*Process) {
 	size, self := len(g.processes), g.index[watcher]
 	if size <= watcher.WatchAll {
@@ -132,27 +133,61 @@ func (g *group) watchedBy(watcher *Process, skip func(*Process) bool) (watched [
 	for _, distance := range []int{1, root, min(root*root, size/2+1)} {
 		walk(distance, func(*Process) bool { return true })
 	}
-	// Each process also watches the one as far ahead as its own host's run is long,
-	// so that every process has a watcher that doesn't die with its host.
-	if run := g.longestRun(); run < size {
-		walk(run, func(p *Process) bool { return p.Host != watcher.Host })
-	}
-	return watched
+	return append(watched, g.remoteWatch().watchedBy(watcher)...)
 }
 
-// longestRun returns the most processes of one host that follow each other.
-func (g *group) longestRun() int {
-	if g.run == 0 {
-		run := 0
-		for i, process := range g.processes {
-			if i > 0 && process.Host != g.processes[i-1].Host {
-				run = 0
+// remoteWatch gives each process a watcher that doesn't die with its host, if there is another host.
+type remoteWatch struct {
+	byHost   []*Process // each host's follow each other
+	position map[*Process]int
+	charges  [][]*Process // by the watcher's position
+}
+
+func (g *group) remoteWatch() *remoteWatch {
+	if g.remote != nil {
+		return g.remote
+	}
+	size, counts := len(g.processes), map[string]int{}
+	for _, process := range g.processes {
+		counts[process.Host]++
+	}
+	w := &remoteWatch{position: make(map[*Process]int, size), charges: make([][]*Process, size)}
+	w.byHost = slices.SortedStableFunc(slices.Values(g.processes), func(a, b *Process) int {
+		return cmp.Or(counts[b.Host]-counts[a.Host], cmp.Compare(a.Host, b.Host))
+	})
+	// The fullest host comes first. Its processes are dealt out among the rest, and any other's lie too close together to meet.
+	most := counts[w.byHost[0].Host]
+	for i, process := range w.byHost {
+		w.position[process] = i
+		if most < size {
+			watcher := (i + most) % size
+			if i < most {
+				watcher = most + i%(size-most)
+			} else if 2*most > size {
+				watcher = i - most
 			}
-			run++
-			g.run = max(g.run, run)
+			w.charges[watcher] = append(w.charges[watcher], process)
 		}
 	}
-	return g.run
+	g.remote = w
+	return w
+}
+
+// watchedBy also lists the charges of the ended processes just before the watcher.
+func (w *remoteWatch) watchedBy(watcher *Process) (watched []*Process) {
+	size := len(w.byHost)
+	for back := range size {
+		at := (w.position[watcher] - back + size) % size
+		if back > 0 && w.byHost[at].living > 0 {
+			break
+		}
+		for _, process := range w.charges[at] {
+			if process.living > 0 && process.Host != watcher.Host {
+				watched = append(watched, process)
+			}
+		}
+	}
+	return watched
 }
 
 // keepFirstNeighbours keeps for good those that this process watches at the

@@ -16,6 +16,8 @@ const (
 	maxPacketBytes = 64 << 20
 	// lastWordTime bounds the write that tells a process that it is given up.
 	lastWordTime = time.Second
+	// relayTime is how long the goodbye of a process that has only just become a neighbour may still be on its way.
+	relayTime = 3 * time.Second
 	// headStart is how long one end of a pair leaves the first dial to the other.
 	headStart = 250 * time.Millisecond
 )
@@ -114,10 +116,10 @@ func (m *Monitor) keepSession(ctx context.Context, process *Process, redial <-ch
 		case <-ctx.Done():
 		}
 	}
-	for ctx.Err() == nil {
+	for watchedSince := time.Now(); ctx.Err() == nil; {
 		m.mu.Lock()
 		connected, silent := process.hasSession(), process.silent
-		expectsGoodbye := process.informed || !m.isGrouped(process) || silent > OverdueTicks
+		expectsGoodbye := process.informed || !m.isGrouped(process) || time.Since(watchedSince) > min(relayTime, m.config.PeerTimeout)
 		m.mu.Unlock()
 		switch {
 		case connected && silent <= RedialTicks:

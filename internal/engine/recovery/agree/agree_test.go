@@ -3,6 +3,7 @@ package agree
 import (
 	"errors"
 	"math"
+	"math/rand/v2"
 	"reflect"
 	"slices"
 	"testing"
@@ -238,5 +239,31 @@ func TestMalformedMessagesAreRefused(t *testing.T) {
 		if _, err := New(0, 3).Receive(r.from, r.msg); !errors.Is(err, faults.ErrMismatch) {
 			t.Errorf("%+v: got %v", r, err)
 		}
+	}
+}
+
+func TestInquiriesNameTheLateMemberInFewMessages(t *testing.T) {
+	const size, late = 1024, 1000
+	n := newNetwork(size)
+	for _, rank := range rand.New(rand.NewPCG(1, 0)).Perm(size) {
+		if rank != late {
+			n.start(rank, Value{OK: true})
+			n.post(rank, n.members[rank].Inquire())
+			n.settle(nil)
+		}
+	}
+	for rank, m := range n.members {
+		if rank != late {
+			n.post(rank, m.Inquire())
+		}
+	}
+	n.settle(nil)
+	for rank, m := range n.members {
+		if !slices.Equal(m.Awaits(), []int{late}) {
+			t.Fatalf("%d awaits %v", rank, m.Awaits())
+		}
+	}
+	if n.sent > 40*size {
+		t.Errorf("it took %d messages a member", n.sent/size)
 	}
 }

@@ -14,7 +14,10 @@ type waits struct {
 	inquiring bool
 	answers   map[int][]int // by each member that was asked; nil until it has answered
 	inquirers []int
-	told      []int // to the inquirers, most recently
+	// What it last told its parent, and the other inquirers. News goes up the tree at once, but
+	// down only in a wave that an Inquire starts, or each late member would cost a message to every other.
+	toldUp, toldDown []int
+	waveDue          bool
 }
 
 // awaited lists the members from whom this one needs a message.
@@ -53,16 +56,18 @@ func (m *Machine) Awaits() []int {
 
 // Inquire asks those that this member waits on whom they wait for, from now on.
 func (m *Machine) Inquire() []Send {
-	m.waits.inquiring = true
+	m.waits.inquiring, m.waits.waveDue = true, true
 	return m.flush()
 }
 
 func (m *Machine) handleInquiry(from int, msg Message) {
 	if msg.Kind == kindInquiry {
 		m.waits.inquiring, m.waits.inquirers = true, append(m.waits.inquirers, from)
+		m.waits.toldDown = nil // the others may have been told something else
 		m.send(from, Message{Kind: kindAwaits, Value: Value{Gone: m.Awaits()}})
 	} else if _, asked := m.waits.answers[from]; asked {
 		m.waits.answers[from] = append([]int{}, msg.Value.Gone...)
+		m.waits.waveDue = m.waits.waveDue || from == m.superior()
 	}
 }
 
@@ -81,10 +86,23 @@ func (m *Machine) answerInquiries() {
 			m.send(rank, Message{Kind: kindInquiry})
 		}
 	}
-	if now := m.Awaits(); !slices.Equal(now, w.told) {
-		w.told = now
-		for _, rank := range w.inquirers {
+	now := m.Awaits()
+	up, down := !slices.Equal(now, w.toldUp), w.waveDue && !slices.Equal(now, w.toldDown)
+	for _, rank := range w.inquirers {
+		if isUp := rank == m.superior(); isUp && up || !isUp && down {
 			m.send(rank, Message{Kind: kindAwaits, Value: Value{Gone: now}})
 		}
 	}
+	w.toldUp, w.waveDue = now, false
+	if down {
+		w.toldDown = now
+	}
+}
+
+// superior is the member that this one answers to: its parent or its leader, or itself at the top.
+func (m *Machine) superior() int {
+	if m.number == onTree {
+		return m.parent()
+	}
+	return m.leader()
 }

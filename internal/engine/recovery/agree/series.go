@@ -41,6 +41,9 @@ type Decision struct {
 //
 // After an outcome of NoQuorum, every later one is the same.
 type Series struct {
+	// NeverShrinks is for a communicator that keeps its members whatever is decided.
+	NeverShrinks bool
+
 	rank, size int
 	send       func(number int64, sends []Send)
 
@@ -115,7 +118,7 @@ func (s *Series) on(number int64, event func(*Machine) []Send) bool {
 		s.settle()
 	case m.outcome == Decided && number > s.complete:
 		s.complete, s.settled = number, max(s.settled, number)
-		if s.superseded == nil && m.decision.Shrinks() {
+		if s.superseded == nil && m.decision.Shrinks() && !s.NeverShrinks {
 			s.superseded = &m.decision
 		}
 		maps.DeleteFunc(s.machines, func(earlier int64, _ *Machine) bool { return earlier < number })
