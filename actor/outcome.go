@@ -10,7 +10,8 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/codec"
 	"github.com/troupe/troupe/internal/engine/core"
-	"github.com/troupe/troupe/internal/message"
+	"github.com/troupe/troupe/internal/engine/p2p"
+	"github.com/troupe/troupe/internal/engine/p2p/message"
 )
 
 // Outcome is the message that tells an actor how a call has ended. The outcomes
@@ -36,9 +37,9 @@ func Pipe[T any](self protoactor.Context, request *comm.Request, value T) {
 // now, and sends the calling actor an Outcome[T]. It doesn't wait.
 func RecvValue[T any](ctx context.Context, self protoactor.Context, c *comm.Comm, from, tag int) {
 	engine := (*core.Comm)(c)
-	m := &core.Message{Element: core.Value, Mode: message.Allocate, Invalid: codec.Check[T]()}
+	m := &p2p.Message{Element: p2p.Value, Mode: message.Allocate, Invalid: codec.Check[T]()}
 	engine.Begin(&m.Note, "RecvValue", from, tag)
-	finish := engine.PostReceive(ctx, m)
+	finish := engine.Messages().PostReceive(ctx, m)
 	later(self, "RecvValue", func() (outcome Outcome[T]) {
 		err := finish()
 		if err == nil {

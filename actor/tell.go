@@ -50,7 +50,7 @@ func receive(world *core.Comm, ctx protoactor.Context) {
 	lost := func() { system.DeadLetter.SendUserMessage(self, letter) }
 	switch message := ctx.Message().(type) {
 	case *tagged:
-		world.DepositHeld(message.data, message.tag, lost)
+		world.Messages().Deposit(message.data, message.tag, lost)
 	case protoactor.AutoRespond, protoactor.SystemMessage:
 	default:
 		go lost() // a subscriber may call Troupe

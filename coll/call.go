@@ -25,6 +25,7 @@ import (
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/engine/core"
+	"github.com/troupe/troupe/internal/engine/p2p"
 	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/sched"
 )
@@ -157,7 +158,7 @@ func reducing[T any](x *call, op Op[T]) *call {
 	if op != nil {
 		operator := op()
 		x.Operator, x.Commutative, x.Apply = operator.kernel.Name, operator.kernel.Commutative, operator.kernel.Apply
-		x.Custom = operator.custom || x.Element == core.Value // a value's methods are the user's code too
+		x.Custom = operator.custom || x.Element == p2p.Value // a value's methods are the user's code too
 	}
 	if x.Apply == nil {
 		x.refuse("the operator is nil, or not defined on %v", reflect.TypeFor[T]())

@@ -9,6 +9,7 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/codec"
 	"github.com/troupe/troupe/internal/engine/core"
+	"github.com/troupe/troupe/internal/engine/p2p"
 	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/sched"
 )
@@ -16,7 +17,7 @@ import (
 func exchangeValues[T any](ctx context.Context, c *comm.Comm, name string, kind sched.Kind, src []T, op Op[T], root int, opts []Option) ([]T, error) {
 	var x call
 	x.begin(c, name, kind, root, opts)
-	x.Element = core.Value
+	x.Element = p2p.Value
 	fingerprint, err := codec.Fingerprint[T]()
 	x.note(err)
 	limit := core.ValueLimit(x.comm)

@@ -3,6 +3,7 @@ package comm
 import (
 	"time"
 
+	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/engine/core"
 )
 
@@ -31,7 +32,7 @@ type Call struct {
 func WithObserver(observe func(Call)) Option {
 	return core.NewOption[Option](func(config *core.Config) {
 		if observe != nil {
-			config.Observers = append(config.Observers, func(call core.Call) { observe(Call(call)) })
+			config.Observers = append(config.Observers, func(call calls.Record) { observe(Call(call)) })
 		}
 	})
 }

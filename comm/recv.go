@@ -8,8 +8,9 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/codec"
 	"github.com/troupe/troupe/internal/engine/core"
+	"github.com/troupe/troupe/internal/engine/p2p"
+	"github.com/troupe/troupe/internal/engine/p2p/message"
 	"github.com/troupe/troupe/internal/kernel"
-	"github.com/troupe/troupe/internal/message"
 )
 
 // AnySource and AnyTag are the wildcards of a receive.
@@ -20,9 +21,9 @@ const AnySource, AnyTag = -1, -1
 // the call has consumed, if any, and otherwise those that it was given.
 type Status struct{ Source, Tag, Count int }
 
-func describeReceive[T any](m *core.Message, c *Comm, op string, buf []T, from, tag int, mode message.Mode) *core.Message {
+func describeReceive[T any](m *p2p.Message, c *Comm, op string, buf []T, from, tag int, mode message.Mode) *p2p.Message {
 	c.core().Begin(&m.Note, op, from, tag)
-	m.Data, m.Room, m.Mode = core.Bytes(buf), len(buf), mode
+	m.Data, m.Count, m.Mode = core.Bytes(buf), len(buf), mode
 	m.Element, m.Invalid = kernel.ElementOf[T]()
 	return m
 }
@@ -32,20 +33,17 @@ func describeReceive[T any](m *core.Message, c *Comm, op string, buf []T, from, 
 // ErrTruncated, and one of another element type ErrMismatch; both are consumed.
 // After the context's error, nothing has been consumed.
 func Recv[T any](ctx context.Context, c *Comm, buf []T, from, tag int) (Status, error) {
-	if status, done := c.core().ReceiveUsual(ctx, core.Bytes(buf), kernel.BasicCode[T](), from, tag); done {
-		return Status(status), nil
-	}
-	var m core.Message
-	err := c.core().End(&m.Note, c.core().Receive(ctx, describeReceive(&m, c, "Recv", buf, from, tag, message.Standard)))
+	var m p2p.Message
+	err := c.core().End(&m.Note, c.core().Messages().Receive(ctx, describeReceive(&m, c, "Recv", buf, from, tag, message.Standard)))
 	return Status(m.Status(err)), err
 }
 
 // RecvAlloc is a [Recv] that makes a slice as long as the message, however long that is.
 func RecvAlloc[T any](ctx context.Context, c *Comm, from, tag int) ([]T, Status, error) {
-	var m core.Message
+	var m p2p.Message
 	describeReceive[T](&m, c, "RecvAlloc", nil, from, tag, message.Allocate)
-	m.Room = math.MaxInt
-	err := c.core().End(&m.Note, c.core().Receive(ctx, &m))
+	m.Count = math.MaxInt
+	err := c.core().End(&m.Note, c.core().Messages().Receive(ctx, &m))
 	if err != nil {
 		return nil, Status(m.Status(err)), err
 	}
@@ -54,10 +52,10 @@ func RecvAlloc[T any](ctx context.Context, c *Comm, from, tag int) ([]T, Status,
 
 // RecvValue receives what [SendValue] has sent. A value that doesn't fit T is ErrMismatch, and is consumed.
 func RecvValue[T any](ctx context.Context, c *Comm, from, tag int) (T, Status, error) {
-	m := core.Message{Element: core.Value, Mode: message.Allocate, Invalid: codec.Check[T]()}
+	m := p2p.Message{Element: p2p.Value, Mode: message.Allocate, Invalid: codec.Check[T]()}
 	c.core().Begin(&m.Note, "RecvValue", from, tag)
 	var v T
-	err := c.core().Receive(ctx, &m)
+	err := c.core().Messages().Receive(ctx, &m)
 	if err == nil {
 		v, err = codec.Adopt[T](m.Data)
 	}
@@ -71,24 +69,21 @@ func RecvValue[T any](ctx context.Context, c *Comm, from, tag int) (T, Status, e
 // One half can succeed while the other fails. The status is always the
 // receive's. The error says which half failed, and has that half's peer and tag.
 func Sendrecv[T any](ctx context.Context, c *Comm, dst []T, from, recvTag int, src []T, to, sendTag int) (Status, error) {
-	var in, out core.Message
+	var in, out p2p.Message
 	describeReceive(&in, c, "Sendrecv", dst, from, recvTag, message.Standard)
 	describeSend(&out, c, "Sendrecv", src, to, sendTag, message.Standard)
 	if in.Invalid == nil && core.Overlap(in.Data, out.Data) {
 		in.Invalid = fmt.Errorf("%w: dst and src overlap", faults.ErrArgument)
 	}
-	status, err := c.core().Exchange(ctx, &out, &in)
+	status, err := c.core().Messages().Exchange(ctx, &out, &in)
 	return Status(status), c.core().End(&in.Note, err)
 }
 
 // Irecv starts a [Recv]. It never blocks, and takes its place among the
 // receives now. Leave buf alone until the request has ended.
 func Irecv[T any](ctx context.Context, c *Comm, buf []T, from, tag int) *Request {
-	if q := c.core().StartUsualReceive(ctx, core.Bytes(buf), kernel.BasicCode[T](), from, tag); q != nil {
-		return (*Request)(q)
-	}
-	var m core.Message
-	return (*Request)(c.core().StartReceive(ctx, describeReceive(&m, c, "Irecv", buf, from, tag, message.Standard)))
+	var m p2p.Message
+	return (*Request)(c.core().Messages().StartReceive(ctx, describeReceive(&m, c, "Irecv", buf, from, tag, message.Standard)))
 }
 
 // Discard starts a receive that throws one message away, whatever it holds. Use
@@ -96,8 +91,8 @@ func Irecv[T any](ctx context.Context, c *Comm, buf []T, from, tag int) *Request
 // it ends with the message, with ctx, or when the sender has ended. The Count
 // of its status is in bytes.
 func Discard(ctx context.Context, c *Comm, from, tag int) *Request {
-	var m core.Message
-	return (*Request)(c.core().StartReceive(ctx, describeReceive[byte](&m, c, "Discard", nil, from, tag, message.Discard)))
+	var m p2p.Message
+	return (*Request)(c.core().Messages().StartReceive(ctx, describeReceive[byte](&m, c, "Discard", nil, from, tag, message.Discard)))
 }
 
 // Envelope describes a message that has not been received.
@@ -106,14 +101,14 @@ type Envelope struct{ Source, Tag, Bytes int }
 // Probe waits for a message that [Recv] would match, and leaves it where it is.
 // Another goroutine may receive it first: [RecvAlloc] has no such race.
 func Probe(ctx context.Context, c *Comm, from, tag int) (Envelope, error) {
-	var m core.Message
-	err := c.core().End(&m.Note, c.core().Receive(ctx, describeReceive[byte](&m, c, "Probe", nil, from, tag, message.Probe)))
+	var m p2p.Message
+	err := c.core().End(&m.Note, c.core().Messages().Receive(ctx, describeReceive[byte](&m, c, "Probe", nil, from, tag, message.Probe)))
 	return Envelope{m.Peer, m.Tag, m.Bytes}, err
 }
 
 // Iprobe is a [Probe] that doesn't wait, and reports whether there is such a message.
 func Iprobe(c *Comm, from, tag int) (Envelope, bool, error) {
-	var m core.Message
-	found, err := c.core().Peek(describeReceive[byte](&m, c, "Iprobe", nil, from, tag, message.Probe))
+	var m p2p.Message
+	found, err := c.core().Messages().Peek(describeReceive[byte](&m, c, "Iprobe", nil, from, tag, message.Probe))
 	return Envelope{m.Peer, m.Tag, m.Bytes}, found, c.core().End(&m.Note, err)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/engine/core"
 )
 
@@ -174,7 +175,7 @@ func (t *task) crash(cause error, chosen bool) {
 
 func (t *task) compute(d time.Duration) {
 	w := t.world
-	call := core.Call{Op: "Compute", Rank: t.rank, WorldRank: t.rank, Peer: faults.None, Tag: faults.None, Start: w.date()}
+	call := calls.Record{Op: "Compute", Rank: t.rank, WorldRank: t.rank, Peer: faults.None, Tag: faults.None, Start: w.date()}
 	t.comm.CancelExpired()
 	t.pause(d)
 	call.End = w.date()

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/network/transport"
@@ -26,7 +27,7 @@ const (
 type world struct {
 	platform  Platform
 	tasks     []*task
-	observers []func(core.Call) // the user's
+	observers []func(calls.Record) // the user's
 
 	clock      atomic.Int64 // a time.Duration
 	progressed atomic.Bool  // a call, a computation or a body has ended
@@ -90,7 +91,7 @@ func (w *world) adapt(config core.Config) core.Config {
 	return config
 }
 
-func (w *world) observe(call core.Call) {
+func (w *world) observe(call calls.Record) {
 	if call.Op == "Iprobe" {
 		w.tasks[call.WorldRank].pause(pollTime)
 	} else {

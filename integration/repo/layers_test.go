@@ -20,7 +20,7 @@ var layers = [][]string{
 	{"internal/engine/core"},
 	{"internal/engine", "internal/board", "internal/tool"},
 	{"internal/network/transport", "internal/network/rendezvous"},
-	{"internal/network/membership"},
+	{"internal/network/membership", "internal/engine/p2p/message", "internal/engine/p2p/match"},
 	{"internal"},
 	{"plugins"},
 	{"faults"},
@@ -28,14 +28,14 @@ var layers = [][]string{
 
 func within(dir, parent string) bool { return strings.HasPrefix(dir+"/", parent+"/") }
 
-// layerOf returns the entry of layers that holds dir, or "".
-func layerOf(dir string) string {
+// layerOf returns the longest entry of layers that holds dir, or "".
+func layerOf(dir string) (found string) {
 	for _, layer := range slices.Concat(layers...) {
-		if within(dir, layer) {
-			return layer
+		if within(dir, layer) && len(layer) > len(found) {
+			found = layer
 		}
 	}
-	return ""
+	return found
 }
 
 func rowOf(dir string) int {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/troupe/troupe/faults"
@@ -51,43 +52,53 @@ var basicSizes = [32]uint8{
 	reflect.Float32: 4, reflect.Float64: 8, reflect.Complex64: 8, reflect.Complex128: 16,
 }
 
-// composites remembers the Element of each array or struct type, which never changes.
-var composites sync.Map
+// described is a type with its Element, which never changes.
+type described struct {
+	pointerType uintptr // the address of the runtime's description of *T
+	element     Element
+}
+
+var (
+	elements sync.Map // from each reflect.Type to its *described
+	// recentElements has some of them, by a hash of pointerType. It makes a struct cost what a number does.
+	recentElements [256]atomic.Pointer[described]
+)
 
 // ElementOf describes T, or returns ErrArgument if T holds pointers.
 // The names of types don't count; the names, order and offsets of fields do.
-func ElementOf[T any]() (Element, error) {
-	t := reflect.TypeFor[T]()
+func ElementOf[T any]() (Element, error) { return elementOf((*T)(nil)) }
+
+func elementOf(pointer any) (Element, error) {
+	pointerType := *(*uintptr)(unsafe.Pointer(&pointer)) // an interface starts with its type
+	recent := &recentElements[uint32(pointerType>>5)*2654435761>>24]
+	known := recent.Load()
+	if known == nil || known.pointerType != pointerType {
+		var err error
+		known, err = lookUp(reflect.TypeOf(pointer).Elem(), pointerType)
+		if err != nil {
+			return Element{}, err
+		}
+		recent.Store(known)
+	}
+	return known.element, nil
+}
+
+func lookUp(t reflect.Type, pointerType uintptr) (*described, error) {
+	if known, ok := elements.Load(t); ok {
+		return known.(*described), nil
+	}
+	element, err := newElement(t)
+	if err != nil {
+		return nil, err
+	}
+	known := &described{pointerType, element}
+	elements.Store(t, known)
+	return known, nil
+}
+
+func newElement(t reflect.Type) (Element, error) {
 	if kind := t.Kind(); basicSizes[kind] != 0 {
 		return Element{int(basicSizes[kind]), uint32(kind)}, nil
-	}
-	return compositeElement(t)
-}
-
-// BasicCode returns the code of a T that is a number or bool, and else 0. It takes fewer steps than ElementOf.
-func BasicCode[T any]() uint32 {
-	switch any((*T)(nil)).(type) { // quicker than reflection, for the commonest types
-	case *byte:
-		return uint32(reflect.Uint8)
-	case *float32:
-		return uint32(reflect.Float32)
-	case *float64:
-		return uint32(reflect.Float64)
-	case *int:
-		return uint32(reflect.Int)
-	}
-	if kind := reflect.TypeFor[T]().Kind(); kind <= reflect.Complex128 {
-		return uint32(kind)
-	}
-	return 0
-}
-
-// Basic returns the element with a code that BasicCode has returned.
-func Basic(code uint32) Element { return Element{int(basicSizes[code]), code} }
-
-func compositeElement(t reflect.Type) (Element, error) {
-	if known, ok := composites.Load(t); ok {
-		return known.(Element), nil
 	}
 	hash := fnv.New32a()
 	if culprit := describe(hash, t); culprit != nil {
@@ -102,7 +113,6 @@ func compositeElement(t reflect.Type) (Element, error) {
 	if element.Size == 0 {
 		element.Code = element.Code&^composite | sizeless
 	}
-	composites.Store(t, element)
 	return element, nil
 }
 

@@ -37,7 +37,7 @@ func (e *relayed) Unwrap() error { return classes[uint(e.notice.Class)%uint(len(
 // abort tells the members that this rank leaves a collective, and returns the rank's own error.
 func (c *Comm) abort(id callID, op string, cause error) error {
 	// A closed rank still tells of a round, whose outcome depends on why it has failed.
-	if c.closed && id.channel != wire.Retiring || c.revoked || errors.Is(cause, faults.ErrRevoked) {
+	if c.closed && id.channel != wire.Retiring || c.scope.Revoked || errors.Is(cause, faults.ErrRevoked) {
 		if errors.Is(cause, faults.ErrRevoked) {
 			c.applyRevoke()
 		}
@@ -69,12 +69,12 @@ func (c *Comm) abort(id callID, op string, cause error) error {
 // repeatNotices tells again what this rank knows, before it goes, since the first teller may not have lasted.
 func (c *Comm) repeatNotices() (told bool) {
 	node := c.self.world.node
-	if c.revoked {
+	if c.scope.Revoked {
 		node.Monitor.Tell(c.processes, c.revokeNotice())
 	} else if c.lastNotice != nil {
 		node.Monitor.Tell(c.processes, *c.lastNotice)
 	}
-	return len(c.processes) > 1 && (c.revoked || c.lastNotice != nil)
+	return len(c.processes) > 1 && (c.scope.Revoked || c.lastNotice != nil)
 }
 
 // spread gives a notice to this process's members, unless they have had one on

@@ -30,8 +30,8 @@ func (c *Comm) commit(ctx context.Context, op string, failure error) (agree.Valu
 // refusesAgreement says why Agree, Shrink or Retry can't start, if it can't.
 func (c *Comm) refusesAgreement() error {
 	switch {
-	case c.closing:
-		return c.unusable
+	case c.scope.Closing:
+		return c.scope.Unusable
 	case c.agreements.stepping != 0:
 		// A member whose step fails early would skip the call, so the others' would meet its next one.
 		return errInStep
@@ -75,7 +75,7 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 func (s *series) openSuccessor(number int64) *Comm {
 	c := s.comm
 	child := c.self.newComm(familyID{mix(s.id.Context, ^uint64(number)), c.family.id.group}, c)
-	child.name = c.name
+	child.scope.Name = c.scope.Name
 	return child
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/engine/p2p"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/sched"
 )
@@ -27,10 +28,10 @@ func inspect[T any](r *Rank, read func() T) (result T) {
 }
 
 // Name returns the name that c has on this rank.
-func (c *Comm) Name() string { return inspect(c.self, func() string { return c.name }) }
+func (c *Comm) Name() string { return inspect(c.self, func() string { return c.scope.Name }) }
 
 // SetName renames c on this rank.
-func (c *Comm) SetName(name string) { c.self.Inspect(func() { c.name = name }) }
+func (c *Comm) SetName(name string) { c.self.Inspect(func() { c.scope.Name = name }) }
 
 // Info returns a copy of c's info.
 func (c *Comm) Info() map[string]string {
@@ -53,7 +54,20 @@ func (c *Comm) SetInfo(key, value string) {
 
 // SetErrorHandler sets what is called with each error before it is returned.
 func (c *Comm) SetErrorHandler(handler func(*Comm, error)) {
-	c.self.Inspect(func() { c.handler = handler })
+	c.self.Inspect(func() { c.setHandler(handler) })
+}
+
+func (c *Comm) setHandler(handler func(*Comm, error)) {
+	c.handler, c.scope.Handler = handler, nil
+	if handler != nil {
+		c.scope.Handler = func(err error) { handler(c, err) }
+	}
+}
+
+// inherit gives c the error handler and the info of the communicator that it comes from.
+func (c *Comm) inherit(parent *Comm) {
+	c.setHandler(parent.handler)
+	c.info = maps.Clone(parent.info)
 }
 
 // Members returns this rank's group. The caller must not change it.
@@ -98,4 +112,38 @@ func (c *Comm) Netmod() string {
 		}
 	})
 	return strings.Join(slices.Sorted(maps.Keys(names)), "+")
+}
+
+// Counts returns how many collectives the user has called on c, and the message counts by peer and tag.
+func (c *Comm) Counts() (collectives uint64, messages []p2p.Count) {
+	c.self.Inspect(func() { collectives, messages = c.userCalls, c.context.Counts() })
+	return collectives, messages
+}
+
+// Failed lists the ranks that are known to have failed.
+func (c *Comm) Failed() []int {
+	c.self.world.node.Monitor.Need(c.Peers()...)
+	var failed []int
+	for rank, member := range c.Peers() {
+		if member.Fate().Failed() {
+			failed = append(failed, rank)
+		}
+	}
+	return failed
+}
+
+// AckFailed lets receives from any source wait in spite of the failures known so far.
+func (c *Comm) AckFailed() {
+	c.self.Enter()
+	defer c.self.Leave()
+	c.context.AckFailed()
+}
+
+// Suspect reports a hint that the process of a member has failed, which its next
+// heartbeat clears. It does nothing if the member is unknown, or in this process.
+func (c *Comm) Suspect(job string, rank int) {
+	node := c.self.world.node
+	if member := node.Monitor.Member(membership.MemberID{Job: job, Rank: rank}); member != nil {
+		node.Monitor.Suspect(member.Process)
+	}
 }

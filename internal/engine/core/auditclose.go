@@ -67,7 +67,7 @@ func (c *Comm) closeCollectives() {
 	}
 	c.aborted = nil
 	// After a revocation or a failure, the members know that their calls have gone wrong.
-	if c.formed && len(c.members) > 1 && !c.revoked && c.self.cause == nil {
+	if c.formed && len(c.members) > 1 && !c.scope.Revoked && c.self.cause == nil {
 		c.fileReport()
 	}
 }
@@ -95,9 +95,9 @@ func (c *Comm) fileReport() {
 	if final.closer == nil && len(c.processes) > 1 {
 		closed.latest = append(closed.latest[max(0, len(closed.latest)-mostClosedAudits+1):], final)
 	}
-	final.closer, final.name = c.self, c.name
+	final.closer, final.name = c.self, c.scope.Name
 	c.mismatchAtClose = final.add(report)
-	if c.mismatchAtClose != nil && (c.self.ending != nil || errors.Is(c.unusable, errRankDone)) {
+	if c.mismatchAtClose != nil && (c.self.ending != nil || errors.Is(c.scope.Unusable, errRankDone)) {
 		closed.keep(final, c.mismatchAtClose) // no Close of c will return it
 	}
 }

@@ -1,9 +1,9 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"sync/atomic"
 	"unsafe"
 
 	"github.com/troupe/troupe/faults"
@@ -11,40 +11,21 @@ import (
 	"github.com/troupe/troupe/internal/kernel"
 )
 
-// maxHandlerDepth ends the recursion of an error handler whose own calls fail, long before the stack does.
-const maxHandlerDepth = 4
-
-var errInCallback = fmt.Errorf("%w: an operator, an observer or middleware may call only getters, since its rank waits for it",
-	faults.ErrArgument)
-
-// callbacks is what a rank knows of the user's code that it runs. None of it needs the mailbox.
-type callbacks struct {
-	observing atomic.Int32 // goroutines that are in an observer
-	// doom is why the rank must fail, noted by a goroutine that can't end it on the spot.
-	doom atomic.Pointer[doom]
-	observations
-}
-
-type doom struct {
+// failure is the cause of a rank's end, and the event that reports it.
+type failure struct {
 	cause error
 	event string
 }
 
-// inCallback reports whether the calling goroutine is in an operator, an observer or
-// middleware of this rank's. Only while some goroutine is does it look at the stack.
-func (r *Rank) inCallback() bool {
-	return (r.Lent() || r.observing.Load() > 0) && callback.Inside()
-}
-
 // failSoon fails the rank without waiting for its end. Whoever ends it first gives this cause.
 func (r *Rank) failSoon(cause error) {
-	first := r.doom.CompareAndSwap(nil, &doom{cause, faults.ProcsDead})
+	first := r.failure.CompareAndSwap(nil, &failure{cause, faults.ProcsDead})
 	if first && r.world.config.Simulation == nil { // a simulated rank waits only on its body's goroutine
 		go r.failNow()
 	}
 }
 
-// failNow returns once a doomed rank has ended.
+// failNow returns once a rank that must fail has ended.
 func (r *Rank) failNow() { r.end(hurried(), nil) }
 
 // callbackFailed fails the rank, and returns the error for the call that ran the callback.
@@ -66,29 +47,13 @@ func hurried() context.Context {
 	return ctx
 }
 
-// runHandler gives an error to an error handler, if there is one. The mailbox must not be held.
-func (c *Comm) runHandler(handler func(*Comm, error), err error) {
-	if handler == nil || callback.HandlerDepth() >= maxHandlerDepth {
-		return
-	}
-	returned := false
-	defer func() {
-		if !returned {
-			_ = c.self.callbackFailed("an error handler", recover()) // the call has an error already
-			c.self.failNow()
-		}
-	}()
-	callback.RunHandler(func() { handler(c, err) })
-	returned = true
-}
-
 // AbortFromCallback is Abort for a callback of the rank's, and reports whether the caller is one.
 // The rank ends once the callback has returned.
 func (c *Comm) AbortFromCallback(cause error) bool {
-	if c == nil || !c.self.inCallback() {
+	if c == nil || !c.self.calls.InCallback() {
 		return false
 	}
-	c.self.doom.CompareAndSwap(nil, &doom{abortion(cause), faults.ProcsAborted})
+	c.self.failure.CompareAndSwap(nil, &failure{abortion(cause), faults.ProcsAborted})
 	go c.Abort(cause)
 	return true
 }
@@ -96,7 +61,7 @@ func (c *Comm) AbortFromCallback(cause error) bool {
 // Aside runs a call that has no result, such as Revoke. If the caller is a callback
 // of the rank's, that is on another goroutine, which can wait for the callback.
 func (c *Comm) Aside(call func()) {
-	if c != nil && c.self.inCallback() {
+	if c != nil && c.self.calls.InCallback() {
 		go call()
 	} else {
 		call()
@@ -111,7 +76,7 @@ type userOperator struct {
 
 // guardOperator has the operator run with the mailbox lent. A value's is covered by merge.
 func (x *collective) guardOperator() {
-	x.call.signal.RunsOperators = true
+	x.call.Signal.RunsOperators = true
 	if x.Blocks != nil {
 		return
 	}
@@ -154,51 +119,32 @@ func (x *collective) advanceHere() {
 	r.RunsOperators = false
 }
 
-// awaitInCallback is awaitAll for a goroutine that must not wait. A request that has not ended gives an error, and goes on.
-func (q *Request) awaitInCallback(r *Rank) (failed *call) {
-	r.Inspect(func() {
-		if p := q.progress(); p.glances > 0 || !q.finished() {
-			refusal := &faults.Error{Op: "Wait", Rank: r.member.ID.Rank, Peer: faults.None, Tag: faults.None, Err: errInCallback}
-			failed = &call{err: refusal}
-		} else if p.call != nil && p.call.err != nil {
-			failed = &call{err: p.call.err}
-		}
-	})
-	return failed
-}
-
-// anyInCallback is WaitAny for a goroutine that must not wait. If no request has ended, it returns fallback.
-func anyInCallback(requests []*Request, fallback int) int {
-	for i, q := range requests {
-		if r := q.rank(); r != nil && inspect(r, func() bool { return q.progress().glances == 0 && q.finished() }) {
-			return i
-		}
-	}
-	return fallback
-}
-
-// doneInCallback is Done for a goroutine that can't take the mailbox.
-func (q *Request) doneInCallback(r *Rank) <-chan struct{} {
-	done := make(chan struct{})
-	if inspect(r, func() bool { return q.progress().glances == 0 && q.finished() }) {
-		close(done)
-		return done
-	}
-	go func() {
-		<-q.Done()
-		close(done)
-	}()
-	return done
-}
-
 // causeOfEnd returns why a rank that is about to end fails, if it does, and the event for that.
 // The observers see its calls first, since one of them may yet fail it.
 func (r *Rank) causeOfEnd(ctx context.Context, cause error, event string) (string, error) {
-	if cause == nil && r.doom.Load() == nil {
+	if cause == nil && r.failure.Load() == nil {
 		r.flushObservations(ctx)
 	}
-	if d := r.doom.Load(); d != nil {
+	if d := r.failure.Load(); d != nil {
 		return d.event, d.cause
 	}
 	return event, cause
+}
+
+// flushObservations shows the observers the requests that have ended, but doesn't outlast ctx by more than the grace.
+func (r *Rank) flushObservations(ctx context.Context) {
+	if r.calls.HasUnshown() {
+		ctx, cancel := withGrace(ctx)
+		defer cancel()
+		r.calls.FlushObservers(ctx)
+	}
+}
+
+// endObservations shows the calls that the rank's end has cancelled. If that
+// fails, it is too late to tell the other ranks, but not to tell Run and Close.
+func (r *Rank) endObservations(ctx context.Context) {
+	r.flushObservations(ctx)
+	if f := r.failure.Load(); f != nil {
+		r.Inspect(func() { r.cause = cmp.Or(r.cause, failedBy(f.cause)) })
+	}
 }

@@ -29,7 +29,7 @@ func (x *collective) choose(form wire.Form) (err error) {
 	if err := algorithm.Check(shape); err != nil {
 		return err
 	}
-	x.algorithm, x.call.note.algorithm = algorithm, algorithm
+	x.Chosen, x.call.Note.Chosen = algorithm, algorithm
 	s := &x.signature
 	*s, x.signed = wire.Signature{}, true
 	s.Count, s.Root, s.Element = int64(shape.Count), int32(x.Root), x.Element.Code

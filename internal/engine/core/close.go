@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/engine/mailbox"
 )
 
@@ -20,16 +21,13 @@ import (
 // A rank refuses messages before it waits for anything. So ranks that close with
 // sends to each other end each other's waits.
 
-// backlog counts the calls that a closing communicator waits for.
-type backlog struct{ sends, collectives int }
-
 // Close says that this rank is done with c. The last one ends a rank that has no body.
 // It returns an error if messages were not delivered, and no other call has said so.
 func (c *Comm) Close(ctx context.Context) error {
 	requireContext(ctx)
 	r := c.self
 	r.Enter()
-	if c.closing {
+	if c.scope.Closing {
 		r.Leave()
 		return nil
 	}
@@ -44,61 +42,38 @@ func (c *Comm) Close(ctx context.Context) error {
 		return err
 	}
 	r.end(ctx, nil)
-	return joinCauses(err, r.cause)
+	return calls.JoinCauses(err, r.cause)
 }
 
 // beginClose is the first step of closing. cause is what calls get from now on.
 func (c *Comm) beginClose(cause error) {
 	r := c.self
-	if c.closing {
+	if c.scope.Closing {
 		return
 	}
-	for k := range r.pendingCalls() {
-		if k.comm == c && k.outgoing && k.ctx.Err() != nil {
-			k.cancel(k.ctx.Err()) // it may not have noticed yet
-		}
-	}
-	r.Engine.Report()
-	c.closing, c.unusable = true, cause
+	c.scope.BeginClose(cause)
 	if c.agreements.comm == c {
 		c.agreements.dropUnclaimed()
 	}
-	for k := range r.pendingCalls() {
-		// Closing interrupts a goroutine that waits for a collective, as it does one that is in a blocking call.
-		if k.comm == c && k.outgoing && (!k.isCollective || k.waiters == 0) {
-			k.inBacklog = true
-			k.countBacklog(1)
-		}
-	}
-	c.closed = c.backlog.collectives == 0
+	c.closed = !c.scope.AwaitsCollectives()
 	if !c.closed {
-		r.Engine.RefuseOffers(&c.context)
+		r.Engine.RefuseOffers(&c.context.Context)
 	}
-	r.cancelCalls(cause, func(k *call) bool { return k.comm == c && !k.inBacklog })
-}
-
-func (k *call) countBacklog(change int) {
-	c := k.comm
-	c.self.backlog += change
-	if k.isCollective {
-		c.backlog.collectives += change
-	} else {
-		c.backlog.sends += change
-	}
+	c.scope.CancelAllButBacklog(cause)
 }
 
 // finishClose closes a communicator whose rank may live on.
 func (c *Comm) finishClose(ctx context.Context) error {
 	r := c.self
-	idle := when(func() bool { return c.calls == 0 })
+	idle := mailbox.When(func() bool { return c.scope.Pending() == 0 })
 	if err := r.drain(ctx, []*Comm{c}, idle); err != nil {
 		c.stop(fmt.Errorf("%w: Close stopped waiting: %w", faults.ErrClosed, err))
 		var never mailbox.Signal
 		_ = r.Await(context.Background(), &never, idle) // matched transfers complete
 		c.closeContext(ctx)
 	}
-	c.reported = true
-	return joinCauses(r.takeUnseen(func(other *Comm) bool { return other == c }), c.mismatchAtClose)
+	c.scope.Reported = true
+	return calls.JoinCauses(r.calls.TakeUnseen(func(s *calls.Scope) bool { return s == &c.scope }), c.mismatchAtClose)
 }
 
 // drainAll closes the communicators of a rank that is finishing, and waits for their backlogs until ctx ends.
@@ -107,28 +82,28 @@ func (r *Rank) drainAll(ctx context.Context) {
 	for _, c := range comms {
 		c.beginClose(errRankDone)
 	}
-	if r.backlog == 0 {
+	if !r.calls.HasBacklog() {
 		return // the news of the rank's end serves for all its communicators
 	}
 	if simulation := r.world.config.Simulation; simulation != nil && simulation.Life != nil {
 		ctx = simulation.Life(r.member.ID.Rank)
 	}
-	err := r.drain(ctx, comms, func() bool { return r.backlog == 0 })
+	err := r.drain(ctx, comms, func() bool { return !r.calls.HasBacklog() })
 	r.gaveUp = ctx.Err() != nil // the calls often have the same context, and may have noticed first
 	if err != nil {
 		cause := fmt.Errorf("%w: this rank stopped waiting at its end: %w", faults.ErrProcFailed, err)
-		r.cancelCalls(cause, func(k *call) bool { return k.inBacklog })
+		r.calls.CancelBacklog(cause)
 	}
 }
 
 // drain takes closing communicators through the second step, each as soon as it is
 // ready, and then waits until done. It returns ctx's error if that ends first.
-func (r *Rank) drain(ctx context.Context, comms []*Comm, done when) error {
+func (r *Rank) drain(ctx context.Context, comms []*Comm, done mailbox.When) error {
 	var never mailbox.Signal
-	onlySends := func(c *Comm) bool { return c.calls == c.backlog.sends }
+	onlySends := func(c *Comm) bool { return c.scope.OnlySendsLeft() }
 	for open := slices.Clone(comms); len(open) > 0; {
 		ready := -1
-		err := r.Await(ctx, &never, when(func() bool {
+		err := r.Await(ctx, &never, mailbox.When(func() bool {
 			ready = slices.IndexFunc(open, onlySends)
 			return ready >= 0
 		}))
@@ -167,18 +142,18 @@ func (c *Comm) discard() {
 		c.stop(errCommClosed)
 	}
 	if c.self.ending == nil {
-		c.self.Engine.Close(&c.context)
+		c.self.Engine.Close(&c.context.Context)
 	}
 	c.release()
 }
 
 // stop refuses new calls and cancels all those in progress.
 func (c *Comm) stop(cause error) {
-	if !c.closing {
-		c.unusable = cause
+	if !c.scope.Closing {
+		c.scope.Unusable = cause
 	}
-	c.closing, c.closed = true, true
-	c.self.cancelCalls(cause, func(k *call) bool { return k.comm == c })
+	c.scope.Closing, c.closed = true, true
+	c.scope.CancelAll(cause)
 }
 
 // release frees what a closed communicator still has. Its backlog needs none of that.

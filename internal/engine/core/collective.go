@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/board"
+	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
@@ -28,7 +29,7 @@ var (
 
 // Collective describes one rank's part in a collective, with buffers as package sched has them.
 type Collective struct {
-	Note
+	calls.Note
 	Kind     sched.Kind
 	Root     int
 	Count    int
@@ -81,7 +82,7 @@ type collectives struct {
 type collective struct {
 	_ cpu.CacheLinePad
 	Collective
-	call      *call
+	call      *calls.Call
 	comm      *Comm
 	id        callID
 	form      wire.Form
@@ -120,8 +121,8 @@ func requireContext(ctx context.Context) {
 
 // Run runs a blocking collective.
 func (c *Comm) Run(ctx context.Context, d *Collective) error {
-	if c.refuses(&d.Note) {
-		return d.refusal()
+	if d.Refusal() != nil {
+		return d.Refusal()
 	}
 	requireContext(ctx)
 	c.self.Enter()
@@ -130,31 +131,31 @@ func (c *Comm) Run(ctx context.Context, d *Collective) error {
 }
 
 func (c *Comm) run(ctx context.Context, d *Collective) error {
-	k := c.newCall(ctx, &d.Note)
-	if x := k.prepare(d, 0); x != nil && x.onBoard {
+	k := c.scope.NewCall(ctx, &d.Note, calls.Collective)
+	if x := c.prepare(k, d, 0); x != nil && x.onBoard {
 		x.runOnBoard()
 	} else if x != nil {
 		x.start()
 	}
-	k.await()
-	err := k.err
-	d.algorithm = k.note.algorithm
-	k.recycle()
+	k.Await()
+	err := k.Err
+	d.Chosen = k.Note.Chosen
+	k.Recycle()
 	return err
 }
 
 // Start starts a nonblocking collective. It ends the user's call itself.
-func (c *Comm) Start(ctx context.Context, d *Collective) *Request {
-	if c.refuses(&d.Note) {
-		return failedRequest(&d.Note)
+func (c *Comm) Start(ctx context.Context, d *Collective) *calls.Request {
+	if d.Refusal() != nil {
+		return calls.Refused(&d.Note)
 	}
 	requireContext(ctx)
-	defer c.self.showQueued()
+	defer c.self.calls.ShowQueued()
 	c.self.Enter()
 	defer c.self.Leave()
-	k := c.newCall(ctx, &d.Note)
-	q := k.detach()
-	if x := k.prepare(d, wire.Nonblocking); x != nil {
+	k := c.scope.NewCall(ctx, &d.Note, calls.Collective)
+	q := k.Detach()
+	if x := c.prepare(k, d, wire.Nonblocking); x != nil {
 		x.start()
 		c.self.Hasten()
 	}
@@ -163,8 +164,8 @@ func (c *Comm) Start(ctx context.Context, d *Collective) *Request {
 
 // prepare gives the call its place among the collectives. It returns nil if the
 // call is not to be started, because it has failed or the key table will start it.
-func (k *call) prepare(d *Collective, form wire.Form) *collective {
-	c, x := k.comm, k.newCollective(d, form)
+func (c *Comm) prepare(k *calls.Call, d *Collective, form wire.Form) *collective {
+	x := c.newCollective(k, d, form)
 	var begun bool
 	if d.Keyed {
 		begun = c.keyTable().admit(x)
@@ -179,8 +180,8 @@ func (k *call) prepare(d *Collective, form wire.Form) *collective {
 	return x
 }
 
-func (k *call) newCollective(d *Collective, form wire.Form) *collective {
-	r := k.comm.self
+func (c *Comm) newCollective(k *calls.Call, d *Collective, form wire.Form) *collective {
+	r := c.self
 	x := r.spareCollective
 	if x == nil {
 		x = new(collective)
@@ -189,7 +190,7 @@ func (k *call) newCollective(d *Collective, form wire.Form) *collective {
 		r.spareCollectives--
 	}
 	x.Collective = *d
-	x.call, x.comm, x.form, k.collective = k, k.comm, form, x
+	x.call, x.comm, x.form, k.Work = k, c, form, x
 	if d.Custom {
 		x.guardOperator()
 	}
@@ -201,9 +202,9 @@ func (k *call) newCollective(d *Collective, form wire.Form) *collective {
 func (x *collective) begin(refusal error) bool {
 	c := x.comm
 	exclusive := !x.Keyed && x.form&wire.Nonblocking == 0
-	err := x.call.ctx.Err()
+	err := x.call.Ctx.Err()
 	if x.tooLate() {
-		err = c.unusable
+		err = c.scope.Unusable
 	}
 	if exclusive && c.blocking == nil {
 		c.blocking = x
@@ -241,7 +242,7 @@ func (x *collective) begin(refusal error) bool {
 
 // tooLate reports whether the communicator takes no more calls. One that was deferred before it began to close still counts.
 func (x *collective) tooLate() bool {
-	return x.comm.unusable != nil && (!x.call.inBacklog || x.comm.revoked || x.comm.closed)
+	return x.comm.scope.Unusable != nil && (!x.call.InBacklog() || x.comm.scope.Revoked || x.comm.closed)
 }
 
 // expects reports whether to keep a collective's message that no receive awaits.
@@ -269,7 +270,7 @@ func (c *Comm) expects(id callID, source int, theirs *wire.Signature) bool {
 
 // dropStrays drops the waiting messages of a collective that has failed.
 func (c *Comm) dropStrays(id callID) {
-	for range c.self.Engine.DropStrays(&c.context, id.channel, id.tag) {
+	for range c.self.Engine.DropStrays(&c.context.Context, id.channel, id.tag) {
 	}
 }
 
@@ -277,7 +278,7 @@ func (c *Comm) dropStrays(id callID) {
 func (x *collective) finish() {
 	c := x.comm
 	if c.context.Holds(x.id.channel) {
-		for source, theirs := range c.self.Engine.DropStrays(&c.context, x.id.channel, x.id.tag) {
+		for source, theirs := range c.self.Engine.DropStrays(&c.context.Context, x.id.channel, x.id.tag) {
 			if x.err == nil && !theirs.Matches(&x.signature) {
 				x.err = c.abort(x.id, x.Op, wire.Mismatch(c.context.Rank, &x.signature, source, theirs))
 			}
@@ -294,7 +295,7 @@ func (x *collective) finish() {
 	if x.id.channel == wire.Retiring {
 		k, result, err := x.call, x.Blocks.Dst[0], x.err
 		x.release()
-		k.recycle()
+		k.Recycle()
 		c.keys.concludeRound(result, err)
 		return
 	}
@@ -324,6 +325,6 @@ func (x *collective) release() {
 		x.nextSpare, r.spareCollective = r.spareCollective, x
 		r.spareCollectives++
 	}
-	k.signal.RunsOperators = false
-	k.finish(err)
+	k.Signal.RunsOperators = false
+	k.Finish(err)
 }

@@ -3,22 +3,20 @@ package core
 import (
 	"context"
 	"fmt"
-	"maps"
 
 	"golang.org/x/sys/cpu"
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/board"
-	"github.com/troupe/troupe/internal/message"
+	"github.com/troupe/troupe/internal/engine/calls"
+	"github.com/troupe/troupe/internal/engine/p2p"
+	"github.com/troupe/troupe/internal/engine/p2p/message"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/transport"
 	"github.com/troupe/troupe/internal/network/wire"
 )
 
-var (
-	errNilComm    = fmt.Errorf("%w: the communicator is nil", faults.ErrArgument)
-	errCommClosed = fmt.Errorf("%w: this rank is done with the communicator", faults.ErrClosed)
-)
+var errCommClosed = fmt.Errorf("%w: this rank is done with the communicator", faults.ErrClosed)
 
 // span is a run of a communicator's members.
 type span struct{ first, count int }
@@ -27,35 +25,25 @@ type span struct{ first, count int }
 type Comm struct {
 	_       cpu.CacheLinePad
 	self    *Rank
-	context message.Context
+	scope   calls.Scope // its pending calls, its name, and whether it takes more
+	context p2p.Context // its messages
 	family  *family
 	roster
 	formed bool // it has its roster
 	// local is this rank's group, and remote the one that it sends to. They differ in an intercommunicator.
 	local, remote span
 
-	unusable error // why new calls are refused
-	closing  bool  // Close or the rank's end has begun
-	closed   bool  // it takes no more part in collectives either
-	reported bool  // Close has reported the failures that nobody has seen
-	backlog  backlog
-	revoked  bool
-	calls    int
+	closed bool // it takes no more part in collectives, which is later than scope.Closing
 
-	partners map[int]*message.Partner
-	recent   [8]*message.Partner // by rank, modulo the length
-	wildcards
 	collectives
 	agreements *series // of Agree, Shrink and Retry
 	commits    *series // of SwapNetmod and SetAll
 	givenUpIn  int64   // the attempt of Retry that c succeeds, if that was given up
 	seatless   bool    // it has yet to look for a board
-	counts     messageCounts
 
 	seat       *board.Seat
 	unmapBoard func()
 
-	name    string
 	info    map[string]string
 	handler func(*Comm, error)
 	_       cpu.CacheLinePad
@@ -63,16 +51,16 @@ type Comm struct {
 
 // newComm opens a context whose members are yet to be known. It inherits from the parent, if any.
 func (r *Rank) newComm(id familyID, parent *Comm) *Comm {
-	c := &Comm{self: r, partners: map[int]*message.Partner{}}
-	c.context.ID, c.context.Host = id.context, (*contextHost)(c)
+	c := &Comm{self: r}
+	c.scope.Init(&r.calls)
+	c.context.Open(&r.p2p, id.context, &c.scope, (*contextHost)(c))
 	c.agreements, c.commits = r.openSeries(seriesID{Context: id.context}, c), r.openSeries(seriesID{id.context, true}, c)
 	if parent != nil {
-		c.handler, c.info = parent.handler, maps.Clone(parent.info)
+		c.inherit(parent)
 	}
 	c.family = r.world.join(id, c)
 	r.comms[id.context] = c
-	r.Engine.Open(&c.context)
-	if c.revoked {
+	if c.scope.Revoked {
 		c.applyRevoke()
 	}
 	return c
@@ -86,41 +74,41 @@ func (c *Comm) form(list func() []*membership.Member) {
 		c.self.world.bus.Reserve(eventsPerRank * len(f.shared.members))
 	})
 	c.roster, c.formed = f.shared, true
-	c.context.Rank = c.rankOf[c.self.member]
-	c.local = span{0, len(c.members)}
-	c.remote = c.local
+	c.setGroups(span{0, len(c.members)}, span{0, len(c.members)})
 	c.agreements.formed()
 	c.commits.formed()
 }
 
+// setGroups says which of c's members are this rank's group, and which it sends to.
+func (c *Comm) setGroups(local, remote span) {
+	c.local, c.remote = local, remote
+	c.scope.Rank, c.scope.Members, c.scope.Peers = c.rankOf[c.self.member]-local.first, c.members, c.Peers()
+	c.context.Form(c.rankOf, remote.first)
+}
+
+// Scope returns c as its calls see it, or nil for a nil c.
+func (c *Comm) Scope() *calls.Scope {
+	if c == nil {
+		return nil
+	}
+	return &c.scope
+}
+
+// Messages returns the context in which the user's messages travel, or nil for a nil c.
+func (c *Comm) Messages() *p2p.Context {
+	if c == nil {
+		return nil
+	}
+	return &c.context
+}
+
 // Rank returns this rank's place in its group.
-func (c *Comm) Rank() int { return c.context.Rank - c.local.first }
+func (c *Comm) Rank() int { return c.scope.Rank }
 
 // Size returns the size of this rank's group.
 func (c *Comm) Size() int { return c.local.count }
 
 func (c *Comm) isInter() bool { return c.local != c.remote }
-
-// partner returns this rank's dealings with the member at an index.
-func (c *Comm) partner(index int) *message.Partner {
-	if p := c.recent[index&7]; p != nil && p.Rank == index {
-		return p
-	}
-	return c.findPartner(index)
-}
-
-func (c *Comm) findPartner(index int) *message.Partner {
-	p := c.partners[index]
-	if p == nil {
-		p = &message.Partner{Peer: &c.self.Endpoint.Peer(c.members[index]).Peer, Rank: index}
-		c.partners[index] = p
-		if c.givenUpIn != 0 && index != c.context.Rank {
-			c.agreements.state.Announce(c.givenUpIn, index)
-		}
-	}
-	c.recent[index&7] = p
-	return p
-}
 
 // indexOf returns which member a link is with.
 func (c *Comm) indexOf(peer *message.Peer) (index int, among bool) {
@@ -132,14 +120,20 @@ func memberOf(peer *message.Peer) *membership.Member { return peer.Link.(*transp
 
 // admits says why a call can't start, if it can't.
 func (c *Comm) admits(ctx context.Context) error {
-	if c.unusable != nil {
-		return c.unusable
+	if c.scope.Unusable != nil {
+		return c.scope.Unusable
 	}
 	return ctx.Err()
 }
 
 // contextHost is a Comm as the engine sees it.
 type contextHost Comm
+
+func (h *contextHost) Met(index int) {
+	if h.givenUpIn != 0 && index != h.context.Rank {
+		h.agreements.state.Announce(h.givenUpIn, index)
+	}
+}
 
 func (h *contextHost) Expects(header *wire.Header, signature *wire.Signature) bool {
 	return (*Comm)(h).expects(idOf(header, signature), int(header.Source), signature)
@@ -151,10 +145,7 @@ func (h *contextHost) Handle(from *message.Peer, f *wire.Frame) {
 	switch {
 	case !among:
 	case f.Kind == wire.Closed:
-		isNews := c.self.Engine.PartnerClosed(c.partner(index))
-		if isNews {
-			c.reviewWildcards()
-		}
+		c.context.PartnerClosed(index)
 	case f.Kind == wire.Inquiry:
 		c.answerInquiry(index, f)
 	case f.Kind == wire.Passed:

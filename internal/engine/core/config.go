@@ -19,6 +19,7 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/callback"
+	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/network"
 	"github.com/troupe/troupe/internal/vars"
@@ -47,12 +48,12 @@ type Config struct {
 	Publishers []string
 	Linked     []netmod.Netmod
 	Logger     *slog.Logger
-	Observers  []func(Call)
+	Observers  []func(calls.Record)
 
 	// System hosts the ranks, which Spawn starts, given their index in this process. Both or neither are set.
 	System *actor.ActorSystem
 	Spawn  func(index int) mailbox.Spawner
-	// Received takes what other actors send to a rank. The rank's mailbox is held: see Comm.DepositHeld.
+	// Received takes what other actors send to a rank. The rank's mailbox is held: see p2p.Context.Deposit.
 	Received func(world *Comm, ctx actor.Context)
 	// Raised takes every event of the world's bus, from the first.
 	Raised func(faults.Event)

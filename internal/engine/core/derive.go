@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/wire"
@@ -18,7 +19,7 @@ const NoColor = -1
 
 // internal describes a collective that Troupe runs for a purpose of its own.
 func internal(kind sched.Kind, purpose wire.Purpose) *Collective {
-	return &Collective{Note: Note{Op: purpose.String(), Peer: faults.None, Tag: faults.None}, Kind: kind, purpose: purpose}
+	return &Collective{Note: calls.Note{Op: purpose.String(), Peer: faults.None, Tag: faults.None}, Kind: kind, purpose: purpose}
 }
 
 // allgather describes an allgather of blocks of any length, for Troupe's own use.
@@ -42,7 +43,7 @@ func (c *Comm) derive(ctx context.Context, d *Collective, color int, list func()
 	if color != NoColor && !c.closed {
 		id := familyID{mix(c.context.ID, uint64(c.sequence+1)), mix(c.family.id.group, uint64(color))}
 		child = r.newComm(id, c)
-		child.name = fmt.Sprintf("%s/%s", c.name, d.Op)
+		child.scope.Name = fmt.Sprintf("%s/%s", c.scope.Name, d.Op)
 	}
 	err := c.run(ctx, d)
 	r.Leave()

@@ -5,7 +5,7 @@ import (
 	"runtime"
 
 	"github.com/troupe/troupe/internal/board"
-	"github.com/troupe/troupe/internal/message"
+	"github.com/troupe/troupe/internal/engine/p2p/message"
 	"github.com/troupe/troupe/internal/network/transport"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
@@ -95,7 +95,7 @@ func (c *Comm) stand() {
 
 func (x *collective) fitsBoard() bool {
 	seat := x.comm.seat
-	if seat == nil || !x.algorithm.Direct() || x.Blocks != nil || x.comm.self.Settings.Pedantic {
+	if seat == nil || !x.Chosen.Direct() || x.Blocks != nil || x.comm.self.Settings.Pedantic {
 		return false
 	}
 	d := &x.direct
@@ -136,7 +136,7 @@ func (w *boardWaiter) Await(peer int) error {
 	c := (*Comm)(w)
 	x := c.blocking
 	x.awaited = peer
-	err := c.self.Await(x.call.ctx, &x.call.signal, w)
+	err := c.self.Await(x.call.Ctx, &x.call.Signal, w)
 	switch {
 	case x.err != nil:
 		return x.err
@@ -150,10 +150,7 @@ func (w *boardWaiter) Await(peer int) error {
 
 // awaitedPartner is nil until the wait has lasted, so that a collective opens no link that it doesn't need.
 func (w *boardWaiter) awaitedPartner() *message.Partner {
-	if p := w.recent[w.blocking.awaited&7]; p != nil && p.Rank == w.blocking.awaited {
-		return p
-	}
-	return nil
+	return w.context.RecentPartner(w.blocking.awaited)
 }
 
 func (w *boardWaiter) Met() bool {
@@ -166,10 +163,10 @@ func (w *boardWaiter) Met() bool {
 
 func (w *boardWaiter) Sleep() {
 	c := (*Comm)(w)
-	c.self.Engine.Watch(&c.context, c.partner(c.blocking.awaited))
+	c.self.Engine.Watch(&c.context.Context, c.context.Partner(c.blocking.awaited))
 	c.seat.Sleep()
 }
 
 func (w *boardWaiter) Kick(peer int) {
-	w.self.Engine.Tell((*Comm)(w).partner(peer).Peer, wire.Header{Kind: wire.Kick, Context: w.context.ID}, nil)
+	w.self.Engine.Tell((*Comm)(w).context.Partner(peer).Peer, wire.Header{Kind: wire.Kick, Context: w.context.ID}, nil)
 }

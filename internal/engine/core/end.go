@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/transport"
@@ -54,7 +55,7 @@ func (c *Comm) Drive(ctx context.Context, body Body, done func(error)) {
 		default:
 			failure = fmt.Errorf("%w: panic: %v\n%s", faults.ErrProcFailed, reason, debug.Stack())
 		}
-		early := held(c, func() bool { return r.ending != nil }) || r.doom.Load() != nil
+		early := held(c, func() bool { return r.ending != nil }) || r.failure.Load() != nil
 		r.end(ctx, failure)
 		if (early || failure == nil) && r.cause != nil && !errors.Is(failure, r.cause) {
 			failure = r.cause // it had failed before the body returned
@@ -117,6 +118,7 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 		r.cause = r.ending
 		w.node.Monitor.Raise(event, r.member, r.outcome.Cause)
 	}
+	r.calls.StopWatchdog()
 	r.closePorts()
 	r.closeLinks(ctx)
 	r.Leave()
@@ -125,11 +127,8 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 	defer cancel()
 	_ = w.node.Monitor.Flush(ctx) // a process that doesn't hear in time finds this one gone
 	r.Enter()
-	r.cause = joinCauses(r.cause, r.lateMismatch())
+	r.cause = calls.JoinCauses(r.cause, r.lateMismatch())
 	r.Close()
-	if r.patrolTimer != nil {
-		r.patrolTimer.Stop()
-	}
 	r.Leave()
 	r.Endpoint.ReleaseRoutes()
 	r.endObservations(ctx)
@@ -155,10 +154,10 @@ func (r *Rank) closeLinks(ctx context.Context) {
 	for _, c := range comms {
 		c.stop(r.ending)
 	}
-	r.Engine.CancelIf(r.ending, isDeposit)
-	r.cancelCalls(r.ending, func(*call) bool { return true }) // a closed communicator may still have a backlog
+	r.p2p.CancelDeposits(r.ending)
+	r.calls.CancelAll(r.ending) // a closed communicator may still have a backlog
 	var never mailbox.Signal
-	idle := when(func() bool { return r.oldest == nil && r.Engine.Counters.Pending == 0 })
+	idle := mailbox.When(func() bool { return r.calls.Empty() && r.Engine.Counters.Pending == 0 })
 	if r.Await(ctx, &never, idle) != nil {
 		r.abandonPeers(context.Cause(ctx))
 		_ = r.Await(context.Background(), &never, idle)
@@ -171,7 +170,7 @@ func (r *Rank) closeLinks(ctx context.Context) {
 		c.release()
 	}
 	r.Endpoint.Finish(&r.outcome)
-	if r.Await(ctx, &never, when(r.Endpoint.Finished)) != nil {
+	if r.Await(ctx, &never, mailbox.When(r.Endpoint.Finished)) != nil {
 		r.abandonPeers(context.Cause(ctx))
 	}
 }
@@ -179,8 +178,8 @@ func (r *Rank) closeLinks(ctx context.Context) {
 // reportUnseen makes an error of a finishing rank's end if it has lost messages. If it ran out of time
 // it fails too, since the receivers may still come for them, and would else take it to have sent no more.
 func (r *Rank) reportUnseen() {
-	lost := r.takeUnseen(func(*Comm) bool { return true })
-	r.cause = joinCauses(lost, r.cause)
+	lost := r.calls.TakeUnseen(func(*calls.Scope) bool { return true })
+	r.cause = calls.JoinCauses(lost, r.cause)
 	if lost != nil && r.gaveUp && r.outcome.Fate == membership.Finished {
 		r.failLate()
 	}
@@ -196,7 +195,7 @@ func (r *Rank) failLate() {
 func (r *Rank) breakDown(cause error) {
 	lost := fmt.Errorf("%w: %w", faults.ErrProcFailed, cause)
 	// A program that saw only its links fail would vote as a healthy member, and the others would find nobody to drop.
-	r.doom.CompareAndSwap(nil, &doom{cause, faults.ProcsDead})
+	r.failure.CompareAndSwap(nil, &failure{cause, faults.ProcsDead})
 	for _, c := range r.openComms() {
 		c.stop(failedBy(cause))
 	}
@@ -243,7 +242,7 @@ func abandonEachOther(a, b *Rank, cause error) {
 // abandonPeers gives up on other processes. A rank of this one may be reading a buffer, and always answers.
 func (r *Rank) abandonPeers(cause error) {
 	for peer := range r.Endpoint.Peers() {
-		if !peer.IsLocal() || r.oldest == nil || r.world.config.Simulation != nil {
+		if !peer.IsLocal() || r.calls.Empty() || r.world.config.Simulation != nil {
 			r.noteUndelivered(peer, cause)
 			peer.Abandon(r.ending, &r.Engine)
 		}
@@ -254,16 +253,10 @@ func (r *Rank) abandonPeers(cause error) {
 // noteUndelivered makes a failure of a finishing rank that gives up on a link. Its peer would else take it to have sent no more.
 func (r *Rank) noteUndelivered(peer *transport.Peer, cause error) {
 	if r.outcome.Fate == membership.Finished && peer.Unconfirmed() {
-		r.cause = joinCauses(r.cause, fmt.Errorf("rank %d has not confirmed this rank's last messages: %w", peer.Member.ID.Rank, cause))
+		r.cause = calls.JoinCauses(r.cause, fmt.Errorf("rank %d has not confirmed this rank's last messages: %w", peer.Member.ID.Rank, cause))
 		r.failLate()
 	}
 }
-
-// when is a condition that only work in the mailbox can meet.
-type when func() bool
-
-func (w when) Met() bool { return w() }
-func (when) Sleep()      {}
 
 func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 	longer, cancel := context.WithCancelCause(context.WithoutCancel(ctx))

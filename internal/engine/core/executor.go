@@ -5,7 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/message"
+	"github.com/troupe/troupe/internal/engine/p2p/message"
 	"github.com/troupe/troupe/internal/network/transport/ring"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
@@ -37,7 +37,7 @@ func (x *collective) buildFirst() {
 		// A barrier completes only if every rank's signature is the same.
 		x.build(sched.Of(sched.Barrier)[0], &sched.Call{Kind: sched.Barrier, Rank: x.shape.Rank, Size: x.shape.Size})
 	} else {
-		x.build(x.algorithm, &x.shape)
+		x.build(x.Chosen, &x.shape)
 	}
 }
 
@@ -83,7 +83,7 @@ func (x *collective) nextPhase() bool {
 	switch {
 	case x.checking:
 		x.checking = false
-		x.build(x.algorithm, &x.shape)
+		x.build(x.Chosen, &x.shape)
 	case x.needsReview():
 		x.beginReview()
 	default:
@@ -124,7 +124,7 @@ func (x *collective) memory(s sched.Span) []byte {
 }
 
 func (x *collective) describe(t *message.Transfer, peer int) {
-	t.Context, t.Partner, t.Channel, t.Tag = &x.comm.context, x.comm.partner(peer), x.id.channel, x.id.tag
+	t.Context, t.Partner, t.Channel, t.Tag = &x.comm.context.Context, x.comm.context.Partner(peer), x.id.channel, x.id.tag
 	t.Element, t.Signature = x.Element, &x.signature
 }
 
@@ -223,7 +223,7 @@ func (x *collective) fail(cause error) {
 
 // cancel is fail for a cause on this rank's side: its context, or its closing. A round that retires
 // keys goes on unless the rank has failed, since the members must all get its result or none.
-func (x *collective) cancel(cause error) {
+func (x *collective) Cancel(cause error) {
 	if x.purpose != wire.ForKeys || x.comm.self.cause != nil {
 		x.fail(cause)
 	}

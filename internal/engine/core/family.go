@@ -65,7 +65,7 @@ func (w *World) join(id familyID, c *Comm) *family {
 		w.families[id] = f
 	}
 	f.handles[c] = struct{}{}
-	c.revoked = f.revoked
+	c.scope.Revoked = f.revoked
 	return f
 }
 

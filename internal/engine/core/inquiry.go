@@ -18,18 +18,17 @@ type inquiries struct {
 	askers []int
 }
 
-// inquire sends a collective's signature to those it awaits. One that has called something
+// Awaits implements calls.Work.
+func (x *collective) Awaits(partners []int) (direct, ultimate []int) {
+	if x.onBoard {
+		partners = []int{x.awaited}
+	}
+	return partners, x.awaitedInTheEnd()
+}
+
+// Inquire sends a collective's signature to those it awaits. One that has called something
 // else, or has left, says so, and the wait ends in an error instead of a hang.
-func (k *call) inquire(awaited []int) {
-	x := k.collective
-	if k.agreement != nil {
-		k.agreement.inquire()
-		return
-	}
-	if x == nil {
-		k.comm.watchAll()
-		return
-	}
+func (x *collective) Inquire(awaited []int) {
 	for _, index := range awaited {
 		x.ask(index)
 	}
@@ -47,13 +46,13 @@ func (x *collective) ask(index int) {
 	if c.keys != nil {
 		header.Element = uint32(c.keys.retiring.concluded)
 	}
-	c.self.Engine.Tell(c.partner(index).Peer, header, wire.Bytes(&x.signature))
+	c.self.Engine.Tell(c.context.Partner(index).Peer, header, wire.Bytes(&x.signature))
 }
 
 // answer sends a frame about a collective that a member has asked about.
 func (c *Comm) answer(to int, kind wire.Kind, id callID, payload []byte) {
 	header := wire.Header{Kind: kind, Context: c.context.ID, Channel: id.channel, Tag: id.tag, Element: id.use}
-	c.self.Engine.Tell(c.partner(to).Peer, header, payload)
+	c.self.Engine.Tell(c.context.Partner(to).Peer, header, payload)
 }
 
 func answeredID(f *wire.Frame) callID { return callID{tag: f.Tag, use: f.Element, channel: f.Channel} }

@@ -41,7 +41,7 @@ func (c *Comm) Merge(ctx context.Context, high bool) (*Comm, error) {
 	var child *Comm
 	if !c.closed {
 		child = r.newComm(familyID{mix(c.context.ID, uint64(c.sequence+1)), c.family.id.group}, c)
-		child.name = c.name + "/Merge"
+		child.scope.Name = c.scope.Name + "/Merge"
 	}
 	err := c.run(ctx, d)
 	r.Leave()
@@ -73,7 +73,7 @@ func (c *Comm) Disconnect(ctx context.Context) error {
 	d.Op = "Disconnect"
 	r.Enter()
 	var never mailbox.Signal
-	d.Invalid = r.Await(ctx, &never, when(func() bool { return c.calls == 0 }))
+	d.Invalid = r.Await(ctx, &never, mailbox.When(func() bool { return c.scope.Pending() == 0 }))
 	err := c.run(ctx, d)
 	r.Leave()
 	return cmp.Or(err, c.Close(ctx))

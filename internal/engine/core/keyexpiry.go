@@ -27,7 +27,7 @@ type expiry struct {
 // noteEarly records an early use, and the cause of its abort if that is not nil. It returns the error that awaits the call.
 func (t *keyTable) noteEarly(id callID, cause error) error {
 	if t.comm.closed {
-		return t.comm.unusable
+		return t.comm.scope.Unusable
 	}
 	use, seen := t.early.byID[id]
 	if use.err != nil || seen && cause == nil {

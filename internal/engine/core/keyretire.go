@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
 )
@@ -111,20 +112,20 @@ func (t *keyTable) startRound() {
 		return
 	}
 	id := callID{tag: r.concluded, channel: wire.Retiring}
-	if c.unusable != nil {
-		r.halted = c.abort(id, "", c.unusable)
+	if c.scope.Unusable != nil {
+		r.halted = c.abort(id, "", c.scope.Unusable)
 		return
 	}
 	d := internal(sched.Allreduce, wire.ForKeys)
 	d.Algorithm, d.Commutative, d.Element.Size = treeAllreduce.Name, true, 1
 	d.Blocks = &Blocks{Src: [][]byte{Bytes(t.offer(time.Now()))}, Dst: make([][]byte, 1), Merge: mergeOffers}
-	x := c.newCall(context.Background(), &d.Note).newCollective(d, wire.Nonblocking)
+	x := c.newCollective(c.scope.NewCall(context.Background(), &d.Note, calls.Collective), d, wire.Nonblocking)
 	x.id, r.round, r.busy = id, x, true
 	if !x.begin(nil) {
 		return
 	}
 	x.checking = false
-	x.build(x.algorithm, &x.shape)
+	x.build(x.Chosen, &x.shape)
 	for _, step := range x.schedule.Steps {
 		if step.Action == sched.Recv {
 			x.ask(step.Peer) // that invites it

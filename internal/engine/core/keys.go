@@ -141,7 +141,7 @@ func (t *keyTable) deferCall(x *collective) {
 	t.deferred = append(t.deferred, deferredCall{key: x.Key, x: x})
 	if x.Invalid != nil {
 		x.fail(x.Invalid)
-	} else if err := x.call.ctx.Err(); err != nil {
+	} else if err := x.call.Ctx.Err(); err != nil {
 		x.fail(err)
 	}
 }

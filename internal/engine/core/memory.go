@@ -2,6 +2,8 @@ package core
 
 import (
 	"unsafe"
+
+	"github.com/troupe/troupe/internal/engine/p2p"
 )
 
 // Bytes returns the memory of a slice.
@@ -12,7 +14,7 @@ func Bytes[T any](data []T) []byte {
 // Payload returns what travels for a slice whose length the receiver doesn't know.
 func Payload[T any](data []T) []byte {
 	if unsafe.Sizeof(data[0]) == 0 {
-		return encodeLength(len(data))
+		return p2p.EncodeLength(len(data))
 	}
 	return Bytes(data)
 }
@@ -24,7 +26,7 @@ func Elements[T any](data []byte) []T {
 	case len(data) == 0:
 		return nil
 	case unsafe.Sizeof(zero) == 0:
-		return make([]T, decodeLength(data))
+		return make([]T, p2p.DecodeLength(data))
 	}
 	return unsafe.Slice((*T)(unsafe.Pointer(&data[0])), len(data)/int(unsafe.Sizeof(zero)))
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/engine/p2p"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/rendezvous"
 )
@@ -97,13 +98,14 @@ func (c *Comm) Connect(ctx context.Context, name string, root int) (*Comm, error
 func (r *Rank) forgetGuests() {
 	r.Endpoint.Forget()
 	comms := r.openComms()
-	r.failed = slices.DeleteFunc(r.failed, func(member *membership.Member) bool {
+	var contexts []*p2p.Context
+	for _, c := range comms {
+		contexts = append(contexts, &c.context)
+	}
+	r.p2p.ForgetFailed(contexts, func(member *membership.Member) bool {
 		return member.Forgotten() && !slices.ContainsFunc(comms, func(c *Comm) bool {
 			_, among := c.rankOf[member]
 			return among
 		})
 	})
-	for _, c := range comms {
-		c.reviewed = 0
-	}
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/engine/calls"
+	"github.com/troupe/troupe/internal/engine/p2p"
 	"github.com/troupe/troupe/internal/network/membership"
 )
 
@@ -33,7 +35,7 @@ func TestLongGoneJobsAreForgotten(t *testing.T) {
 		go guest[0].Drive(ctx, func(ctx context.Context, c *Comm) error {
 			host, err := c.Connect(ctx, port, 0)
 			if err == nil {
-				err = host.Receive(ctx, &Message{})
+				err = host.context.Receive(ctx, &p2p.Message{})
 			}
 			return errors.Join(err, crash)
 		}, func(err error) { left <- err })
@@ -41,7 +43,7 @@ func TestLongGoneJobsAreForgotten(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		sent, received := inter.Send(ctx, &Message{}), inter.Receive(ctx, &Message{})
+		sent, received := inter.context.Send(ctx, &p2p.Message{}), inter.context.Receive(ctx, &p2p.Message{})
 		if end := <-left; sent != nil || !errors.Is(received, faults.ErrProcFailed) || !errors.Is(end, crash) {
 			t.Fatalf("sent with %v and received with %v, and the guest ended with %v", sent, received, end)
 		}
@@ -59,13 +61,13 @@ func TestLongGoneJobsAreForgotten(t *testing.T) {
 	node := c.self.world.node
 	known := slices.DeleteFunc(met, func(id membership.MemberID) bool { return node.Monitor.Member(id) == nil })
 	links := held(c, func() int { return len(slices.Collect(c.self.Endpoint.Peers())) })
-	failures := held(c, func() int { return len(c.self.failed) })
+	failures := held(c, func() int { return len(c.self.p2p.Failed) })
 	if len(known) == 0 || max(len(known), links, failures) > remembered {
 		t.Errorf("of %d guests, %d processes, %d links and %d failures are on record", guests, len(known), links, failures)
 	}
 	// A communicator that has a forgotten member still knows what became of it.
 	for _, from := range []int{0, -1} {
-		if err := kept.Receive(ctx, &Message{Note: Note{Peer: from}}); !errors.Is(err, faults.ErrProcFailed) {
+		if err := kept.context.Receive(ctx, &p2p.Message{Note: calls.Note{Peer: from}}); !errors.Is(err, faults.ErrProcFailed) {
 			t.Errorf("a receive from %d gives %v", from, err)
 		}
 	}

@@ -12,6 +12,8 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/codec"
+	"github.com/troupe/troupe/internal/engine/calls"
+	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/rendezvous"
 	"github.com/troupe/troupe/internal/network/wire"
@@ -63,7 +65,7 @@ func (c *Comm) meet(ctx context.Context, root int, accepts bool, reach func(cont
 	if c.self.world.config.Simulation != nil {
 		return nil, fmt.Errorf("%w: a simulated world can't meet another", faults.ErrArgument)
 	}
-	if err := held(c, func() error { return c.unusable }); err != nil {
+	if err := held(c, func() error { return c.scope.Unusable }); err != nil {
 		return nil, err
 	}
 	m := &meeting{ctx: ctx, comm: c, root: root, accepts: accepts}
@@ -154,7 +156,7 @@ func (m *meeting) aside(talk func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(m.ctx)
 	defer cancel()
 	r.Enter()
-	if err := c.unusable; err != nil {
+	if err := c.scope.Unusable; err != nil {
 		r.Leave()
 		return err
 	}
@@ -164,35 +166,45 @@ func (m *meeting) aside(talk func(context.Context) error) error {
 		outcome <- talk(ctx)
 		r.Endpoint.Post(func() { over = true })
 	}()
-	// While a call like this one waits, the rank's patrol watches every member.
-	k := c.newCall(m.ctx, &Note{Op: m.op(), Peer: faults.None, Tag: faults.None})
-	_ = r.Await(context.Background(), &k.signal, when(func() bool { return over || c.doomed() != nil }))
-	doom := c.doomed()
-	if !k.signal.Raised {
-		k.finish(nil)
+	k := c.scope.NewCall(m.ctx, &calls.Note{Op: m.op(), Peer: faults.None, Tag: faults.None}, calls.Other)
+	k.Work = &rootWait{c, k}
+	_ = r.Await(context.Background(), &k.Signal, mailbox.When(func() bool { return over || c.obstacle() != nil }))
+	obstacle := c.obstacle()
+	if !k.Signal.Raised {
+		k.Finish(nil)
 	}
-	k.recycle()
+	k.Recycle()
 	r.Leave()
 	cancel()
 	err := <-outcome
-	return cmp.Or(doom, err)
+	return cmp.Or(obstacle, err)
 }
 
 // watchAll finds the members that have closed c, for a root that waits at a port.
 func (c *Comm) watchAll() {
 	for index, member := range c.members {
-		if partner := c.partner(index); index != c.context.Rank && member.Fate() == membership.Alive {
-			c.self.Engine.Watch(&c.context, partner)
+		if partner := c.context.Partner(index); index != c.context.Rank && member.Fate() == membership.Alive {
+			c.self.Engine.Watch(&c.context.Context, partner)
 		}
 	}
 }
 
-// doomed says why c's next collective can't succeed, if that is known.
-func (c *Comm) doomed() error {
-	if err := cmp.Or(c.unusable, c.aborted[c.sequence+1]); err != nil {
+// rootWait is the work of a root that waits for the other side. If it lasts, it watches every member.
+type rootWait struct {
+	comm *Comm
+	call *calls.Call
+}
+
+func (w *rootWait) Cancel(cause error)                    { w.call.Finish(cause) }
+func (w *rootWait) Awaits([]int) (direct, ultimate []int) { return nil, nil }
+func (w *rootWait) Inquire([]int)                         { w.comm.watchAll() }
+
+// obstacle says why c's next collective can't succeed, if that is known.
+func (c *Comm) obstacle() error {
+	if err := cmp.Or(c.scope.Unusable, c.aborted[c.sequence+1]); err != nil {
 		return err
 	}
-	for _, partner := range c.partners {
+	for partner := range c.context.Partners() {
 		if err := partner.Gone(); err != nil {
 			return err
 		}
@@ -276,8 +288,8 @@ func (m *meeting) collectCards(brief briefing) []membership.Card {
 // whileOpen keeps the rank from ending, and the node with it, during some short work.
 func (m *meeting) whileOpen(work func() error) error {
 	return held(m.comm, func() error {
-		if m.comm.unusable != nil {
-			return m.comm.unusable
+		if m.comm.scope.Unusable != nil {
+			return m.comm.scope.Unusable
 		}
 		return work()
 	})
@@ -287,7 +299,7 @@ func (m *meeting) open(context uint64) {
 	if m.err == nil {
 		m.err = m.whileOpen(func() error {
 			m.inter = m.comm.self.newComm(familyID{context: context}, m.comm)
-			m.inter.name = m.comm.name + "/" + m.op()
+			m.inter.scope.Name = m.comm.scope.Name + "/" + m.op()
 			return nil
 		})
 	}
@@ -305,10 +317,10 @@ func (m *meeting) finish(remote []*membership.Member) (*Comm, error) {
 	defer r.Leave()
 	if m.accepts {
 		inter.form(func() []*membership.Member { return slices.Concat(local, remote) })
-		inter.local, inter.remote = span{0, len(local)}, span{len(local), len(remote)}
+		inter.setGroups(span{0, len(local)}, span{len(local), len(remote)})
 	} else {
 		inter.form(func() []*membership.Member { return slices.Concat(remote, local) })
-		inter.local, inter.remote = span{len(remote), len(local)}, span{0, len(remote)}
+		inter.setGroups(span{len(remote), len(local)}, span{0, len(remote)})
 	}
 	r.world.node.Monitor.Relay(inter.context.ID, inter.processes)
 	return inter, nil

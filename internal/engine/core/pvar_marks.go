@@ -1,6 +1,6 @@
 package core
 
-import "github.com/troupe/troupe/internal/message"
+import "github.com/troupe/troupe/internal/engine/p2p/message"
 
 // gauge is a level whose peak the engine keeps.
 type gauge func(*message.Counters) (level int, peak *int)

@@ -4,7 +4,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/troupe/troupe/internal/match"
+	"github.com/troupe/troupe/internal/engine/p2p"
+	"github.com/troupe/troupe/internal/engine/p2p/match"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/transport"
 	"github.com/troupe/troupe/internal/network/transport/lifecycle"
@@ -46,8 +47,8 @@ var sources = map[string]func(c *Comm) tally{
 	"link_state":          (*Comm).tallyLinkStates,
 	"reconnects":          func(c *Comm) tally { return single(c.self.world.node.Reconnects.Load()) },
 	"dropped_events":      func(c *Comm) tally { return single(c.self.world.bus.Dropped()) },
-	"peer_messages":       byPeer(func(row *MessageCount) (uint64, uint64) { return row.Sent, row.Received }),
-	"peer_bytes":          byPeer(func(row *MessageCount) (uint64, uint64) { return row.SentBytes, row.ReceivedBytes }),
+	"peer_messages":       byPeer(func(row *p2p.Count) (uint64, uint64) { return row.Sent, row.Received }),
+	"peer_bytes":          byPeer(func(row *p2p.Count) (uint64, uint64) { return row.SentBytes, row.ReceivedBytes }),
 }
 
 func joinLabels(labels ...string) string { return strings.Join(labels, labelSeparator) }
@@ -62,15 +63,15 @@ func byNetmod(value func(*transport.Traffic) uint64) func(*Comm) tally {
 	}
 }
 
-func byPeer(values func(*MessageCount) (sent, received uint64)) func(*Comm) tally {
+func byPeer(values func(*p2p.Count) (sent, received uint64)) func(*Comm) tally {
 	return func(c *Comm) tally {
 		t := tally{}
-		for _, row := range c.counts {
+		for _, row := range c.context.Counts() {
 			peer, tag := strconv.Itoa(row.Peer), strconv.Itoa(row.Tag)
 			if row.Peer == match.Any {
 				peer, tag = "other", "other"
 			}
-			t[joinLabels("sent", peer, tag)], t[joinLabels("received", peer, tag)] = values(row)
+			t[joinLabels("sent", peer, tag)], t[joinLabels("received", peer, tag)] = values(&row)
 		}
 		return t
 	}

@@ -4,13 +4,15 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"time"
+	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
 
 	"golang.org/x/sys/cpu"
 
+	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/engine/mailbox"
+	"github.com/troupe/troupe/internal/engine/p2p"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/rendezvous"
 	"github.com/troupe/troupe/internal/network/transport"
@@ -21,55 +23,45 @@ type Rank struct {
 	_ cpu.CacheLinePad
 	mailbox.Mailbox
 
-	world    *World
-	member   *membership.Member
-	first    *Comm // its world communicator, which may be closed
-	observed bool
-	driven   bool // a body's return ends it, and not the closing of its last communicator
+	world  *World
+	member *membership.Member
+	first  *Comm // its world communicator, which may be closed
+	driven bool  // a body's return ends it, and not the closing of its last communicator
 
 	comms   map[uint64]*Comm
-	failed  []*membership.Member // in the order in which their links were lost
-	ending  error                // what its calls return once it has begun to end
-	cause   error                // why its end is an error
+	ending  error // what its calls return once it has begun to end
+	cause   error // why its end is an error
 	ended   chan struct{}
 	outcome membership.End // what its peers are told, once it has begun to end
 	ports   []*rendezvous.Port
 	votes   votes
-	backlog int  // the calls in the backlogs of all its communicators
 	gaveUp  bool // its end has stopped waiting for them
-	unseen  unseen
 
-	oldest, newest   *call
-	spareCall        *call
-	spareCalls       int
+	calls calls.Table
+	p2p   p2p.Rank
+
 	spareCollective  *collective
 	spareCollectives int
-	requests         requests
-	glancing         []*Request // those of the engine's glances
-	concluded        int        // how many of them have ended
 
-	patrolTimer *time.Timer
-	patrolAt    time.Time // zero unless the timer is set
-	trimAt      time.Time // zero unless a trim is planned
+	// failure is why the rank must fail, noted by a goroutine that can't end it on the spot. It needs no mailbox.
+	failure atomic.Pointer[failure]
 
-	callbacks
 	callsByAlgorithm [128]uint64
 	watermarks       watermarks
 	_                cpu.CacheLinePad
 }
 
 func newRank(w *World, member *membership.Member) *Rank {
-	r := &Rank{world: w, member: member, observed: len(w.config.Observers) > 0, comms: map[uint64]*Comm{}, ended: make(chan struct{})}
+	r := &Rank{world: w, member: member, comms: map[uint64]*Comm{}, ended: make(chan struct{})}
 	var scheduler mailbox.Scheduler
 	if w.config.Simulation != nil {
 		scheduler = w.config.Simulation.Scheduler(member.ID.Rank)
 	}
-	r.Init((*rankHost)(r), w.node.Endpoint(member), w.settings, scheduler)
+	r.Init((*rankHost)(r), w.node.Endpoint(member), w.settings, w.clock(), scheduler)
+	r.calls.Init(&r.Mailbox, calls.Config{Host: (*rankHost)(r), WorldRank: member.ID.Rank, Logger: w.logger, Observers: w.config.Observers})
+	r.p2p.Init(&r.Mailbox, &r.calls)
 	r.openVotes()
 	r.Hosted = w.config.System != nil
-	if r.observed {
-		r.turn = make(chan struct{}, 1)
-	}
 	return r
 }
 
@@ -78,7 +70,7 @@ func (r *Rank) openComms() []*Comm {
 	return slices.SortedFunc(maps.Values(r.comms), func(a, b *Comm) int { return cmp.Compare(a.context.ID, b.context.ID) })
 }
 
-// rankHost is a Rank as its mailbox sees it.
+// rankHost is a Rank as its mailbox and its calls see it.
 type rankHost Rank
 
 func (h *rankHost) Lost(peer *transport.Peer) {
@@ -91,11 +83,11 @@ func (h *rankHost) Lost(peer *transport.Peer) {
 		r.forgetGuests()
 	}
 	if member.Fate().Failed() {
-		r.failed = append(r.failed, member)
+		r.p2p.Failed = append(r.p2p.Failed, member)
 	}
 	for _, c := range r.openComms() {
 		if _, among := c.rankOf[member]; among && c.formed {
-			c.reviewWildcards()
+			c.context.ReviewWildcards()
 			c.agreements.lose(member)
 			c.commits.lose(member)
 		}
@@ -106,11 +98,35 @@ func (h *rankHost) Broken(cause error) { (*Rank)(h).breakDown(cause) }
 
 func (h *rankHost) Exited(cause error) { (*Rank)(h).failSoon(cause) }
 
-func (h *rankHost) SettleGlances() { (*Rank)(h).settleGlances() }
+func (h *rankHost) Resting() { h.calls.Resting() }
 
-func (h *rankHost) Resting() {
-	(*Rank)(h).guardCalls()
-	(*Rank)(h).planTrim()
+func (h *rankHost) CallbackFailed(who string, recovered any) error {
+	return (*Rank)(h).callbackFailed(who, recovered)
+}
+
+func (h *rankHost) AwaitFailure() { (*Rank)(h).failNow() }
+
+// smallScratchBytes of a collective's are not worth a timer.
+const smallScratchBytes = 64 << 10
+
+func (h *rankHost) Oversized() bool {
+	for x := h.spareCollective; x != nil; x = x.nextSpare {
+		if len(x.scratch) > smallScratchBytes {
+			return true
+		}
+	}
+	return h.p2p.Spare.Oversized() || h.Engine.Oversized() || h.Endpoint.Oversized()
+}
+
+func (h *rankHost) Trim() {
+	// They are unlinked, so that a stale pointer to one doesn't keep the rest.
+	for x := h.spareCollective; x != nil; x = h.spareCollective {
+		h.spareCollective, x.nextSpare, x.scratch = x.nextSpare, nil, nil
+	}
+	h.spareCollectives = 0
+	h.p2p.Spare.Trim()
+	h.Engine.Trim()
+	h.Endpoint.Trim()
 }
 
 func (h *rankHost) Received(ctx actor.Context) {

@@ -2,9 +2,9 @@ package core
 
 import (
 	"context"
-	"maps"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/engine/recovery/agree"
 	"github.com/troupe/troupe/internal/network/membership"
@@ -29,7 +29,7 @@ type attempts struct {
 // followGivenUpAttempts acts on the latest attempt that was given up. Only its successor is of any use.
 func (s *series) followGivenUpAttempts() {
 	number := s.state.Retried()
-	if number <= s.opened || s.comm.closing {
+	if number <= s.opened || s.comm.scope.Closing {
 		return
 	}
 	s.dropUnclaimed()
@@ -65,7 +65,7 @@ func (s *series) claimSuccessor(number int64) (child *Comm) {
 func (c *Comm) formLike(old *Comm) {
 	if !c.formed {
 		c.form(func() []*membership.Member { return old.members })
-		c.local, c.remote = old.local, old.remote
+		c.setGroups(old.local, old.remote)
 	}
 }
 
@@ -81,10 +81,10 @@ type Attempt struct {
 func (c *Comm) Attempt(ctx context.Context, step func() error) (Attempt, error) {
 	requireContext(ctx)
 	result := Attempt{Next: c}
-	var note Note
+	var note calls.Note
 	c.Begin(&note, "Retry", faults.None, faults.None)
-	if c.refuses(&note) {
-		return result, c.End(&note, note.refusal())
+	if note.Refusal() != nil {
+		return result, c.End(&note, note.Refusal())
 	}
 	number, isOver, err := c.beginAttempt()
 	if err != nil {
@@ -131,20 +131,20 @@ func (c *Comm) runStep(step func() error) error {
 func (c *Comm) decideAttempt(ctx context.Context, number int64, result *Attempt) error {
 	r, s := c.self, c.agreements
 	r.Enter()
-	if c.closing {
+	if c.scope.Closing {
 		defer r.Leave()
 		s.stepping = 0
-		return c.unusable
+		return c.scope.Unusable
 	}
 	if result.Failure != nil {
 		c.applyRevoke() // others may be waiting for this rank
 		r.Engine.Report()
 	}
 	child := s.claimSuccessor(number)
-	value, err := s.agree(ctx, "Retry", number, agree.Value{OK: result.Failure == nil, Calls: agree.Retry, Revoked: c.revoked})
+	value, err := s.agree(ctx, "Retry", number, agree.Value{OK: result.Failure == nil, Calls: agree.Retry, Revoked: c.scope.Revoked})
 	s.stepping = 0
-	if c.closing {
-		value, err = agree.Value{}, c.unusable
+	if c.scope.Closing {
+		value, err = agree.Value{}, c.scope.Unusable
 	}
 	// Even a step that has succeeded on all that are left is repeated without
 	// those that are gone: one of them may have revoked c before it went.
@@ -172,7 +172,8 @@ func (c *Comm) decideAttempt(ctx context.Context, number int64, result *Attempt)
 // handOver closes c in favour of the successor that an attempt has decided on.
 func (c *Comm) handOver(child *Comm, number int64, decision agree.Value, shrinks bool) {
 	r, s := c.self, c.agreements
-	child.name, child.handler, child.info = c.name, c.handler, maps.Clone(c.info)
+	child.scope.Name = c.scope.Name
+	child.inherit(c)
 	if shrinks {
 		child.form(c.survivors(decision))
 	} else {
@@ -188,9 +189,9 @@ func (c *Comm) handOver(child *Comm, number int64, decision agree.Value, shrinks
 	c.applyRevoke()
 	c.beginClose(errCommClosed)
 	var never mailbox.Signal
-	_ = r.Await(context.Background(), &never, when(func() bool { return c.calls == c.backlog.sends }))
+	_ = r.Await(context.Background(), &never, mailbox.When(func() bool { return c.scope.OnlySendsLeft() }))
 	if r.ending == nil {
-		c.closed, c.reported = true, true
+		c.closed, c.scope.Reported = true, true
 		c.discard()
 	}
 }

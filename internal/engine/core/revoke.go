@@ -25,12 +25,12 @@ func (c *Comm) applyRevoke() {
 	if c.context.Revoked() || c.closed {
 		return
 	}
-	c.revoked, c.unusable = true, faults.ErrRevoked
+	c.scope.Revoked, c.scope.Unusable = true, faults.ErrRevoked
 	w.spread(c.revokeNotice())
 	if c.formed && !c.family.revokeTold.Swap(true) {
 		w.node.Monitor.Tell(c.processes, c.revokeNotice())
 	}
-	r.Engine.Revoke(&c.context)
+	r.Engine.Revoke(&c.context.Context)
 	if c.blocking != nil {
 		c.blocking.stop(faults.ErrRevoked)
 	}

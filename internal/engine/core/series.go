@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/engine/recovery/agree"
 	"github.com/troupe/troupe/internal/network/membership"
 )
@@ -50,7 +51,7 @@ type agreement struct {
 	number  int64
 	own     agree.Value
 	started bool
-	call    *call // nil once its caller has left
+	call    *calls.Call // nil once its caller has left
 	value   agree.Value
 }
 
@@ -146,16 +147,16 @@ func (s *series) next() int64 {
 }
 
 // contribute joins an agreement without waiting. A nil call leaves the outcome to the others.
-func (s *series) contribute(number int64, own agree.Value, k *call) *agreement {
+func (s *series) contribute(number int64, own agree.Value, k *calls.Call) *agreement {
 	a := &agreement{series: s, number: number, own: own, call: k}
 	s.waiting = append(s.waiting, a)
 	s.machine().NeverShrinks = s.comm.isInter() // its groups are known only after its members
 	if k != nil {
-		k.agreement = a
+		k.Work = a
 	}
-	if k != nil && k.ctx.Err() != nil {
+	if k != nil && k.Ctx.Err() != nil {
 		a.started = true // without its contribution, the only decision is to give up
-		k.cancel(k.ctx.Err())
+		k.Cancel(k.Ctx.Err())
 	}
 	s.proceed()
 	return a
@@ -165,14 +166,14 @@ func (s *series) contribute(number int64, own agree.Value, k *call) *agreement {
 func (s *series) agree(ctx context.Context, op string, number int64, own agree.Value) (agree.Value, error) {
 	c := s.comm
 	if c.closed {
-		return agree.Value{}, c.unusable
+		return agree.Value{}, c.scope.Unusable
 	}
-	k := c.newCall(ctx, &Note{Op: op, Peer: faults.None, Tag: faults.None})
+	k := c.scope.NewCall(ctx, &calls.Note{Op: op, Peer: faults.None, Tag: faults.None}, calls.Other)
 	a := s.contribute(number, own, k)
-	k.await()
-	err := k.err
-	a.call, k.agreement = nil, nil
-	k.recycle()
+	k.Await()
+	err := k.Err
+	a.call = nil
+	k.Recycle()
 	switch _, gone := slices.BinarySearch(a.value.Gone, c.context.Rank); {
 	case err != nil:
 		return agree.Value{}, err
@@ -188,10 +189,10 @@ func (s *series) agree(ctx context.Context, op string, number int64, own agree.V
 	return a.value, nil
 }
 
-// cancel ends the wait if the communicator is closed, and otherwise asks to give the agreement up.
-func (a *agreement) cancel(cause error) {
-	if s := a.series; a.call.comm.closing {
-		a.call.finish(cause)
+// Cancel ends the wait if the communicator is closed, and otherwise asks to give the agreement up.
+func (a *agreement) Cancel(cause error) {
+	if s := a.series; a.call.Scope.Closing {
+		a.call.Finish(cause)
 	} else {
 		s.machine().GiveUp(a.number, a.own.Calls)
 		s.proceed()
@@ -217,8 +218,8 @@ func (s *series) proceed() {
 			break
 		}
 		s.waiting, a.value = s.waiting[1:], value
-		if a.call != nil && !a.call.signal.Raised {
-			a.call.finish(s.explain(outcome))
+		if a.call != nil && !a.call.Signal.Raised {
+			a.call.Finish(s.explain(outcome))
 		}
 	}
 	s.followGivenUpAttempts()
@@ -251,13 +252,16 @@ func (s *series) explain(outcome agree.Outcome) error {
 	return err
 }
 
-func (a *agreement) inquire() {
+func (a *agreement) Inquire([]int) {
 	a.series.machine().Inquire(a.series.waiting[0].number)
 	a.series.proceed()
 }
 
-// awaits lists ranks that hold the call up. An earlier agreement that has no outcome comes first.
-func (a *agreement) awaits() []int { return a.series.machine().Awaits(a.series.waiting[0].number) }
+// Awaits lists ranks that hold the call up. An earlier agreement that has no outcome comes first.
+func (a *agreement) Awaits([]int) (direct, ultimate []int) {
+	ranks := slices.Compact(slices.Sorted(slices.Values(a.series.machine().Awaits(a.series.waiting[0].number))))
+	return ranks, ranks
+}
 
 // close leaves the series. Its decisions stay on record for a while, for members that have yet to ask.
 func (s *series) close() {

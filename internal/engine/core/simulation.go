@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/mailbox"
-	"github.com/troupe/troupe/internal/match"
+	"github.com/troupe/troupe/internal/engine/p2p/match"
 	"github.com/troupe/troupe/internal/network/transport"
 )
 
@@ -20,12 +20,28 @@ type Simulation struct {
 	Life func(rank int) context.Context
 }
 
-func (w *World) now() time.Time {
-	if simulation := w.config.Simulation; simulation != nil && simulation.Now != nil {
-		return simulation.Now()
+func (w *World) now() time.Time { return w.clock().Now() }
+
+func (w *World) clock() mailbox.Clock {
+	if w.config.Simulation != nil {
+		return simulatedClock{w.config.Simulation}
 	}
-	return time.Now()
+	return mailbox.SystemClock{}
 }
+
+type simulatedClock struct{ simulation *Simulation }
+
+func (c simulatedClock) Now() time.Time {
+	if c.simulation.Now == nil {
+		return time.Now()
+	}
+	return c.simulation.Now()
+}
+
+func (c simulatedClock) AfterFunc(time.Duration, func()) mailbox.Timer { return c }
+func (c simulatedClock) AfterDone(context.Context, func()) func() bool { return c.Stop }
+func (simulatedClock) Reset(time.Duration) bool                        { return false }
+func (simulatedClock) Stop() bool                                      { return false }
 
 // lastContext bounds the waits of a rank that is ending.
 func (r *Rank) lastContext(ctx context.Context) (context.Context, context.CancelFunc) {
@@ -46,12 +62,7 @@ func (c *Comm) CancelExpired() {
 	r := c.self
 	r.Enter()
 	defer r.Leave()
-	for k := range r.pendingCalls() {
-		if err := k.ctx.Err(); err != nil {
-			k.cancel(err)
-		}
-	}
-	r.Engine.Report()
+	r.calls.CancelExpired()
 }
 
 // Patrol does for a simulated rank what timers do for a real one: it cancels
@@ -61,13 +72,7 @@ func (c *Comm) Patrol() {
 	r := c.self
 	r.Enter()
 	defer r.Leave()
-	awaited := r.awaitedRanks()
-	for k := range r.pendingCalls() {
-		if k.op == nil {
-			k.inquire(awaited[k])
-		}
-	}
-	r.Engine.Report()
+	r.calls.InquireAll()
 }
 
 // Wait is a call that has not ended. Package sim has its documented twin.
@@ -84,15 +89,11 @@ func (c *Comm) Waits() (waits []Wait) {
 	r := c.self
 	r.Enter()
 	defer r.Leave()
-	awaited := r.awaitedRanks()
-	for k := range r.pendingCalls() {
-		w := Wait{Rank: r.member.ID.Rank, Op: k.note.Op, Comm: k.comm.name, Tag: match.Any}
-		if k.op != nil {
-			w.Tag = k.note.Tag
-		}
-		for _, peer := range awaited[k] {
+	for _, p := range r.calls.ListPending() {
+		w := Wait{Rank: r.member.ID.Rank, Op: p.Op, Comm: p.Scope.Name, Tag: p.Tag}
+		for _, peer := range p.Direct {
 			if peer != match.Any {
-				peer = k.comm.members[peer].ID.Rank
+				peer = p.Scope.Members[peer].ID.Rank
 			}
 			w.Awaits = append(w.Awaits, peer)
 		}

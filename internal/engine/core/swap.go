@@ -30,7 +30,7 @@ func (c *Comm) SwapNetmod(ctx context.Context, nameOrPath string) error {
 	id, closed := mix(mix(c.family.id.context, c.family.id.group), uint64(c.sequence))|1<<63, c.closed
 	r.Leave()
 	if closed {
-		return held(c, func() error { return c.unusable })
+		return held(c, func() error { return c.scope.Unusable })
 	}
 	var route *transport.Route
 	_, problem := r.world.settings.CheckPluginNames(nameOrPath)
@@ -70,7 +70,7 @@ func (c *Comm) swap(ctx context.Context, route *transport.Route, problem error) 
 	}
 	if decision.OK { // another goroutine's collective, though a mistake, may be using the board
 		var never mailbox.Signal
-		_ = c.self.Await(context.Background(), &never, when(func() bool { return c.blocking == nil }))
+		_ = c.self.Await(context.Background(), &never, mailbox.When(func() bool { return c.blocking == nil }))
 	}
 	if !decision.OK || c.closed {
 		return false, fmt.Errorf("%w: a member left before the swap, so none has swapped", faults.ErrAborted)

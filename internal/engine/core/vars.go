@@ -7,6 +7,7 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/codec"
+	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/vars"
@@ -60,8 +61,8 @@ func (c *Comm) SetVar(name, value string) error {
 	if v.Scope != vars.Local {
 		return fmt.Errorf("%w: %s must be equal on all ranks, so they change it together with SetAll", ErrNotNow, v.Name)
 	}
-	if c.self.inCallback() {
-		return errInCallback
+	if c.self.calls.InCallback() {
+		return calls.ErrInCallback
 	}
 	return held(c, func() error { return c.self.set(v, value) })
 }
@@ -72,15 +73,8 @@ func (r *Rank) set(v *vars.Var, value string) error {
 	}
 	err := v.Set(&r.Settings, value)
 	r.Endpoint.Retune()
-	r.patrolSoon()
+	r.calls.Retune()
 	return err
-}
-
-// patrolSoon applies a new slow_call to the calls that are already waiting.
-func (r *Rank) patrolSoon() {
-	if r.oldest != nil && r.oldest.watch != nil {
-		r.patrolBy(r.oldest.watch.since)
-	}
 }
 
 // proposal is what each member says before SetAll.
@@ -106,7 +100,7 @@ func (c *Comm) SetVarAll(ctx context.Context, name, value string) error {
 	c.self.Enter()
 	defer c.self.Leave()
 	if c.closed {
-		return c.unusable
+		return c.scope.Unusable
 	}
 	var own proposal
 	if problem == nil {
@@ -135,18 +129,18 @@ func (c *Comm) propose(v *vars.Var, value string) (own proposal, err error) {
 	}
 	// The value serves all of the rank's communicators, so it must change for
 	// all of their members, and between the same two collectives of each.
-	for k := range c.self.pendingCalls() {
-		if k.collective != nil {
-			return own, fmt.Errorf("%w: %s is in progress on communicator %q", ErrNotNow, k.note.Op, k.comm.name)
+	for k := range c.self.calls.All() {
+		if k.Kind == calls.Collective {
+			return own, fmt.Errorf("%w: %s is in progress on communicator %q", ErrNotNow, k.Note.Op, k.Scope.Name)
 		}
 	}
 	for _, other := range c.self.openComms() {
-		whole := !other.revoked
+		whole := !other.scope.Revoked
 		for _, member := range other.members {
 			alive := member.Fate() == membership.Alive
 			if _, among := c.rankOf[member]; alive && !among {
 				return own, fmt.Errorf("%w: %s must be equal on member %v of communicator %q too; close that, or call SetAll on one that holds all",
-					ErrNotNow, v.Name, member.ID, other.name)
+					ErrNotNow, v.Name, member.ID, other.scope.Name)
 			}
 			whole = whole && alive
 		}

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/internal/codec"
+	"github.com/troupe/troupe/internal/engine/p2p/message"
 	"github.com/troupe/troupe/internal/engine/recovery/agree"
-	"github.com/troupe/troupe/internal/message"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/wire"
 )

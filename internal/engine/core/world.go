@@ -214,7 +214,7 @@ func (w *World) startRanks(ctx context.Context, members []*membership.Member) (c
 	for _, member := range w.node.Monitor.Self().Members {
 		r := newRank(w, member)
 		r.first = r.newComm(w.worldID(), nil)
-		r.first.name = "world"
+		r.first.scope.Name = "world"
 		r.first.form(func() []*membership.Member { return members })
 		w.ranks, comms = append(w.ranks, r), append(comms, r.first)
 	}

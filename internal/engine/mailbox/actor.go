@@ -196,12 +196,23 @@ func (m *Mailbox) Deliver(from *transport.Peer, f *wire.Frame) {
 	returned = true
 }
 
+// open hands the envelope's frame to the engine, and then the short messages that lie behind it while receives are posted.
 func (m *Mailbox) open() {
 	from, frame := m.envelope.from, m.envelope.frame
 	m.envelope.frame = nil
-	m.Settle()
-	if err := m.Engine.Handle(&from.Peer, frame); err != nil {
-		from.Violated(err)
+	for {
+		err := m.Engine.Handle(&from.Peer, frame)
+		if err != nil {
+			from.Violated(err)
+			return
+		}
+		if frame.Kind != wire.Eager || !m.Engine.Expecting() {
+			return
+		}
+		more := from.Advance(frame)
+		if !more {
+			return
+		}
 	}
 }
 
@@ -219,23 +230,9 @@ func (a *rankActor) Receive(ctx actor.Context) {
 	case !isEnvelope:
 		m.receive(ctx)
 	case envelope != &m.envelope || envelope.frame == nil:
-	case m.Engine.TakeUsual(&envelope.from.Peer, envelope.frame):
-		m.takeRun()
 	default:
 		m.open()
 	}
-}
-
-// takeRun goes on with the messages that lie behind the envelope's, while glances await them.
-func (m *Mailbox) takeRun() {
-	from, frame, glances := m.envelope.from, m.envelope.frame, &m.Engine.Glances
-	for glances.Taken < len(glances.List) && from.Advance(frame) {
-		if !m.Engine.TakeUsual(&from.Peer, frame) {
-			m.open()
-			return
-		}
-	}
-	m.envelope.frame = nil
 }
 
 func (m *Mailbox) receive(ctx actor.Context) {

@@ -17,7 +17,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 	"golang.org/x/sys/cpu"
 
-	"github.com/troupe/troupe/internal/message"
+	"github.com/troupe/troupe/internal/engine/p2p/message"
 	"github.com/troupe/troupe/internal/network/transport"
 	"github.com/troupe/troupe/internal/vars"
 )
@@ -42,8 +42,6 @@ type Host interface {
 	Broken(cause error)
 	// Exited is Broken for a rank whose paths may be stuck, so that its end must not wait long for them.
 	Exited(cause error)
-	// SettleGlances must leave no glance of the engine's waiting.
-	SettleGlances()
 	// Resting says that no goroutine is about to poll.
 	Resting()
 	// Received takes a message that another actor has sent.
@@ -64,6 +62,8 @@ type Mailbox struct {
 	Engine   message.Engine
 	Endpoint *transport.Endpoint
 	Settings vars.Settings
+	// Clock never changes, and needs no mailbox.
+	Clock Clock
 	// Waited is the time spent in waits that outlasted their first polls.
 	Waited time.Duration
 	Parks  uint64
@@ -104,7 +104,8 @@ type Mailbox struct {
 }
 
 // Init readies the mailbox of one among this process's ranks. Call Spawn next.
-func (m *Mailbox) Init(host Host, endpoint *transport.Endpoint, settings vars.Settings, scheduler Scheduler) {
+func (m *Mailbox) Init(host Host, endpoint *transport.Endpoint, settings vars.Settings, clock Clock, scheduler Scheduler) {
+	m.Clock = clock
 	m.host, m.Endpoint, m.Settings, m.scheduler = host, endpoint, settings, scheduler
 	m.localRanks, m.threads, m.began = endpoint.Self.Process.Ranks, runtime.GOMAXPROCS(0), time.Now()
 	m.bell, m.dispatch, m.backOff = make(chan struct{}, 1), m.Dispatch, 1
@@ -115,22 +116,8 @@ func (m *Mailbox) Init(host Host, endpoint *transport.Endpoint, settings vars.Se
 
 // Enter takes the mailbox.
 func (m *Mailbox) Enter() {
-	m.EnterGlancing()
-	m.Settle()
-}
-
-// EnterGlancing is Enter for a caller that may leave the engine's glances as they are.
-// It can send, add glances, and call the mailbox's methods.
-func (m *Mailbox) EnterGlancing() {
 	if !m.mu.TryLock() {
 		m.enterSlowly()
-	}
-}
-
-// Settle leaves no glance waiting.
-func (m *Mailbox) Settle() {
-	if len(m.Engine.Glances.List) > 0 {
-		m.host.SettleGlances()
 	}
 }
 
@@ -221,6 +208,9 @@ func (m *Mailbox) poll(runsOperators bool) bool {
 	return true
 }
 
+// Concurrent reports whether the rank can run while its program blocks on something other than the mailbox.
+func (m *Mailbox) Concurrent() bool { return m.scheduler == nil }
+
 // MayRunOperators is RunsOperators, but for a simulated rank, which can start no goroutine for them.
 func (m *Mailbox) MayRunOperators() bool { return m.RunsOperators || m.scheduler != nil }
 
@@ -234,7 +224,6 @@ func (m *Mailbox) reportWork() {
 // CatchUp handles what has come so far, for a caller that is not going to wait.
 func (m *Mailbox) CatchUp() {
 	const most = 1024 // polls, so that a flood can't hold the caller
-	m.Settle()
 	for polls := 0; polls < most && m.Poll(); polls++ {
 	}
 	if m.state.Load() != attended && !m.Endpoint.Sleep() {
@@ -289,7 +278,6 @@ func (m *Mailbox) tick() {
 	defer m.Leave()
 	m.misses.Store(0)
 	m.timing = false
-	m.Settle()
 	switch {
 	case m.closed || m.state.Load() != attended:
 	case m.returned:

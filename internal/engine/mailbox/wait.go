@@ -36,6 +36,15 @@ type Condition interface {
 	Sleep()
 }
 
+// When is a Condition that only work in the mailbox can meet.
+type When func() bool
+
+// Met implements Condition.
+func (w When) Met() bool { return w() }
+
+// Sleep implements Condition.
+func (When) Sleep() {}
+
 type sleeper struct {
 	wake chan struct{}
 	next *sleeper
@@ -82,7 +91,7 @@ func (m *Mailbox) Await(ctx context.Context, s *Signal, condition Condition) err
 		}
 	}()
 	var err error
-	for m.Settle(); !over(s, condition); {
+	for !over(s, condition) {
 		if !m.spinning && m.spin(ctx, s, condition) {
 			break
 		}
@@ -92,36 +101,6 @@ func (m *Mailbox) Await(ctx context.Context, s *Signal, condition Condition) err
 		m.park(ctx, s, condition)
 	}
 	return err
-}
-
-// MayGlance reports whether glances may be left in the engine: a poll is cheap, and the timer will settle them.
-func (m *Mailbox) MayGlance() bool {
-	return m.Attended() && !m.spinning && m.Endpoint.Polling() == transport.PollMemory
-}
-
-// Glance polls memory until so many of the engine's glances are taken, and reports whether
-// they are. It gives up when they are settled, or so many polls have found nothing.
-func (m *Mailbox) Glance(count, idlePolls int) bool {
-	glances := &m.Engine.Glances
-	if glances.Taken >= count || !m.MayGlance() {
-		return glances.Taken >= count
-	}
-	if m.localRanks > m.threads || m.Settings.Spin == 0 {
-		idlePolls = 1
-	}
-	for len(glances.List) > 0 && !m.Endpoint.HasPost() {
-		if m.Endpoint.PollSources() {
-			if m.reportWork(); glances.Taken >= count {
-				m.returned = true
-				return true
-			}
-		} else if idlePolls--; idlePolls == 0 {
-			break
-		} else {
-			sys.Pause()
-		}
-	}
-	return false
 }
 
 // passOn leaves the mailbox in good hands when a waiter goes.

@@ -85,7 +85,7 @@ type Endpoint struct {
 	rings       []*ringIn
 	backlogged  []*ringOut // the rings that frames are waiting for
 	asleep      bool       // the sources have been told to signal
-	swollen     bool       // a lane or a stream's log has grown large since the last Trim
+	oversized   bool       // a lane or a stream's log has grown large since the last Trim
 	ending      *membership.End
 	closing     int // links that the goodbye waits for
 	tickPending atomic.Bool
@@ -278,12 +278,12 @@ func (e *Endpoint) Polling() Polling {
 	return PollMemory
 }
 
-// Swollen reports whether Trim has much to free.
-func (e *Endpoint) Swollen() bool { return e.swollen }
+// Oversized reports whether Trim has much to free.
+func (e *Endpoint) Oversized() bool { return e.oversized }
 
 // Trim starts wide lanes afresh, and drops the streams' spare buffers.
 func (e *Endpoint) Trim() {
-	e.swollen, e.frame.Payload = false, nil // it may point into a lane that its sender is leaving
+	e.oversized, e.frame.Payload = false, nil // it may point into a lane that its sender is leaving
 	for _, p := range e.peers {
 		if p.lane != nil && p.lane.wide() {
 			p.lane.moveTo(firstStretch)

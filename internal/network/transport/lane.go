@@ -79,7 +79,7 @@ func (l *lane) grow(length int) {
 	}
 	shape.ArenaBytes = max(shape.ArenaBytes, 2<<bits.Len(uint(length)))
 	l.moveTo(shape)
-	l.from.swollen = l.from.swollen || l.wide()
+	l.from.oversized = l.from.oversized || l.wide()
 }
 
 func (l *lane) wide() bool { return l.tail.shape.Bytes() > wideLaneBytes }

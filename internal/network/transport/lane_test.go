@@ -25,10 +25,10 @@ func TestATrimmedLaneKeepsItsUnreadFrames(t *testing.T) {
 			j.awaitSent()
 		}
 		sender := j.ranks[0]
-		if !sender.Swollen() {
+		if !sender.Oversized() {
 			t.Fatal("a wide lane goes unnoticed")
 		}
-		if sender.Trim(); sender.Swollen() || sender.to(1).lane.wide() {
+		if sender.Trim(); sender.Oversized() || sender.to(1).lane.wide() {
 			t.Fatal("the lane is still wide")
 		}
 	}

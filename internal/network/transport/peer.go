@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/cpu"
 
-	"github.com/troupe/troupe/internal/message"
+	"github.com/troupe/troupe/internal/engine/p2p/message"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/transport/lifecycle"
 	"github.com/troupe/troupe/internal/network/transport/ring"

@@ -192,7 +192,7 @@ func (s *stream) complete() error {
 			return fmt.Errorf("%w: it acknowledges bytes that were never sent", wire.ErrBadFrame)
 		}
 		if s.log.acknowledge(s.stamped); s.log.spareBytes > maxSpareBytes/8 {
-			s.peer.endpoint.swollen = true
+			s.peer.endpoint.oversized = true
 		}
 	}
 	if s.frame.Kind != wire.Ack {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/troupe/troupe/internal/message"
+	"github.com/troupe/troupe/internal/engine/p2p/message"
 	"github.com/troupe/troupe/internal/network/wire"
 )
 

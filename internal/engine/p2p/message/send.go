@@ -9,14 +9,17 @@ import (
 	"github.com/troupe/troupe/internal/network/wire"
 )
 
-func (e *Engine) envelope(kind wire.Kind, t *Transfer) (trailer []byte) {
+func (e *Engine) address(kind wire.Kind, c *Context, channel wire.Channel, tag int64, element uint32) {
 	h := &e.header
-	h.Kind, h.Channel, h.Starved, h.Element = kind, t.Channel, false, t.Element.Code
-	h.Source, h.Context, h.Tag = int32(t.Context.Rank), t.Context.ID, t.Tag
-	if t.Signature != nil {
-		return wire.Bytes(t.Signature)
+	h.Kind, h.Channel, h.Starved, h.Element = kind, channel, false, element
+	h.Source, h.Context, h.Tag = int32(c.Rank), c.ID, tag
+}
+
+func (t *Transfer) trailer() []byte {
+	if t.Signature == nil {
+		return nil
 	}
-	return nil
+	return wire.Bytes(t.Signature)
 }
 
 // Small reports whether t goes eagerly when there is credit.
@@ -27,22 +30,23 @@ func (t *Transfer) Small() bool {
 // SendEager sends t at once if it is small, credit lasts and the partner is
 // there, and reports whether it did.
 func (e *Engine) SendEager(t *Transfer) bool {
-	if !t.Small() || !e.spend(t.Partner, len(t.Data)) {
+	if !t.Small() || !e.HasCredit(t.Partner, len(t.Data)) {
 		return false
 	}
-	trailer := e.envelope(wire.Eager, t)
-	t.Partner.Peer.Link.Send(&e.header, t.Data, trailer)
+	e.SendWhole(t.Context, t.Partner, t.Channel, t.Tag, t.Element.Code, t.Data, t.trailer())
 	return true
 }
 
-// spend takes the credit for an eager message, and reports false if there is too little or the partner has gone.
-func (e *Engine) spend(to *Partner, bytes int) bool {
-	spent := to.Peer.spent + bytes + envelopeCost
-	if spent > e.settings.Credit || to.Gone() != nil {
-		return false
-	}
-	to.Peer.spent = spent
-	return true
+// HasCredit reports whether the partner is there, and may be sent so many bytes that no receive has asked for.
+func (e *Engine) HasCredit(to *Partner, bytes int) bool {
+	return to.Peer.spent+bytes+envelopeCost <= e.settings.Credit && to.closed == nil && to.Peer.lost == nil
+}
+
+// SendWhole sends an eager message. The caller has seen that it is small, and that there is credit.
+func (e *Engine) SendWhole(c *Context, to *Partner, channel wire.Channel, tag int64, element uint32, data, trailer []byte) {
+	to.Peer.spent += len(data) + envelopeCost
+	e.address(wire.Eager, c, channel, tag, element)
+	to.Peer.Link.Send(&e.header, data, trailer)
 }
 
 // Offer starts a send that SendEager has declined.
@@ -54,16 +58,16 @@ func (e *Engine) Offer(op *Op) {
 		return
 	}
 	e.lastID++
-	op.peer, op.id, op.loan.From = peer, e.lastID, op.Data
+	op.id, op.loan.From = e.lastID, op.Data
 	remember(&peer.offered, op.id, op)
-	e.enlist(op, offered)
-	trailer := e.envelope(wire.Offer, &op.Transfer)
+	e.enlist(op, offered, peer)
+	e.address(wire.Offer, op.Context, op.Channel, op.Tag, op.Element.Code)
 	if op.Small() {
 		e.header.Starved = true
 		e.Counters.CreditStalls++
 	}
 	e.terms = wire.Terms{ID: op.id, Bytes: int64(len(op.Data)), Address: wire.Address(op.Data)}
-	peer.Link.Offer(&e.header, wire.Bytes(&e.terms), trailer, &op.loan)
+	peer.Link.Offer(&e.header, wire.Bytes(&e.terms), op.trailer(), &op.loan)
 }
 
 func remember[V any](table *map[int64]V, id int64, value V) {

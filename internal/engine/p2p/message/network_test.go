@@ -88,7 +88,7 @@ func (testHost) Expects(h *wire.Header, _ *wire.Signature) bool { return h.Tag%2
 
 func (h testHost) Handle(from *Peer, f *wire.Frame) {
 	if f.Kind == wire.Closed {
-		h.PartnerClosed(h.partners[slices.IndexFunc(h.partners, func(p *Partner) bool { return p.Peer == from })])
+		h.PartnerClosed(&h.context, h.partners[slices.IndexFunc(h.partners, func(p *Partner) bool { return p.Peer == from })])
 	}
 }
 

@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/engine/p2p/match"
 	"github.com/troupe/troupe/internal/kernel"
-	"github.com/troupe/troupe/internal/match"
 	"github.com/troupe/troupe/internal/network/wire"
 )
 

@@ -1,4 +1,4 @@
-package core
+package calls
 
 import (
 	"context"
@@ -24,7 +24,7 @@ type unseen struct {
 
 // failureKind is what the calls of one group have in common.
 type failureKind struct {
-	comm       *Comm
+	scope      *Scope
 	collective bool
 	peer       int   // of a send or receive
 	class      error // one of failureClasses, or nil
@@ -53,28 +53,28 @@ func classOf(err error) error {
 }
 
 // spoiledMessage reports whether a failed receive has consumed a message that didn't fit it.
-func (k *call) spoiledMessage() bool {
-	return errors.Is(k.err, faults.ErrTruncated) || errors.Is(k.err, faults.ErrMismatch)
+func (k *Call) spoiledMessage() bool {
+	return errors.Is(k.Err, faults.ErrTruncated) || errors.Is(k.Err, faults.ErrMismatch)
 }
 
 // recordFailure counts a nonblocking call whose failure is a loss, unless the program has no need to hear of it.
-func (k *call) recordFailure() {
-	c := k.comm
-	kind := failureKind{comm: c, collective: k.isCollective, class: classOf(k.err)}
+func (k *Call) recordFailure() {
+	s := k.Scope
+	kind := failureKind{scope: s, collective: k.Kind == Collective, class: classOf(k.Err)}
 	switch {
 	case k.waiters > 0: // the waiter gets the error
 		return
-	case k.cancelled, !c.closing && errors.Is(k.ctx.Err(), context.Canceled): // another cause may have overtaken that
+	case k.cancelled, !s.Closing && errors.Is(k.Ctx.Err(), context.Canceled): // another cause may have overtaken that
 		return
 	case kind.class == faults.ErrRevoked, kind.class == faults.ErrAborted && kind.collective: //nolint:errorlint // a class is not wrapped
 		return // a member chose that, or has the error itself
-	case c.closing && !c.reported && !k.inBacklog:
+	case s.Closing && !s.Reported && !k.inBacklog:
 		return // it lost a race with Close, so its caller has had no time to wait
 	}
 	if !kind.collective {
-		kind.peer = k.note.Peer
+		kind.peer = k.Note.Peer
 	}
-	all := &c.self.unseen
+	all := &s.table.unseen
 	k.group = all.groups[kind]
 	if k.group == nil {
 		if all.groups == nil {
@@ -87,80 +87,77 @@ func (k *call) recordFailure() {
 	k.group.count++
 }
 
-func (k *call) describeFailure() error {
-	if k.isCollective {
-		return fmt.Errorf("%s on %q: %w", k.note.Op, k.comm.name, k.err)
+func (k *Call) describeFailure() error {
+	if k.Kind == Collective {
+		return fmt.Errorf("%s on %q: %w", k.Note.Op, k.Scope.Name, k.Err)
 	}
 	direction := "from"
-	if k.outgoing {
+	if k.Kind == Send {
 		direction = "to"
 	}
-	return fmt.Errorf("%s %s rank %d with tag %d on %q: %w", k.note.Op, direction, k.note.Peer, k.note.Tag, k.comm.name, k.err)
+	return fmt.Errorf("%s %s rank %d with tag %d on %q: %w", k.Note.Op, direction, k.Note.Peer, k.Note.Tag, k.Scope.Name, k.Err)
 }
 
 // seen notes that the program gets the error of a call that has failed.
-func (k *call) seen() {
-	c, group := k.comm, k.group
-	if errors.Is(k.err, faults.ErrProcFailed) {
-		c.noteFailuresSeen(k.note.Peer, k.op != nil)
+func (k *Call) seen() {
+	s, group := k.Scope, k.group
+	if errors.Is(k.Err, faults.ErrProcFailed) {
+		s.noteFailuresSeen(k.Note.Peer, k.Kind.IsTransfer())
 	}
 	if group == nil {
 		return
 	}
 	k.group = nil
 	group.count--
-	if groups := c.self.unseen.groups; group.count == 0 && groups[group.failureKind] == group {
+	if groups := s.table.unseen.groups; group.count == 0 && groups[group.failureKind] == group {
 		delete(groups, group.failureKind)
 	}
 }
 
-func (c *Comm) noteFailuresSeen(peer int, isTransfer bool) {
-	if isTransfer && peer >= 0 {
-		c.self.unseen.knownFailed.Store(c.Peers()[peer], true)
+func (s *Scope) noteFailuresSeen(peer int, isTransfer bool) {
+	if isTransfer && peer >= 0 && peer < len(s.Peers) {
+		s.table.unseen.knownFailed.Store(s.Peers[peer], true)
 	} else {
-		c.NoteFailuresSeen()
+		s.NoteFailuresSeen()
 	}
 }
 
-// NoteFailuresSeen says that the program knows which of c's members have failed so far.
+// NoteFailuresSeen says that the program knows which of the members have failed so far.
 // Losing messages to them is then no news. It needs no mailbox.
-func (c *Comm) NoteFailuresSeen() {
-	if c == nil {
-		return
-	}
-	for _, member := range c.members {
+func (s *Scope) NoteFailuresSeen() {
+	for _, member := range s.Members {
 		if member.Fate().Failed() {
-			c.self.unseen.knownFailed.Store(member, true)
+			s.table.unseen.knownFailed.Store(member, true)
 		}
 	}
 }
 
 // expected reports whether the program has learnt in another way that the group's calls were in vain.
 func (g *failureGroup) expected() bool {
-	c := g.comm
+	s := g.scope
 	known := func(member *membership.Member) bool {
-		_, told := c.self.unseen.knownFailed.Load(member)
+		_, told := s.table.unseen.knownFailed.Load(member)
 		return told
 	}
 	switch {
-	case c.revoked:
+	case s.Revoked:
 		return true
 	case g.class != faults.ErrProcFailed: //nolint:errorlint // a class is not wrapped
 		return false
 	case g.collective:
-		return slices.ContainsFunc(c.members, known)
+		return slices.ContainsFunc(s.Members, known)
 	}
-	return g.peer >= 0 && g.peer < c.remote.count && known(c.Peers()[g.peer])
+	return g.peer >= 0 && g.peer < len(s.Peers) && known(s.Peers[g.peer])
 }
 
-// takeUnseen returns an error that counts the unseen failures on the chosen communicators, or nil, and forgets them.
-func (r *Rank) takeUnseen(chosen func(*Comm) bool) error {
+// TakeUnseen returns an error that counts the unseen failures on the chosen communicators, or nil, and forgets them.
+func (t *Table) TakeUnseen(chosen func(*Scope) bool) error {
 	var groups []*failureGroup
-	for kind, group := range r.unseen.groups {
-		if !chosen(kind.comm) {
+	for kind, group := range t.unseen.groups {
+		if !chosen(kind.scope) {
 			continue
 		}
-		delete(r.unseen.groups, kind)
+		delete(t.unseen.groups, kind)
 		if !group.expected() {
 			groups = append(groups, group)
 		}
@@ -180,7 +177,7 @@ func (r *Rank) takeUnseen(chosen func(*Comm) bool) error {
 		}
 		if !named[group.class] { // one example of each keeps the text short
 			named[group.class] = true
-			causes = joinCauses(causes, group.cause)
+			causes = JoinCauses(causes, group.cause)
 		}
 	}
 	return fmt.Errorf("%s: %w", describeLosses(sends, collectives), causes)
@@ -201,8 +198,8 @@ func describeLosses(sends, collectives int) string {
 	return strings.Join(parts, ", and ")
 }
 
-// joinCauses is errors.Join on one line, since other ranks get only the first line of a cause.
-func joinCauses(first, second error) error {
+// JoinCauses is errors.Join on one line, since other ranks get only the first line of a cause.
+func JoinCauses(first, second error) error {
 	switch {
 	case first == nil:
 		return second

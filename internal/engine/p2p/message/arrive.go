@@ -5,7 +5,7 @@ import (
 	"iter"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/match"
+	"github.com/troupe/troupe/internal/engine/p2p/match"
 	"github.com/troupe/troupe/internal/network/wire"
 )
 
@@ -49,27 +49,33 @@ func (p *Peer) markPromised(c *Context) {
 	}
 }
 
+// Expecting reports whether a receive is posted in the context of the latest message.
+func (e *Engine) Expecting() bool {
+	return e.recent != nil && e.recent.receives[wire.PointToPoint].Len() > 0
+}
+
+// arrived handles Eager and Offer.
 func (e *Engine) arrived(from *Peer, f *wire.Frame) error {
-	message := &e.incoming
-	message.entry.Key = match.Key{Source: int64(f.Source), Tag: f.Tag}
-	message.from, message.element, message.data, message.isOffer = from, f.Element, f.Payload, f.Kind == wire.Offer
-	if f.Channel != wire.PointToPoint {
-		end := len(f.Payload) - wire.SignatureBytes
-		copy(wire.Bytes(&message.signature), f.Payload[end:])
-		message.data = f.Payload[:end]
-	}
-	if message.isOffer {
-		copy(wire.Bytes(&message.terms), message.data)
-		message.data, message.loan = nil, f.Loan
-		if t := &message.terms; t.Bytes < 0 || t.Bytes > MaxBytes || from.waiting[t.ID] != nil || from.landing[t.ID] != nil {
-			return fmt.Errorf("%w: offer %d of %d bytes", wire.ErrBadFrame, t.ID, t.Bytes)
-		}
-		if f.Starved && from.owed > 0 {
-			e.returnCredit(from)
+	if f.Kind == wire.Offer {
+		err := e.admitOffer(from, f)
+		if err != nil {
+			return err
 		}
 	}
-	c := e.context(f.Context)
+	c, key := e.context(f.Context), match.Key{Source: int64(f.Source), Tag: f.Tag}
+	var op *Op
+	if c != nil && !c.revoked {
+		op = e.takeReceive(&c.receives[f.Channel], key)
+	}
+	if op != nil && f.Kind == wire.Eager && op.fits(f.Element, len(f.Payload)) {
+		op.Source, op.Tag = int(f.Source), f.Tag
+		e.fill(op, from, f.Payload)
+		return nil
+	}
+	message := e.parse(from, f)
 	switch {
+	case op != nil:
+		e.deliver(op, message)
 	case c == nil:
 		if f.Channel == wire.PointToPoint {
 			e.tellClosed(from, f.Context)
@@ -79,16 +85,41 @@ func (e *Engine) arrived(from *Peer, f *wire.Frame) error {
 		e.reject(message, refusedClosed)
 	case c.revoked:
 		e.reject(message, refusedRevoked)
+	case f.Channel == wire.PointToPoint || c.Host.Expects(&f.Header, &message.signature):
+		e.queue(c, f.Channel, message)
 	default:
-		if op := e.takeReceive(&c.receives[f.Channel], message.entry.Key); op != nil {
-			e.deliver(op, message)
-		} else if f.Channel == wire.PointToPoint || c.Host.Expects(&f.Header, &message.signature) {
-			e.queue(c, f.Channel, message)
-		} else {
-			e.reject(message, refusedUnwanted)
-		}
+		e.reject(message, refusedUnwanted)
 	}
 	return nil
+}
+
+// admitOffer checks an offer's terms, which it leaves for parse.
+func (e *Engine) admitOffer(from *Peer, f *wire.Frame) error {
+	t := &e.incoming.terms
+	copy(wire.Bytes(t), f.Payload)
+	if t.Bytes < 0 || t.Bytes > MaxBytes || from.waiting[t.ID] != nil || from.landing[t.ID] != nil {
+		return fmt.Errorf("%w: offer %d of %d bytes", wire.ErrBadFrame, t.ID, t.Bytes)
+	}
+	if f.Starved && from.owed > 0 {
+		e.returnCredit(from)
+	}
+	return nil
+}
+
+// parse describes the message in a frame. That is valid until the next frame.
+func (e *Engine) parse(from *Peer, f *wire.Frame) *arrival {
+	message := &e.incoming
+	message.entry.Key = match.Key{Source: int64(f.Source), Tag: f.Tag}
+	message.from, message.element, message.data, message.isOffer = from, f.Element, f.Payload, f.Kind == wire.Offer
+	if f.Channel != wire.PointToPoint {
+		end := len(f.Payload) - wire.SignatureBytes
+		copy(wire.Bytes(&message.signature), f.Payload[end:])
+		message.data = f.Payload[:end]
+	}
+	if message.isOffer {
+		message.data, message.loan = nil, f.Loan
+	}
+	return message
 }
 
 // tellClosed answers the first of a run of messages in a closed context. The answer is

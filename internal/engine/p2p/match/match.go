@@ -1,5 +1,5 @@
 // Package match pairs receives with messages by source and tag, oldest first.
-// It imports nothing of Troupe's.
+// A queue belongs to its caller, and has no lock.
 //
 // Nearly every search ends at the head of its queue, so a queue is a plain
 // list. Only a search that gets past the first few entries puts the rest in a

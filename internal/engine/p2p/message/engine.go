@@ -1,12 +1,14 @@
 package message
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/match"
+	"github.com/troupe/troupe/internal/engine/p2p/match"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/vars"
 )
@@ -22,14 +24,13 @@ const (
 // Engine is one rank's end of the protocol.
 type Engine struct {
 	Counters Counters
-	Glances  Glances
 
 	settings *vars.Settings
 	contexts map[uint64]*Context
 	recent   *Context
 	lastID   int64
 
-	oldest, newest *Op // pending
+	oldest, newest *Op // offered or landing; a posted receive is only in its queue
 	firstDone      *Op // completed, and not yet reported
 	lastDone       *Op
 	reporting      bool
@@ -65,7 +66,7 @@ func (e *Engine) context(id uint64) *Context {
 // It tells those who hold one of them, and those who watch it.
 func (e *Engine) Close(c *Context) {
 	holders := map[*Peer]bool{}
-	for op := range e.Pending() {
+	for op := e.oldest; op != nil && c.offers > 0; op = op.next {
 		if op.Context == c && op.stage == offered && !holders[op.peer] {
 			holders[op.peer] = true
 			c.watchers = append(c.watchers, op.peer)
@@ -91,7 +92,14 @@ func (e *Engine) RefuseOffers(c *Context) {
 // Revoke cancels c's operations, and drops its messages from now on.
 func (e *Engine) Revoke(c *Context) {
 	c.revoked = true
-	e.CancelIf(faults.ErrRevoked, func(op *Op) bool { return op.Context == c })
+	for op := range c.posted() {
+		e.Cancel(op, faults.ErrRevoked)
+	}
+	for op := e.oldest; op != nil && c.offers > 0; op = op.next {
+		if op.Context == c {
+			e.Cancel(op, faults.ErrRevoked) // which only asks for an offer back
+		}
+	}
 	e.dropMessages(c)
 }
 
@@ -115,12 +123,12 @@ func (e *Engine) Watch(c *Context, partner *Partner) {
 }
 
 // PartnerClosed ends the receives that only the partner could have satisfied. It reports whether that is news.
-func (e *Engine) PartnerClosed(partner *Partner) bool {
+func (e *Engine) PartnerClosed(c *Context, partner *Partner) bool {
 	if partner.closed != nil {
 		return false
 	}
 	partner.closed = closedBy(partner.Rank)
-	e.CancelIf(partner.closed, func(op *Op) bool { return op.Partner == partner && op.stage == posted })
+	e.CancelReceives(c, partner, partner.closed)
 	return true
 }
 
@@ -140,9 +148,9 @@ func (e *Engine) Lose(peer *Peer, cause error) {
 	}
 	for op := range e.Pending() {
 		switch {
-		case op.peer != peer:
-		case op.stage == posted:
+		case op.stage == posted && op.Partner != nil && op.Partner.Peer == peer:
 			e.Cancel(op, cause)
+		case op.peer != peer:
 		case op.withdrawn != nil && errors.Is(cause, faults.ErrClosed): // a peer that failed may have taken it first
 			e.finish(op, op.withdrawn)
 		default:
@@ -156,11 +164,20 @@ func (e *Engine) Lose(peer *Peer, cause error) {
 func (e *Engine) Cancel(op *Op, cause error) {
 	switch {
 	case op.stage == posted:
-		op.queue().Remove(&op.entry)
+		e.unpost(op.queue(), op)
 		e.finish(op, cause)
 	case op.stage == offered && op.withdrawn == nil:
 		op.withdrawn = cause
 		e.Tell(op.peer, wire.Header{Kind: wire.Withdraw, Tag: op.id, Element: reasonFor(cause)}, nil)
+	}
+}
+
+// CancelReceives cancels c's unmatched receives from a partner, or for nil those from any source.
+func (e *Engine) CancelReceives(c *Context, from *Partner, cause error) {
+	for op := range c.posted() {
+		if op.Partner == from {
+			e.Cancel(op, cause)
+		}
 	}
 }
 
@@ -180,15 +197,52 @@ func (op *Op) queue() *match.Receives[*Op] {
 	return &op.Context.receives[op.Channel]
 }
 
-// Pending yields the unfinished operations, oldest first. The loop may end the one it is given.
+// Pending yields the unfinished operations, in an order that a simulation repeats. The loop may end the one it is given.
 func (e *Engine) Pending() iter.Seq[*Op] {
 	return func(yield func(*Op) bool) {
+		if e.Counters.Pending == 0 {
+			return
+		}
+		var busy []*Context
+		for _, c := range e.contexts {
+			for range c.posted() {
+				busy = append(busy, c)
+				break
+			}
+		}
+		slices.SortFunc(busy, func(a, b *Context) int { return cmp.Compare(a.ID, b.ID) })
+		for _, c := range busy {
+			for op := range c.posted() {
+				if !yield(op) {
+					return
+				}
+			}
+		}
 		for op := e.oldest; op != nil; {
 			next := op.next
 			if !yield(op) {
 				return
 			}
 			op = next
+		}
+	}
+}
+
+// posted yields c's unmatched receives and probes. The loop may end the one it is given.
+func (c *Context) posted() iter.Seq[*Op] {
+	return func(yield func(*Op) bool) {
+		for channel := range len(c.receives) + 1 {
+			queue := &c.probes
+			if channel < len(c.receives) {
+				queue = &c.receives[channel]
+			}
+			for entry := queue.Oldest(); entry != nil; {
+				next := queue.After(entry)
+				if !yield(entry.Value) {
+					return
+				}
+				entry = next
+			}
 		}
 	}
 }
@@ -214,8 +268,8 @@ func (e *Engine) Release(op *Op) {
 	e.freeCount++
 }
 
-// Swollen reports whether the engine keeps more for reuse than light traffic needs.
-func (e *Engine) Swollen() bool {
+// Oversized reports whether the engine keeps more for reuse than light traffic needs.
+func (e *Engine) Oversized() bool {
 	return e.freeCount > freeOps/2 || e.freeDataBytes > freeArrivalBytes/8
 }
 
@@ -230,21 +284,37 @@ func (e *Engine) Trim() {
 // Reset makes an operation blank that is done, and reported if it has an owner.
 func (op *Op) Reset() {
 	op.Transfer = Transfer{}
-	op.Ctx, op.Owner, op.Done, op.Err, op.peer, op.withdrawn = nil, nil, false, nil, nil, nil
+	op.Ctx, op.Owner, op.Done, op.Err = nil, nil, false, nil
 }
 
-func (e *Engine) enlist(op *Op, stage stage) {
-	if op.stage == idle {
-		if op.previous = e.newest; op.previous != nil {
-			op.previous.next = op
-		} else {
-			e.oldest = op
-		}
-		e.newest = op
-		e.Counters.Pending++
-		e.Counters.PendingPeak = max(e.Counters.PendingPeak, e.Counters.Pending)
+func (e *Engine) begin(op *Op, stage stage) {
+	op.stage, op.Done = stage, false
+	e.Counters.Pending++
+	if e.Counters.Pending > e.Counters.PendingPeak {
+		e.Counters.PendingPeak = e.Counters.Pending
 	}
-	op.stage = stage
+}
+
+// unpost takes a posted receive out of its queue.
+func (e *Engine) unpost(queue *match.Receives[*Op], op *Op) {
+	queue.Remove(&op.entry)
+	op.stage = idle
+	e.Counters.Pending--
+}
+
+// enlist makes an operation wait for a peer's frames about an offer.
+func (e *Engine) enlist(op *Op, stage stage, peer *Peer) {
+	op.peer, op.previous = peer, e.newest
+	if e.newest != nil {
+		e.newest.next = op
+	} else {
+		e.oldest = op
+	}
+	e.newest = op
+	if stage == offered {
+		op.Context.offers++
+	}
+	e.begin(op, stage)
 }
 
 func (e *Engine) delist(op *Op) {
@@ -259,16 +329,23 @@ func (e *Engine) delist(op *Op) {
 		e.newest = op.previous
 	}
 	if op.stage == offered {
-		op.loan.From, op.loan.To = nil, nil
+		op.Context.offers--
+		op.loan.From, op.loan.To, op.withdrawn = nil, nil, nil
 	}
-	op.stage, op.previous, op.next = idle, nil, nil
+	op.stage, op.peer, op.previous, op.next = idle, nil, nil, nil
 	e.Counters.Pending--
 }
 
+// finish ends an operation that is not posted.
 func (e *Engine) finish(op *Op, err error) {
 	if op.stage != idle {
 		e.delist(op)
 	}
+	e.conclude(op, err)
+}
+
+// conclude is finish for an operation that is idle.
+func (e *Engine) conclude(op *Op, err error) {
 	op.Done, op.Err = true, err
 	switch {
 	case op.Owner == nil:

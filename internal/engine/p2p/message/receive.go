@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/engine/p2p/match"
 	"github.com/troupe/troupe/internal/kernel"
-	"github.com/troupe/troupe/internal/match"
 	"github.com/troupe/troupe/internal/network/wire"
 )
 
@@ -15,7 +15,7 @@ func (e *Engine) Receive(op *Op) {
 	key := match.Key{Source: match.Any, Tag: op.Tag}
 	op.Source, op.Bytes = match.Any, 0
 	if op.Partner != nil {
-		op.Source, op.peer = op.Partner.Rank, op.Partner.Peer
+		op.Source = op.Partner.Rank
 		key.Source = int64(op.Source)
 	}
 	if messages := &op.Context.messages[op.Channel]; messages.Len() > 0 {
@@ -33,7 +33,7 @@ func (e *Engine) Receive(op *Op) {
 	}
 	op.entry.Key, op.entry.Value = key, op
 	op.queue().Add(&op.entry)
-	e.enlist(op, posted)
+	e.begin(op, posted)
 }
 
 func (e *Engine) receiveQueued(op *Op, message *arrival) {
@@ -68,7 +68,7 @@ func (e *Engine) takeReceive(queue *match.Receives[*Op], key match.Key) *Op {
 			break
 		}
 		op := found.Value
-		queue.Remove(found)
+		e.unpost(queue, op)
 		if op.Ctx == nil || op.Ctx.Err() == nil {
 			return op
 		}
@@ -79,29 +79,48 @@ func (e *Engine) takeReceive(queue *match.Receives[*Op], key match.Key) *Op {
 
 // deliver gives a matched message to its receive.
 func (e *Engine) deliver(op *Op, message *arrival) {
-	op.Source, op.Tag, op.peer = int(message.entry.Key.Source), message.entry.Key.Tag, message.from
+	op.Source, op.Tag = int(message.entry.Key.Source), message.entry.Key.Tag
 	bytes := message.bytes()
-	if err := op.check(message, bytes); err != nil || op.Mode == Discard {
-		if err == nil {
-			op.Bytes = message.visibleBytes()
+	if !op.fits(message.element, bytes) {
+		err := op.check(message, bytes)
+		if err != nil || op.Mode == Discard {
+			if err == nil {
+				op.Bytes = message.visibleBytes()
+			}
+			e.consume(message)
+			e.conclude(op, err)
+			return
 		}
-		e.consume(message)
-		e.finish(op, err)
-		return
+		if op.Mode == Allocate {
+			op.Data = make([]byte, bytes)
+		}
 	}
-	if op.Mode == Allocate {
-		op.Data = make([]byte, bytes)
+	if !message.isOffer {
+		e.fill(op, message.from, message.data)
+		return
 	}
 	op.Data, op.Bytes = op.Data[:bytes], bytes
-	if !message.isOffer {
-		copy(op.Data, message.data)
-	} else if !e.fetch(op, message) {
-		remember(&op.peer.landing, op.id, op)
-		e.enlist(op, landing)
+	complete := e.fetch(op, message)
+	if complete {
+		e.consume(message)
+		e.conclude(op, nil)
 		return
 	}
-	e.consume(message)
-	e.finish(op, nil)
+	remember(&message.from.landing, op.id, op)
+	e.enlist(op, landing, message.from)
+}
+
+// fits reports whether a message goes into the receive's buffer as it is, with nothing else to check.
+func (op *Op) fits(element uint32, bytes int) bool {
+	return op.Mode == Standard && op.Element.Code == element && bytes <= len(op.Data) && op.Signature == nil && op.Limit == 0
+}
+
+// fill ends a receive with the data of an eager message, for which its buffer has room.
+func (e *Engine) fill(op *Op, from *Peer, data []byte) {
+	op.Bytes = copy(op.Data, data)
+	op.Data = op.Data[:op.Bytes]
+	e.owe(from, op.Bytes)
+	e.conclude(op, nil)
 }
 
 func (op *Op) check(message *arrival, bytes int) error {
@@ -131,13 +150,13 @@ func (e *Engine) fetch(op *Op, offer *arrival) bool {
 		loan.To, loan.PieceBytes = op.Data, int64(e.settings.CopyChunk)
 		loan.Claimed.Store(0)
 		loan.Copied.Store(0)
-		e.Tell(op.peer, wire.Header{Kind: wire.Share, Tag: op.id}, nil)
+		e.Tell(offer.from, wire.Header{Kind: wire.Share, Tag: op.id}, nil)
 		return copyPieces(loan, false)
 	}
-	if len(op.Data) == 0 || op.peer.Link.Pull(op.Data, offer.terms.Address) {
+	if len(op.Data) == 0 || offer.from.Link.Pull(op.Data, offer.terms.Address) {
 		return true
 	}
-	e.Tell(op.peer, wire.Header{Kind: wire.Accept, Tag: op.id}, nil)
+	e.Tell(offer.from, wire.Header{Kind: wire.Accept, Tag: op.id}, nil)
 	return false
 }
 
@@ -158,7 +177,8 @@ func (e *Engine) landed(from *Peer, f *wire.Frame) error {
 		return fmt.Errorf("%w: data for unknown transfer %d, or beyond its end", wire.ErrBadFrame, f.Tag)
 	}
 	copy(to, f.Payload)
-	if op.missing -= len(to); op.missing <= 0 || f.Kind == wire.Copied {
+	op.missing -= len(to)
+	if op.missing <= 0 || f.Kind == wire.Copied {
 		delete(from.landing, op.id)
 		e.Tell(from, wire.Header{Kind: wire.Done, Tag: op.id}, nil)
 		e.finish(op, nil)
@@ -176,7 +196,8 @@ func (e *Engine) consume(message *arrival) {
 }
 
 func (e *Engine) owe(to *Peer, bytes int) {
-	if to.owed += bytes + envelopeCost; to.owed >= e.settings.Credit>>2 {
+	to.owed += bytes + envelopeCost
+	if to.owed >= e.settings.Credit>>2 {
 		e.returnCredit(to)
 	}
 }

@@ -1,7 +1,7 @@
 // Package message is the protocol by which one rank sends and receives: eager
 // messages under credit, offers for the rest, matching and cancellation. It has
-// no clock, socket, lock or goroutine. Its caller feeds it calls and frames, one
-// at a time, and then runs [Engine.Report]. It imports only pure packages.
+// no clock, socket, lock or goroutine. Its state belongs to its caller, who feeds
+// it calls and frames, one at a time, and then runs [Engine.Report].
 //
 // An offered message goes through these frames:
 //
@@ -18,8 +18,8 @@ import (
 
 	"golang.org/x/sys/cpu"
 
+	"github.com/troupe/troupe/internal/engine/p2p/match"
 	"github.com/troupe/troupe/internal/kernel"
-	"github.com/troupe/troupe/internal/match"
 	"github.com/troupe/troupe/internal/network/wire"
 )
 
@@ -93,6 +93,7 @@ type Context struct {
 	messages [wire.Channels]match.Messages[*arrival]
 	probes   match.Receives[*Op]
 	watchers []*Peer
+	offers   int // its sends that await an answer
 }
 
 // Mode varies what a send or receive does.
@@ -144,7 +145,7 @@ type Op struct {
 	withdrawn      error // why the sender asked for its offer back
 	entry          match.Entry[*Op]
 	loan           wire.Loan
-	previous, next *Op // among the pending, and then among the completed or the free
+	previous, next *Op // among the offered or landing, and then among the completed or the free
 	_              cpu.CacheLinePad
 }
 
