@@ -9,8 +9,6 @@ import (
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/engine/core"
-	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/worldtest"
 )
 
@@ -61,13 +59,7 @@ func TestPlacementAndLeadersFollowTheHosts(t *testing.T) {
 		{comm.Placement{Hosts: 2, HostOf: []int{0, 1, 0, 1}, Uniform: true}, []int{0, 1}},
 		{comm.Placement{Hosts: 3, HostOf: []int{0, 0, 1, 2, 2}, Blocked: true}, []int{0, 2, 3}},
 	} {
-		hosts := core.NewOption[comm.Option](func(config *core.Config) {
-			config.Simulation = &core.Simulation{
-				Scheduler: func(int) mailbox.Scheduler { return nil },
-				HostOf:    func(rank int) int { return want.HostOf[rank] },
-				Life:      func(int) context.Context { return t.Context() },
-			}
-		})
+		hosts := worldtest.OnHosts(want.HostOf)
 		worldtest.Inproc.Run(t, len(want.HostOf), func(ctx context.Context, c *comm.Comm) error {
 			members := func(child *comm.Comm, err error) []int { return worldRanks(ctx, t, child, err) }
 			var neighbours, leaders []int

@@ -21,29 +21,24 @@ const AnySource, AnyTag = -1, -1
 // the call has consumed, if any, and otherwise those that it was given.
 type Status struct{ Source, Tag, Count int }
 
-func describeReceive[T any](m *p2p.Message, c *Comm, op string, buf []T, from, tag int, mode message.Mode) *p2p.Message {
-	c.core().Begin(&m.Note, op, from, tag)
-	m.Data, m.Count, m.Mode = core.Bytes(buf), len(buf), mode
-	m.Element, m.Invalid = kernel.ElementOf[T]()
-	return m
-}
-
 // Recv fills the start of buf with the oldest message from a rank with a tag,
 // either of which may be a wildcard. A message that is longer than buf is
 // ErrTruncated, and one of another element type ErrMismatch; both are consumed.
 // After the context's error, nothing has been consumed.
 func Recv[T any](ctx context.Context, c *Comm, buf []T, from, tag int) (Status, error) {
 	var m p2p.Message
-	err := c.core().End(&m.Note, c.core().Messages().Receive(ctx, describeReceive(&m, c, "Recv", buf, from, tag, message.Standard)))
+	describe(&m, "Recv", core.Bytes(buf), len(buf), from, tag, message.Standard)
+	m.Element, m.Invalid = kernel.ElementOf[T]()
+	err := c.scope().End(&m.Note, c.messages().Receive(ctx, &m))
 	return Status(m.Status(err)), err
 }
 
 // RecvAlloc is a [Recv] that makes a slice as long as the message, however long that is.
 func RecvAlloc[T any](ctx context.Context, c *Comm, from, tag int) ([]T, Status, error) {
 	var m p2p.Message
-	describeReceive[T](&m, c, "RecvAlloc", nil, from, tag, message.Allocate)
-	m.Count = math.MaxInt
-	err := c.core().End(&m.Note, c.core().Messages().Receive(ctx, &m))
+	describe(&m, "RecvAlloc", nil, math.MaxInt, from, tag, message.Allocate)
+	m.Element, m.Invalid = kernel.ElementOf[T]()
+	err := c.scope().End(&m.Note, c.messages().Receive(ctx, &m))
 	if err != nil {
 		return nil, Status(m.Status(err)), err
 	}
@@ -55,11 +50,11 @@ func RecvValue[T any](ctx context.Context, c *Comm, from, tag int) (T, Status, e
 	m := p2p.Message{Element: p2p.Value, Mode: message.Allocate, Invalid: codec.Check[T]()}
 	c.core().Begin(&m.Note, "RecvValue", from, tag)
 	var v T
-	err := c.core().Messages().Receive(ctx, &m)
+	err := c.messages().Receive(ctx, &m)
 	if err == nil {
 		v, err = codec.Adopt[T](m.Data)
 	}
-	return v, Status(m.Status(err)), c.core().End(&m.Note, err)
+	return v, Status(m.Status(err)), c.scope().End(&m.Note, err)
 }
 
 // Sendrecv sends src while it receives into dst, so that ranks which all call it
@@ -70,20 +65,24 @@ func RecvValue[T any](ctx context.Context, c *Comm, from, tag int) (T, Status, e
 // receive's. The error says which half failed, and has that half's peer and tag.
 func Sendrecv[T any](ctx context.Context, c *Comm, dst []T, from, recvTag int, src []T, to, sendTag int) (Status, error) {
 	var in, out p2p.Message
-	describeReceive(&in, c, "Sendrecv", dst, from, recvTag, message.Standard)
-	describeSend(&out, c, "Sendrecv", src, to, sendTag, message.Standard)
+	describe(&in, "Sendrecv", core.Bytes(dst), len(dst), from, recvTag, message.Standard)
+	in.Element, in.Invalid = kernel.ElementOf[T]()
+	describe(&out, "Sendrecv", core.Bytes(src), len(src), to, sendTag, message.Standard)
+	out.Element, out.Invalid = kernel.ElementOf[T]()
 	if in.Invalid == nil && core.Overlap(in.Data, out.Data) {
 		in.Invalid = fmt.Errorf("%w: dst and src overlap", faults.ErrArgument)
 	}
-	status, err := c.core().Messages().Exchange(ctx, &out, &in)
-	return Status(status), c.core().End(&in.Note, err)
+	status, err := c.messages().Exchange(ctx, &out, &in)
+	return Status(status), c.scope().End(&in.Note, err)
 }
 
 // Irecv starts a [Recv]. It never blocks, and takes its place among the
 // receives now. Leave buf alone until the request has ended.
 func Irecv[T any](ctx context.Context, c *Comm, buf []T, from, tag int) *Request {
 	var m p2p.Message
-	return (*Request)(c.core().Messages().StartReceive(ctx, describeReceive(&m, c, "Irecv", buf, from, tag, message.Standard)))
+	describe(&m, "Irecv", core.Bytes(buf), len(buf), from, tag, message.Standard)
+	m.Element, m.Invalid = kernel.ElementOf[T]()
+	return (*Request)(c.messages().StartReceive(ctx, &m))
 }
 
 // Discard starts a receive that throws one message away, whatever it holds. Use
@@ -92,7 +91,9 @@ func Irecv[T any](ctx context.Context, c *Comm, buf []T, from, tag int) *Request
 // of its status is in bytes.
 func Discard(ctx context.Context, c *Comm, from, tag int) *Request {
 	var m p2p.Message
-	return (*Request)(c.core().Messages().StartReceive(ctx, describeReceive[byte](&m, c, "Discard", nil, from, tag, message.Discard)))
+	describe(&m, "Discard", nil, 0, from, tag, message.Discard)
+	m.Element, m.Invalid = kernel.ElementOf[byte]()
+	return (*Request)(c.messages().StartReceive(ctx, &m))
 }
 
 // Envelope describes a message that has not been received.
@@ -102,13 +103,17 @@ type Envelope struct{ Source, Tag, Bytes int }
 // Another goroutine may receive it first: [RecvAlloc] has no such race.
 func Probe(ctx context.Context, c *Comm, from, tag int) (Envelope, error) {
 	var m p2p.Message
-	err := c.core().End(&m.Note, c.core().Messages().Receive(ctx, describeReceive[byte](&m, c, "Probe", nil, from, tag, message.Probe)))
+	describe(&m, "Probe", nil, 0, from, tag, message.Probe)
+	m.Element, m.Invalid = kernel.ElementOf[byte]()
+	err := c.scope().End(&m.Note, c.messages().Receive(ctx, &m))
 	return Envelope{m.Peer, m.Tag, m.Bytes}, err
 }
 
 // Iprobe is a [Probe] that doesn't wait, and reports whether there is such a message.
 func Iprobe(c *Comm, from, tag int) (Envelope, bool, error) {
 	var m p2p.Message
-	found, err := c.core().Messages().Peek(describeReceive[byte](&m, c, "Iprobe", nil, from, tag, message.Probe))
-	return Envelope{m.Peer, m.Tag, m.Bytes}, found, c.core().End(&m.Note, err)
+	describe(&m, "Iprobe", nil, 0, from, tag, message.Probe)
+	m.Element, m.Invalid = kernel.ElementOf[byte]()
+	found, err := c.messages().Peek(&m)
+	return Envelope{m.Peer, m.Tag, m.Bytes}, found, c.scope().End(&m.Note, err)
 }

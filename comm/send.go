@@ -3,17 +3,19 @@ package comm
 import (
 	"context"
 
+	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/engine/p2p"
 	"github.com/troupe/troupe/internal/engine/p2p/message"
 	"github.com/troupe/troupe/internal/kernel"
 )
 
-func describeSend[T any](m *p2p.Message, c *Comm, op string, data []T, peer, tag int, mode message.Mode) *p2p.Message {
-	c.core().Begin(&m.Note, op, peer, tag)
-	m.Data, m.Count, m.Mode = core.Payload(data), len(data), mode
-	m.Element, m.Invalid = kernel.ElementOf[T]()
-	return m
+func (c *Comm) scope() *calls.Scope    { return c.core().Scope() }
+func (c *Comm) messages() *p2p.Context { return c.core().Messages() }
+
+// describe fills in a send or a receive, but for its element. With that it would be too large to be inlined.
+func describe(m *p2p.Message, op string, data []byte, count, peer, tag int, mode message.Mode) {
+	m.Op, m.Peer, m.Tag, m.Data, m.Count, m.Mode = op, peer, tag, data, count, mode
 }
 
 func describeValue[T any](m *p2p.Message, c *Comm, op string, v T, to, tag int) *p2p.Message {
@@ -31,13 +33,17 @@ func describeValue[T any](m *p2p.Message, c *Comm, op string, v T, to, tag int) 
 // raw memory. For anything else use [SendValue].
 func Send[T any](ctx context.Context, c *Comm, data []T, to, tag int) error {
 	var m p2p.Message
-	return c.core().End(&m.Note, c.core().Messages().Send(ctx, describeSend(&m, c, "Send", data, to, tag, message.Standard)))
+	describe(&m, "Send", core.Bytes(data), len(data), to, tag, message.Standard)
+	m.Element, m.Invalid = kernel.ElementOf[T]()
+	return c.scope().End(&m.Note, c.messages().Send(ctx, &m))
 }
 
 // Ssend is a [Send] that returns only once a receive has matched the message.
 func Ssend[T any](ctx context.Context, c *Comm, data []T, to, tag int) error {
 	var m p2p.Message
-	return c.core().End(&m.Note, c.core().Messages().Send(ctx, describeSend(&m, c, "Ssend", data, to, tag, message.Synchronous)))
+	describe(&m, "Ssend", core.Bytes(data), len(data), to, tag, message.Synchronous)
+	m.Element, m.Invalid = kernel.ElementOf[T]()
+	return c.scope().End(&m.Note, c.messages().Send(ctx, &m))
 }
 
 // SendValue sends a copy of v, for [RecvValue], within a process too. It arrives
@@ -46,7 +52,7 @@ func Ssend[T any](ctx context.Context, c *Comm, data []T, to, tag int) error {
 // isn't zero. The tag `msgpack:"-"` leaves a field out.
 func SendValue[T any](ctx context.Context, c *Comm, v T, to, tag int) error {
 	var m p2p.Message
-	return c.core().End(&m.Note, c.core().Messages().Send(ctx, describeValue(&m, c, "SendValue", v, to, tag)))
+	return c.scope().End(&m.Note, c.messages().Send(ctx, describeValue(&m, c, "SendValue", v, to, tag)))
 }
 
 // Isend starts a [Send]. It never blocks, and the message takes its place in
@@ -56,17 +62,21 @@ func SendValue[T any](ctx context.Context, c *Comm, v T, to, tag int) error {
 // send, and return an error if it has failed.
 func Isend[T any](ctx context.Context, c *Comm, data []T, to, tag int) *Request {
 	var m p2p.Message
-	return (*Request)(c.core().Messages().StartSend(ctx, describeSend(&m, c, "Isend", data, to, tag, message.Standard)))
+	describe(&m, "Isend", core.Bytes(data), len(data), to, tag, message.Standard)
+	m.Element, m.Invalid = kernel.ElementOf[T]()
+	return (*Request)(c.messages().StartSend(ctx, &m))
 }
 
 // Issend starts an [Ssend].
 func Issend[T any](ctx context.Context, c *Comm, data []T, to, tag int) *Request {
 	var m p2p.Message
-	return (*Request)(c.core().Messages().StartSend(ctx, describeSend(&m, c, "Issend", data, to, tag, message.Synchronous)))
+	describe(&m, "Issend", core.Bytes(data), len(data), to, tag, message.Synchronous)
+	m.Element, m.Invalid = kernel.ElementOf[T]()
+	return (*Request)(c.messages().StartSend(ctx, &m))
 }
 
 // IsendValue starts a [SendValue]. v is encoded before it returns.
 func IsendValue[T any](ctx context.Context, c *Comm, v T, to, tag int) *Request {
 	var m p2p.Message
-	return (*Request)(c.core().Messages().StartSend(ctx, describeValue(&m, c, "IsendValue", v, to, tag)))
+	return (*Request)(c.messages().StartSend(ctx, describeValue(&m, c, "IsendValue", v, to, tag)))
 }

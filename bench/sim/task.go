@@ -24,15 +24,15 @@ type task struct {
 	crashed atomic.Bool
 
 	// Under world.mu.
-	resumed  sync.Cond
-	turns    uint64
-	asleep   bool
-	queued   bool  // its next turn is on the agenda
-	alerted  bool  // there was work for it while it wasn't asleep
-	doom     error // what it is to crash with, at its next turn
-	returned bool
-	finished bool
-	outcome  RankOutcome
+	resumed    sync.Cond
+	turns      uint64
+	asleep     bool
+	queued     bool  // its next turn is on the agenda
+	alerted    bool  // there was work for it while it wasn't asleep
+	crashCause error // what it is to crash with, at its next turn
+	returned   bool
+	finished   bool
+	outcome    RankOutcome
 }
 
 type taskKey struct{}
@@ -87,7 +87,7 @@ func (t *task) finish(err error) {
 	t.yield()
 }
 
-// Ready implements mailbox.Scheduler.
+// Ready gives the task a turn soon, or keeps its next Suspend from sleeping.
 func (t *task) Ready() {
 	w := t.world
 	w.mu.Lock()
@@ -99,7 +99,7 @@ func (t *task) Ready() {
 	}
 }
 
-// Suspend implements mailbox.Scheduler.
+// Suspend ends the task's turn, and returns at its next.
 func (t *task) Suspend() {
 	w := t.world
 	w.mu.Lock()
@@ -129,15 +129,15 @@ func (t *task) awaitTurn(last uint64) {
 	for t.turns == last {
 		t.resumed.Wait()
 	}
-	doom := t.doom
-	t.doom = nil
+	crashCause := t.crashCause
+	t.crashCause = nil
 	t.world.mu.Unlock()
-	if doom == nil {
+	if crashCause == nil {
 		return
 	}
 	t.endLife()
 	if !t.comm.Ending() {
-		t.comm.Kill(t.life, doom)
+		t.comm.Kill(t.life, crashCause)
 	}
 	t.cancel()
 }
@@ -164,7 +164,7 @@ func (t *task) crash(cause error, chosen bool) {
 	w := t.world
 	w.mu.Lock()
 	if !t.returned && !t.crashed.Swap(true) {
-		t.doom, t.outcome.Killed = cause, chosen
+		t.crashCause, t.outcome.Killed = cause, chosen
 	}
 	w.mu.Unlock()
 	if !chosen {

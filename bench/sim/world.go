@@ -12,15 +12,14 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/engine/core"
-	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/network/transport"
 )
 
 const (
 	// pollTime is what Iprobe takes, so that a loop around it lets time pass.
 	pollTime = time.Microsecond
-	// After patrolSeconds in which no call has ended, the ranks ask those they await, as real ones do.
-	patrolSeconds = 0.1
+	// After inquirySeconds in which no call has ended, the ranks ask those they await, as real ones do.
+	inquirySeconds = 0.1
 )
 
 // world runs a job's tasks, one at a time, and moves time on when all are asleep.
@@ -36,7 +35,7 @@ type world struct {
 	agenda       agenda
 	courier      *courier
 	lastProgress float64
-	patrolled    bool // since the last progress
+	inquired     bool // since the last progress
 	exhausted    bool // and nothing else was under way then
 	stopped      error
 
@@ -81,13 +80,7 @@ func (w *world) date() time.Time        { return time.Unix(0, w.clock.Load()).UT
 func (w *world) adapt(config core.Config) core.Config {
 	w.observers = slices.Clip(config.Observers)
 	config.Launched, config.Observers = false, append(w.observers, w.observe)
-	config.Simulation = &core.Simulation{
-		Carrier:   w.carry,
-		Scheduler: func(rank int) mailbox.Scheduler { return w.tasks[rank] },
-		HostOf:    w.platform.hostOf,
-		Now:       w.date,
-		Life:      func(rank int) context.Context { return w.tasks[rank].life },
-	}
+	config.Platform = virtual{w}
 	return config
 }
 
@@ -117,7 +110,7 @@ func (w *world) run(ctx context.Context) {
 			w.advance()
 		case !w.exhausted:
 			w.exhausted = true
-			w.patrol()
+			w.inquire()
 		case w.stopped == nil:
 			w.stop(w.deadlock())
 		default:
@@ -144,31 +137,31 @@ func (w *world) takeNews() bool {
 		w.stop(misuse)
 	}
 	if w.progressed.Swap(false) {
-		w.lastProgress, w.patrolled, w.exhausted = w.courier.now, false, false
+		w.lastProgress, w.inquired, w.exhausted = w.courier.now, false, false
 	}
 	return living > 0
 }
 
 // advance moves time on to whatever happens next.
 func (w *world) advance() {
-	patrolAt := math.Inf(1)
-	if !w.patrolled {
-		patrolAt = w.lastProgress + patrolSeconds
+	inquireAt := math.Inf(1)
+	if !w.inquired {
+		inquireAt = w.lastProgress + inquirySeconds
 	}
-	w.courier.travel(min(w.agenda.nextAlarm(), patrolAt))
+	w.courier.travel(min(w.agenda.nextAlarm(), inquireAt))
 	now := w.courier.now
 	w.clock.Store(int64(duration(now)))
 	w.agenda.ringUntil(now + w.courier.instant())
-	if now >= patrolAt {
-		w.patrol()
+	if now >= inquireAt {
+		w.inquire()
 	}
 }
 
-// patrol finds the waits that only a question would end, such as in collectives that don't match.
-func (w *world) patrol() {
-	w.patrolled = true
+// inquire finds the waits that only a question would end, such as in collectives that don't match.
+func (w *world) inquire() {
+	w.inquired = true
 	for _, t := range w.tasks {
-		t.comm.Patrol()
+		t.comm.Inquire()
 	}
 }
 

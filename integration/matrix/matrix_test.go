@@ -13,9 +13,8 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/comm"
-	"github.com/troupe/troupe/internal/engine/core"
-	mailbox "github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/sched"
+	"github.com/troupe/troupe/internal/worldtest"
 )
 
 type scenario struct {
@@ -201,12 +200,7 @@ func TestReduceScatterOfMatricesByRing(t *testing.T) {
 func TestSeveralHosts(t *testing.T) {
 	for _, hostOf := range [][]int{{0, 0, 0, 1, 2, 2}, {0, 1, 2, 0, 1, 0, 0}} {
 		t.Run(fmt.Sprint(hostOf), func(t *testing.T) {
-			placed := core.NewOption[comm.Option](func(config *core.Config) {
-				config.Simulation = &core.Simulation{
-					HostOf:    func(rank int) int { return hostOf[rank] },
-					Scheduler: func(int) mailbox.Scheduler { return nil },
-				}
-			})
+			placed := worldtest.OnHosts(hostOf)
 			open(t, layout{1, len(hostOf)}, append(slices.Clip(tiny), placed)...).run(t, func(r *rank) {
 				sameSlice(r, "the placement", r.Placement().HostOf, hostOf)
 				s := newSampler(0, ifFull(everyVariant, 4))

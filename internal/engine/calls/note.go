@@ -40,12 +40,16 @@ var (
 	fromCallback = &unusual{refusal: ErrInCallback}
 )
 
-// Begin starts a user's call whose note has its Op, Peer and Tag. s may be nil. It needs no mailbox.
+// Begin starts a user's call whose note has its Op, Peer and Tag. s may be nil.
+// It needs no mailbox, and may be repeated.
 func (s *Scope) Begin(note *Note) {
-	if s == nil || s.table.observed || s.table.box.Lent() {
+	if note.unusual == nil && (s == nil || s.table.MustBegin()) {
 		note.unusual = s.beginUnusual()
 	}
 }
+
+// MustBegin reports whether Begin has anything to do: there are observers, or the user's code is running. It needs no mailbox.
+func (t *Table) MustBegin() bool { return t.observed || t.box.Lent() }
 
 func (s *Scope) beginUnusual() *unusual {
 	switch {

@@ -123,9 +123,3 @@ func (k *Call) unindex() {
 	}
 	k.indexed, k.inScope, k.watch = false, link{}, watch{}
 }
-
-// Leave gives the mailbox up after a nonblocking call, and shows the observers the requests that have ended.
-func (t *Table) Leave() {
-	t.box.Leave()
-	t.ShowQueued()
-}

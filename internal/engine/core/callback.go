@@ -20,7 +20,7 @@ type failure struct {
 // failSoon fails the rank without waiting for its end. Whoever ends it first gives this cause.
 func (r *Rank) failSoon(cause error) {
 	first := r.failure.CompareAndSwap(nil, &failure{cause, faults.ProcsDead})
-	if first && r.world.config.Simulation == nil { // a simulated rank waits only on its body's goroutine
+	if first && r.Concurrent() { // otherwise it ends with its body
 		go r.failNow()
 	}
 }

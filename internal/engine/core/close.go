@@ -85,9 +85,7 @@ func (r *Rank) drainAll(ctx context.Context) {
 	if !r.calls.HasBacklog() {
 		return // the news of the rank's end serves for all its communicators
 	}
-	if simulation := r.world.config.Simulation; simulation != nil && simulation.Life != nil {
-		ctx = simulation.Life(r.member.ID.Rank)
-	}
+	ctx = r.world.config.Platform.Draining(ctx, r.member.ID.Rank)
 	err := r.drain(ctx, comms, func() bool { return !r.calls.HasBacklog() })
 	r.gaveUp = ctx.Err() != nil // the calls often have the same context, and may have noticed first
 	if err != nil {

@@ -58,8 +58,8 @@ type Config struct {
 	// Raised takes every event of the world's bus, from the first.
 	Raised func(faults.Event)
 
-	Stack      network.Stack // nil is the system's
-	Simulation *Simulation
+	Stack    network.Stack // nil is the system's
+	Platform Platform      // nil is System
 }
 
 // NewConfig applies options, which may be of any type defined as Option.

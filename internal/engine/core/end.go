@@ -138,7 +138,8 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 	if cause == nil && r.driven {
 		cause = r.cause // there may be no caller to return it to
 	}
-	if stopped := r.Dismiss(cause); w.config.System == nil && w.config.Simulation == nil {
+	stopped := r.Dismiss(cause)
+	if w.config.System == nil && r.Concurrent() {
 		<-stopped
 	}
 	if w.living.Add(-1) == 0 {
@@ -242,7 +243,7 @@ func abandonEachOther(a, b *Rank, cause error) {
 // abandonPeers gives up on other processes. A rank of this one may be reading a buffer, and always answers.
 func (r *Rank) abandonPeers(cause error) {
 	for peer := range r.Endpoint.Peers() {
-		if !peer.IsLocal() || r.calls.Empty() || r.world.config.Simulation != nil {
+		if !peer.IsLocal() || r.calls.Empty() || !r.world.config.Platform.SharesMemory() {
 			r.noteUndelivered(peer, cause)
 			peer.Abandon(r.ending, &r.Engine)
 		}

@@ -116,17 +116,15 @@ func (w *World) newRoster(members []*membership.Member) roster {
 		if ranksIn[process]++; ranksIn[process] == 1 {
 			r.processes = append(r.processes, process)
 		}
-		if _, known := hosts[process.Host]; !known {
-			hosts[process.Host] = len(hosts)
+		host := w.config.Platform.HostOf(member)
+		if _, known := hosts[host]; !known {
+			hosts[host] = len(hosts)
 		}
-		r.rankOf[member], hostOfRank[rank] = rank, hosts[process.Host]
-		r.crowded = r.crowded || ranksIn[process] > crowdedRanks
-		if w.config.Simulation != nil {
-			hostOfRank[rank], r.crowded = w.config.Simulation.HostOf(member.ID.Rank), false
-		}
+		r.rankOf[member], hostOfRank[rank] = rank, hosts[host]
+		r.crowded = r.crowded || ranksIn[process] > crowdedRanks && w.config.Platform.SharesMemory()
 	}
 	r.placement = sched.NewPlacement(hostOfRank)
-	r.direct = len(hosts) == 1 && len(members) <= w.settings.DirectMaxRanks && w.config.Simulation == nil &&
+	r.direct = len(hosts) == 1 && len(members) <= w.settings.DirectMaxRanks && w.config.Platform.SharesMemory() &&
 		(sys.Supported || len(r.processes) == 1) && !slices.ContainsFunc(r.processes, forcesNetwork)
 	return r
 }

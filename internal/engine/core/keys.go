@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/network/wire"
 )
 
@@ -40,7 +41,7 @@ type keyTable struct {
 	deferred []deferredCall // in call order
 
 	sweepAt  time.Time // zero unless a key is being watched for idleness
-	timer    *time.Timer
+	timer    mailbox.Timer
 	timerAt  time.Time // zero unless the timer is set
 	released bool
 }
@@ -210,14 +211,14 @@ func (t *keyTable) aborted(id callID, cause error) {
 	_ = t.noteEarly(id, cause) // the first cause stays
 }
 
-// wakeBy has wake run no later than a deadline. A simulation has no timers.
+// wakeBy has wake run no later than a deadline.
 func (t *keyTable) wakeBy(deadline time.Time) {
 	r := t.comm.self
-	if r.world.config.Simulation != nil || t.released || !t.timerAt.IsZero() && !t.timerAt.After(deadline) {
+	if t.released || !t.timerAt.IsZero() && !t.timerAt.After(deadline) {
 		return
 	}
 	if t.timer == nil {
-		t.timer = time.AfterFunc(time.Hour, func() { r.Endpoint.Post(t.wake) })
+		t.timer = r.Clock.AfterFunc(time.Hour, func() { r.Endpoint.Post(t.wake) })
 	}
 	t.timerAt = deadline
 	t.timer.Reset(time.Until(deadline))

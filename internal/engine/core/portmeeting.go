@@ -62,8 +62,8 @@ func (c *Comm) meet(ctx context.Context, root int, accepts bool, reach func(cont
 	if c.isInter() {
 		return nil, errInter
 	}
-	if c.self.world.config.Simulation != nil {
-		return nil, fmt.Errorf("%w: a simulated world can't meet another", faults.ErrArgument)
+	if err := c.self.world.config.Platform.CanMeet(); err != nil {
+		return nil, err
 	}
 	if err := held(c, func() error { return c.scope.Unusable }); err != nil {
 		return nil, err

@@ -53,11 +53,7 @@ type Rank struct {
 
 func newRank(w *World, member *membership.Member) *Rank {
 	r := &Rank{world: w, member: member, comms: map[uint64]*Comm{}, ended: make(chan struct{})}
-	var scheduler mailbox.Scheduler
-	if w.config.Simulation != nil {
-		scheduler = w.config.Simulation.Scheduler(member.ID.Rank)
-	}
-	r.Init((*rankHost)(r), w.node.Endpoint(member), w.settings, w.clock(), scheduler)
+	r.Init((*rankHost)(r), w.node.Endpoint(member), w.settings, w.config.Platform)
 	r.calls.Init(&r.Mailbox, calls.Config{Host: (*rankHost)(r), WorldRank: member.ID.Rank, Logger: w.logger, Observers: w.config.Observers})
 	r.p2p.Init(&r.Mailbox, &r.calls)
 	r.openVotes()

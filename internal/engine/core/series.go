@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/engine/calls"
+	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/engine/recovery/agree"
 	"github.com/troupe/troupe/internal/network/membership"
 )
@@ -41,7 +42,7 @@ type series struct {
 
 	// A member that has had a vote from this one answers with its farewell when it closes.
 	contacted, contacts map[int]bool
-	timer               *time.Timer // set while some agreement is being given up
+	timer               mailbox.Timer // set while some agreement is being given up
 	attempts
 }
 
@@ -223,9 +224,9 @@ func (s *series) proceed() {
 		}
 	}
 	s.followGivenUpAttempts()
-	if r := s.comm.self; s.timer == nil && state.GivingUp() && r.world.config.Simulation == nil {
+	if r := s.comm.self; s.timer == nil && state.GivingUp() {
 		tick := giveUpTick + time.Duration(len(s.comm.members))*giveUpTickPerMember
-		s.timer = time.AfterFunc(tick, func() { r.Endpoint.Post(s.tick) })
+		s.timer = r.Clock.AfterFunc(tick, func() { r.Endpoint.Post(s.tick) })
 	}
 }
 

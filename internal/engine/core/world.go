@@ -59,6 +59,9 @@ type World struct {
 // Start makes n ranks in this process, and returns their world communicators.
 func Start(ctx context.Context, op string, n int, config Config) ([]*Comm, error) {
 	requireContext(ctx)
+	if config.Platform == nil {
+		config.Platform = System{}
+	}
 	w := &World{config: config, families: map[familyID]*family{}}
 	members, err := w.open(ctx, n)
 	if err != nil {
@@ -161,10 +164,7 @@ func (w *World) openNode(ctx context.Context, n int) (members []*membership.Memb
 	config := transport.Config{
 		Job: w.job.ID, Index: w.job.Index, Ranks: n, Host: w.job.Host, IP: w.job.IP, Secret: w.job.Secret,
 		TLS: w.tls, Settings: w.settings, Linked: w.config.Linked, Plugins: w.pluginOptions("netmod"),
-		Bus: w.bus, Logger: w.logger, Noticed: w.noticed, Stack: w.config.Stack,
-	}
-	if w.config.Simulation != nil {
-		config.Carrier = w.config.Simulation.Carrier
+		Bus: w.bus, Logger: w.logger, Noticed: w.noticed, Stack: w.config.Stack, Carrier: w.config.Platform.Carrier(),
 	}
 	if w.node, err = transport.Open(ctx, config); err != nil {
 		return nil, err

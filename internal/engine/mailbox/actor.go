@@ -113,7 +113,11 @@ func (m *Mailbox) post(l letter) {
 	m.letters = append(m.letters, l)
 	first := len(m.letters) == 1
 	m.lettersMu.Unlock()
-	if first && !m.Endpoint.Post(m.readLetters) {
+	if !first {
+		return
+	}
+	open := m.Endpoint.Post(m.readLetters)
+	if !open {
 		m.dispatcher.Schedule(m.dispatch)
 	}
 }

@@ -43,7 +43,8 @@ func (m *Mailbox) Lent() bool { return m.loan.Load() != notLent }
 // find a call in mid-step: it must not wait, poll, or start or end a call.
 func (m *Mailbox) Inspect(f func()) {
 	for m.Lent() {
-		if m.loan.CompareAndSwap(lent, borrowed) {
+		got := m.loan.CompareAndSwap(lent, borrowed)
+		if got {
 			defer m.loan.Store(lent)
 			f()
 			return
@@ -106,7 +107,11 @@ var errMiddlewareExited = callback.Failure("its middleware", nil)
 
 // escalate tells the supervisor of a failure, if there is one. A supervisor that fails in turn stops the actor.
 func (m *Mailbox) escalate(reason, message any) {
-	if reason != nil && m.invoke(m.Hosted, func() { m.invoker.EscalateFailure(reason, message) }) != nil {
+	if reason == nil {
+		return
+	}
+	failure := m.invoke(m.Hosted, func() { m.invoker.EscalateFailure(reason, message) })
+	if failure != nil {
 		m.system.Root.Stop(m.PID)
 	}
 }

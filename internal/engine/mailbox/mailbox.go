@@ -6,6 +6,11 @@
 //	attended    a waiter polls, or has just left; a timer notices if it stays away
 //	parked      the waiters sleep, and new work wakes one of them
 //	unattended  nobody waits, and new work schedules the dispatcher
+//
+// A rank's state belongs to the goroutine between [Mailbox.Enter] and [Mailbox.Leave]: a
+// caller, a waiter, the dispatcher or the timer. That lock comes first. The lock of the actor's
+// letters and the endpoint's lock of its posts may be taken under it, and nothing under them.
+// Only a rank that breaks down holds two mailboxes, and takes the lower rank's first.
 package mailbox
 
 import (
@@ -48,14 +53,6 @@ type Host interface {
 	Received(ctx actor.Context)
 }
 
-// Scheduler takes the place of the clock and of Go's scheduler, for one simulated rank.
-type Scheduler interface {
-	// Ready says that the mailbox has work: resume the waiter, or call Mailbox.Dispatch.
-	Ready()
-	// Suspend blocks the rank's goroutine until after the next Ready.
-	Suspend()
-}
-
 // Mailbox holds a rank's state. Unless a method says otherwise, it and the
 // exported fields may be used only between Enter and Leave.
 type Mailbox struct {
@@ -83,7 +80,7 @@ type Mailbox struct {
 	loan     atomic.Uint32
 	spinning bool
 	sleepers int
-	watching []*sleeper // the sleepers that have a Condition
+	watching []Waker // the sleepers that have a Condition, or that have called Suspend
 	spare    *sleeper
 
 	timer    *time.Timer
@@ -104,9 +101,9 @@ type Mailbox struct {
 }
 
 // Init readies the mailbox of one among this process's ranks. Call Spawn next.
-func (m *Mailbox) Init(host Host, endpoint *transport.Endpoint, settings vars.Settings, clock Clock, scheduler Scheduler) {
-	m.Clock = clock
-	m.host, m.Endpoint, m.Settings, m.scheduler = host, endpoint, settings, scheduler
+func (m *Mailbox) Init(host Host, endpoint *transport.Endpoint, settings vars.Settings, platform Runtime) {
+	m.host, m.Endpoint, m.Settings, m.Clock = host, endpoint, settings, platform
+	m.scheduler = platform.NewScheduler(m)
 	m.localRanks, m.threads, m.began = endpoint.Self.Process.Ranks, runtime.GOMAXPROCS(0), time.Now()
 	m.bell, m.dispatch, m.backOff = make(chan struct{}, 1), m.Dispatch, 1
 	m.state.Store(unattended)
@@ -116,7 +113,8 @@ func (m *Mailbox) Init(host Host, endpoint *transport.Endpoint, settings vars.Se
 
 // Enter takes the mailbox.
 func (m *Mailbox) Enter() {
-	if !m.mu.TryLock() {
+	entered := m.mu.TryLock()
+	if !entered {
 		m.enterSlowly()
 	}
 }
@@ -151,17 +149,22 @@ func (m *Mailbox) makeWay() bool {
 }
 
 // Notify implements transport.Handler.
-func (m *Mailbox) Notify() {
-	switch state := m.state.Load(); {
-	case m.scheduler != nil:
-		m.scheduler.Ready()
-	case state == parked:
+func (m *Mailbox) Notify() { m.scheduler.Notify() }
+
+// Notify implements Scheduler.
+func (g *goScheduler) Notify() {
+	m := (*Mailbox)(g)
+	switch m.state.Load() {
+	case parked:
 		ring(m.bell)
-	case state == unattended:
+	case unattended:
 		m.schedule()
-	case m.mu.TryLock(): // otherwise the holder sees the post when it leaves
-		m.mu.Unlock()
-		m.schedule()
+	default:
+		free := m.mu.TryLock()
+		if free { // otherwise the holder sees the post when it leaves
+			m.mu.Unlock()
+			m.schedule()
+		}
 	}
 }
 
@@ -173,7 +176,8 @@ func ring(bell chan struct{}) {
 }
 
 func (m *Mailbox) schedule() {
-	if !m.scheduled.Swap(true) {
+	already := m.scheduled.Swap(true)
+	if !already {
 		m.dispatcher.Schedule(m.dispatch)
 	}
 }
@@ -186,11 +190,18 @@ func (m *Mailbox) Dispatch() {
 	m.drain()
 }
 
+// drain works until there is nothing left, or a waiter has taken over.
 func (m *Mailbox) drain() {
-	for m.readLetters(); !m.closed && !m.spinning; m.makeWay() {
-		if !m.poll(true) && (m.state.Load() == attended || m.Endpoint.Sleep()) {
-			return
+	m.readLetters()
+	for !m.closed && !m.spinning {
+		worked := m.poll(true)
+		if !worked {
+			idle := m.state.Load() == attended || m.Endpoint.Sleep()
+			if idle {
+				return
+			}
 		}
+		m.makeWay()
 	}
 }
 
@@ -199,40 +210,36 @@ func (m *Mailbox) Poll() bool { return m.poll(false) }
 
 // poll lets operators run only once the paths are polled, since runtime.Goexit would leave a frame half read.
 func (m *Mailbox) poll(runsOperators bool) bool {
-	if !m.Endpoint.Poll() {
+	worked := m.Endpoint.Poll()
+	if !worked {
 		return false
 	}
 	m.RunsOperators = runsOperators
-	m.reportWork()
+	m.Engine.Report()
+	m.Nudge()
 	m.RunsOperators = false
 	return true
 }
 
-// Concurrent reports whether the rank can run while its program blocks on something other than the mailbox.
-func (m *Mailbox) Concurrent() bool { return m.scheduler == nil }
+// Concurrent is [Scheduler.Concurrent]. It needs no mailbox.
+func (m *Mailbox) Concurrent() bool { return m.scheduler.Concurrent() }
 
-// MayRunOperators is RunsOperators, but for a simulated rank, which can start no goroutine for them.
-func (m *Mailbox) MayRunOperators() bool { return m.RunsOperators || m.scheduler != nil }
-
-func (m *Mailbox) reportWork() {
-	m.Engine.Report()
-	if len(m.watching) > 0 {
-		m.wakeWatchers()
-	}
-}
+// MayRunOperators is RunsOperators, or true if no goroutine can be started for them.
+func (m *Mailbox) MayRunOperators() bool { return m.RunsOperators || !m.Concurrent() }
 
 // CatchUp handles what has come so far, for a caller that is not going to wait.
 func (m *Mailbox) CatchUp() {
 	const most = 1024 // polls, so that a flood can't hold the caller
-	for polls := 0; polls < most && m.Poll(); polls++ {
+	for polls, worked := 0, true; polls < most && worked; polls++ {
+		worked = m.Poll()
 	}
-	if m.state.Load() != attended && !m.Endpoint.Sleep() {
-		m.Notify()
+	if m.state.Load() != attended {
+		m.sleep()
 	}
 }
 
 // Attended reports whether the mailbox will be polled soon, even if nothing arrives.
-func (m *Mailbox) Attended() bool { return m.state.Load() == attended && m.scheduler == nil }
+func (m *Mailbox) Attended() bool { return m.state.Load() == attended }
 
 // Hasten says that work is left pending, so that the hand-off must be prompt.
 func (m *Mailbox) Hasten() {
@@ -255,7 +262,13 @@ func (m *Mailbox) HandOff() {
 
 func (m *Mailbox) rest(state uint32) {
 	m.state.Store(state)
-	if !m.Endpoint.Sleep() {
+	m.sleep()
+}
+
+// sleep makes sure that work is noticed from now on without a poll.
+func (m *Mailbox) sleep() {
+	idle := m.Endpoint.Sleep()
+	if !idle {
 		m.Notify()
 	}
 }
@@ -271,7 +284,8 @@ func (m *Mailbox) startTimer() {
 }
 
 func (m *Mailbox) tick() {
-	if !m.mu.TryLock() {
+	entered := m.mu.TryLock()
+	if !entered {
 		m.tickLater() // waiting for the mailbox would disturb the goroutine that polls it
 		return
 	}
@@ -297,7 +311,8 @@ func (m *Mailbox) tick() {
 // tickLater tries again, but not for ever: each tick is a goroutine, and
 // those of many blocked ranks would keep the ranks themselves from running.
 func (m *Mailbox) tickLater() {
-	if m.misses.Add(1) < maxMisses {
+	misses := m.misses.Add(1)
+	if misses < maxMisses {
 		m.timer.Reset(max(time.Duration(m.delay.Load()), time.Millisecond))
 		return
 	}

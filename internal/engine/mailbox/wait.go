@@ -50,28 +50,27 @@ type sleeper struct {
 	next *sleeper
 }
 
+func (s *sleeper) Wake() { ring(s.wake) }
+
 // Raise ends the waits for s.
 func (m *Mailbox) Raise(s *Signal) {
 	s.Raised = true
+	if m.sleepers > 0 {
+		m.wakeFor(s)
+	}
+}
+
+func (m *Mailbox) wakeFor(s *Signal) {
 	for asleep := s.sleepers; asleep != nil; asleep = asleep.next {
-		ring(asleep.wake)
+		asleep.Wake()
 	}
 	m.Nudge()
 }
 
 // Nudge has the waiters look at their conditions again.
 func (m *Mailbox) Nudge() {
-	if len(m.watching) > 0 {
-		m.wakeWatchers()
-	}
-	if m.scheduler != nil {
-		m.scheduler.Ready()
-	}
-}
-
-func (m *Mailbox) wakeWatchers() {
-	for _, asleep := range m.watching {
-		ring(asleep.wake)
+	for _, waiter := range m.watching {
+		waiter.Wake()
 	}
 }
 
@@ -82,9 +81,12 @@ func over(s *Signal, condition Condition) bool {
 // Await runs the mailbox until s is raised or the condition, if any, is met.
 // If ctx ends first, it returns ctx's error. Others may enter meanwhile.
 func (m *Mailbox) Await(ctx context.Context, s *Signal, condition Condition) error {
-	if m.scheduler != nil {
-		return m.awaitSimulated(ctx, s, condition)
-	}
+	return m.scheduler.Await(ctx, s, condition)
+}
+
+// Await implements Scheduler. The waiter polls for a while, and then sleeps.
+func (g *goScheduler) Await(ctx context.Context, s *Signal, condition Condition) error {
+	m := (*Mailbox)(g)
 	defer func() { // a user's operator may end the goroutine
 		if !m.spinning && (!m.timing || m.sleepers > 0 || m.state.Load() != attended) {
 			m.passOn()
@@ -92,10 +94,14 @@ func (m *Mailbox) Await(ctx context.Context, s *Signal, condition Condition) err
 	}()
 	var err error
 	for !over(s, condition) {
-		if !m.spinning && m.spin(ctx, s, condition) {
-			break
+		if !m.spinning {
+			done := m.spin(ctx, s, condition)
+			if done {
+				break
+			}
 		}
-		if err = ctx.Err(); err != nil {
+		err = ctx.Err()
+		if err != nil {
 			break
 		}
 		m.park(ctx, s, condition)
@@ -150,10 +156,12 @@ func (m *Mailbox) spin(ctx context.Context, s *Signal, condition Condition) (don
 		worked := false
 		for range polls {
 			polled := m.poll(s.RunsOperators)
-			if done = over(s, condition); done {
+			done = over(s, condition)
+			if done {
 				break
 			}
-			if worked = worked || polled; !polled {
+			worked = worked || polled
+			if !polled {
 				sys.Pause()
 			}
 		}
@@ -171,10 +179,12 @@ func (m *Mailbox) spin(ctx context.Context, s *Signal, condition Condition) (don
 		default:
 			spent += max(now-last, shortestRound)
 		}
-		if last = now; !worked && spent >= budget {
+		last = now
+		if !worked && spent >= budget {
 			break
 		}
-		if !m.makeWay() && !worked {
+		madeWay := m.makeWay()
+		if !madeWay && !worked {
 			m.yield(polling, outnumbered, spent)
 		}
 	}
@@ -202,13 +212,16 @@ func (m *Mailbox) yield(polling transport.Polling, outnumbered bool, spent time.
 // park sleeps until there may be something to do.
 func (m *Mailbox) park(ctx context.Context, s *Signal, condition Condition) {
 	if condition != nil {
-		if condition.Sleep(); condition.Met() {
+		condition.Sleep()
+		if condition.Met() {
 			return
 		}
 	}
 	m.host.Resting()
 	if !m.spinning {
-		if m.state.Store(parked); !m.Endpoint.Sleep() {
+		m.state.Store(parked)
+		idle := m.Endpoint.Sleep()
+		if !idle {
 			return
 		}
 	}
@@ -233,7 +246,7 @@ func (m *Mailbox) park(ctx context.Context, s *Signal, condition Condition) {
 	m.Waited += time.Since(m.began) - since
 	m.sleepers--
 	if condition != nil {
-		m.watching = slices.DeleteFunc(m.watching, func(other *sleeper) bool { return other == asleep })
+		m.stopWatching(asleep)
 	}
 	at := &s.sleepers
 	for *at != asleep {
@@ -246,16 +259,7 @@ func (m *Mailbox) park(ctx context.Context, s *Signal, condition Condition) {
 	}
 }
 
-func (m *Mailbox) awaitSimulated(ctx context.Context, s *Signal, condition Condition) error {
-	for !over(s, condition) {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if !m.Poll() && m.Endpoint.Sleep() {
-			m.mu.Unlock()
-			m.scheduler.Suspend()
-			m.Enter()
-		}
-	}
-	return nil
+func (m *Mailbox) stopWatching(waiter Waker) {
+	at := slices.Index(m.watching, waiter)
+	m.watching = slices.Delete(m.watching, at, at+1)
 }

@@ -43,6 +43,7 @@ type Host interface {
 type Context struct {
 	message.Context
 	box   *mailbox.Mailbox
+	table *calls.Table
 	rank  *Rank
 	scope *calls.Scope
 
@@ -59,7 +60,7 @@ type Context struct {
 // Open starts to accept the messages of a context whose members are yet to be known.
 func (c *Context) Open(r *Rank, id uint64, scope *calls.Scope, host Host) {
 	c.ID, c.Host, c.host = id, host, host
-	c.box, c.rank, c.scope, c.partners = r.box, r, scope, map[int]*message.Partner{}
+	c.box, c.table, c.rank, c.scope, c.partners = r.box, r.table, r, scope, map[int]*message.Partner{}
 	c.box.Engine.Open(&c.Context)
 }
 
@@ -71,14 +72,11 @@ func (c *Context) Form(indexOf map[*membership.Member]int, firstPeer int) {
 
 // Partner returns this rank's dealings with the member at an index.
 func (c *Context) Partner(index int) *message.Partner {
-	if p := c.recent[index&7]; p != nil && p.Rank == index {
+	p := c.RecentPartner(index)
+	if p != nil {
 		return p
 	}
-	return c.findPartner(index)
-}
-
-func (c *Context) findPartner(index int) *message.Partner {
-	p := c.partners[index]
+	p = c.partners[index]
 	if p == nil {
 		p = &message.Partner{Peer: &c.box.Endpoint.Peer(c.scope.Members[index]).Peer, Rank: index}
 		c.partners[index] = p

@@ -12,7 +12,8 @@ import (
 	"github.com/troupe/troupe/internal/kernel"
 )
 
-// Message describes a user's send or receive, which has begun: see [calls.Scope.Begin].
+// Message describes a user's send or receive. The methods that take one begin the user's call, if
+// their caller hasn't, and allow for a nil Context. The caller ends a blocking one with [calls.Scope.End].
 // A blocking receive leaves the message's source, tag and data in it.
 type Message struct {
 	calls.Note
@@ -33,6 +34,23 @@ func (m *Message) Status(err error) calls.Status {
 		return calls.Status{Source: m.Peer, Tag: m.Tag}
 	}
 	return calls.Status{Source: m.Peer, Tag: m.Tag, Count: m.Count}
+}
+
+// mustBegin reports whether begin has anything to do. It is apart so that it is inlined.
+func (c *Context) mustBegin() bool { return c == nil || c.table.MustBegin() }
+
+// begin begins the user's call.
+func (c *Context) begin(m *Message) {
+	var scope *calls.Scope
+	if c != nil {
+		scope = c.scope
+	}
+	scope.Begin(&m.Note)
+}
+
+// admits reports whether check finds nothing wrong, other than with the context.
+func (c *Context) admits(m *Message, least int) bool {
+	return m.Invalid == nil && m.Peer >= least && m.Peer < c.peers && m.Tag >= least && c.scope.Unusable == nil
 }
 
 // check says why a transfer can't start. least is match.Any where wildcards are allowed, and else 0.

@@ -11,9 +11,8 @@ import (
 
 // receive starts every receive and probe. Its call can finish only at the next Engine.Report.
 func (c *Context) receive(ctx context.Context, m *Message) (*transfer, error) {
-	err := c.check(ctx, m, match.Any)
-	if err != nil {
-		return nil, err
+	if !c.admits(m, match.Any) || ctx.Err() != nil {
+		return nil, c.check(ctx, m, match.Any)
 	}
 	t := c.newTransfer(ctx, m, calls.Receive)
 	op, engine := &t.op, &c.box.Engine
@@ -23,7 +22,10 @@ func (c *Context) receive(ctx context.Context, m *Message) (*transfer, error) {
 		op.Mode = message.Allocate // for the length
 	}
 	if m.Peer != match.Any {
-		op.Partner = c.Partner(c.firstPeer + m.Peer)
+		op.Partner = c.RecentPartner(c.firstPeer + m.Peer)
+		if op.Partner == nil {
+			op.Partner = c.Partner(c.firstPeer + m.Peer)
+		}
 	}
 	engine.Receive(op)
 	if m.Peer == match.Any && op.Unmatched() {
@@ -37,6 +39,9 @@ func (c *Context) receive(ctx context.Context, m *Message) (*transfer, error) {
 
 // Receive returns when a message has come.
 func (c *Context) Receive(ctx context.Context, m *Message) error {
+	if c.mustBegin() {
+		c.begin(m)
+	}
 	if err := m.Refusal(); err != nil {
 		return err
 	}
@@ -51,20 +56,32 @@ func (c *Context) Receive(ctx context.Context, m *Message) error {
 
 // StartReceive is the nonblocking Receive. It ends the user's call itself.
 func (c *Context) StartReceive(ctx context.Context, m *Message) *calls.Request {
+	if c.mustBegin() {
+		c.begin(m)
+	}
 	if m.Refusal() != nil {
 		return calls.Refused(&m.Note)
 	}
 	c.box.Enter()
-	defer c.rank.table.Leave()
+	defer func() {
+		c.box.Leave()
+		c.table.ShowQueued()
+	}()
 	t, err := c.receive(ctx, m)
 	if err != nil {
 		return c.failedRequest(ctx, m, calls.Receive, m.Peer, err)
 	}
-	return t.detach()
+	q := t.call.Detach()
+	c.box.Engine.Report()
+	c.box.Hasten()
+	return q
 }
 
 // PostReceive gives a Receive its place among the receives now, and returns the rest of it, to be called once.
 func (c *Context) PostReceive(ctx context.Context, m *Message) (finish func() error) {
+	if c.mustBegin() {
+		c.begin(m)
+	}
 	if m.Refusal() != nil {
 		return m.Refusal
 	}
@@ -84,6 +101,9 @@ func (c *Context) PostReceive(ctx context.Context, m *Message) (finish func() er
 
 // Peek reports whether a message that m describes is waiting. m's mode is Probe.
 func (c *Context) Peek(m *Message) (bool, error) {
+	if c.mustBegin() {
+		c.begin(m)
+	}
 	if err := m.Refusal(); err != nil {
 		return false, err
 	}

@@ -7,32 +7,38 @@ import (
 
 	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/engine/p2p/message"
-	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/network/wire"
 )
 
 // send starts every send. If the message has gone, or can't go, there is no transfer.
 // With cork, a stream may hold a short message back, to write it together with the next.
 func (c *Context) send(ctx context.Context, m *Message, cork bool) (*transfer, error) {
-	err := c.check(ctx, m, 0)
-	if err != nil {
-		return nil, err
+	if !c.admits(m, 0) || ctx.Err() != nil {
+		return nil, c.check(ctx, m, 0)
 	}
-	box, to := c.box, c.Partner(c.firstPeer+m.Peer)
+	if m.Element.Size > 0 || m.Element == Value {
+		m.Bytes = len(m.Data)
+	} else {
+		m.Data = EncodeLength(m.Count)
+	}
+	box, to := c.box, c.RecentPartner(c.firstPeer+m.Peer)
+	if to == nil {
+		to = c.Partner(c.firstPeer + m.Peer)
+	}
 	if len(m.Data) <= to.Peer.EagerLimit && m.Mode != message.Synchronous {
-		if !box.Engine.HasCredit(to, len(m.Data)) {
-			box.CatchUp() // credit may be waiting
+		hasCredit := box.Engine.HasCredit(to, len(m.Data))
+		if !hasCredit {
+			box.CatchUp() // some may be waiting
 			if c.scope.Unusable != nil {
+				m.Bytes = 0
 				return nil, c.scope.Unusable
 			}
+			hasCredit = box.Engine.HasCredit(to, len(m.Data))
 		}
-		if box.Engine.HasCredit(to, len(m.Data)) {
+		if hasCredit {
 			box.Endpoint.Corked = cork
 			box.Engine.SendWhole(&c.Context, to, wire.PointToPoint, int64(m.Tag), m.Element.Code, m.Data, nil)
 			box.Endpoint.Corked = false
-			if !kernel.Sizeless(m.Element.Code) {
-				m.Bytes = len(m.Data)
-			}
 			if box.Settings.CountMessages > 0 {
 				c.count(m.Peer, m.Tag, m.Bytes, true)
 			}
@@ -54,6 +60,9 @@ func (c *Context) deliverOwn(m *Message) {
 
 // Send returns when m's data may be used again.
 func (c *Context) Send(ctx context.Context, m *Message) error {
+	if c.mustBegin() {
+		c.begin(m)
+	}
 	if err := m.Refusal(); err != nil {
 		return err
 	}
@@ -69,16 +78,24 @@ func (c *Context) Send(ctx context.Context, m *Message) error {
 
 // StartSend is the nonblocking Send. It ends the user's call itself.
 func (c *Context) StartSend(ctx context.Context, m *Message) (q *calls.Request) {
+	if c.mustBegin() {
+		c.begin(m)
+	}
 	if m.Refusal() != nil {
 		return calls.Refused(&m.Note)
 	}
 	c.box.Enter()
-	defer c.rank.table.Leave()
+	defer func() {
+		c.box.Leave()
+		c.table.ShowQueued()
+	}()
 	cork := c.box.Endpoint.HasStreams() && c.box.Attended()
 	t, err := c.send(ctx, m, cork)
 	switch {
 	case t != nil:
-		q = t.detach()
+		q = t.call.Detach()
+		c.box.Engine.Report()
+		c.box.Hasten()
 	case err != nil:
 		q = c.failedRequest(ctx, m, calls.Send, c.scope.Rank, err)
 	default:
@@ -94,6 +111,9 @@ func (c *Context) StartSend(ctx context.Context, m *Message) (q *calls.Request) 
 // Exchange sends one message while it receives another, and returns the receive's status.
 // It leaves in in's Note the peer and tag of the half that has failed.
 func (c *Context) Exchange(ctx context.Context, out, in *Message) (calls.Status, error) {
+	if c.mustBegin() {
+		c.begin(in)
+	}
 	if err := in.Refusal(); err != nil {
 		return in.Status(err), err
 	}

@@ -27,7 +27,7 @@ func (c *Context) newTransfer(ctx context.Context, m *Message, kind calls.Kind) 
 		t = k.Work.(*transfer)
 	} else {
 		t = new(transfer)
-		t.call.Init(c.rank.table, &c.rank.Spare, t)
+		t.call.Init(c.table, &c.rank.Spare, t)
 		t.op.Owner = t
 	}
 	c.scope.Add(ctx, &t.call, &m.Note, kind)
@@ -111,12 +111,4 @@ func (t *transfer) complete(m *Message) error {
 	t.release()
 	k.Recycle()
 	return err
-}
-
-// detach returns the request of a nonblocking transfer.
-func (t *transfer) detach() *calls.Request {
-	box, q := t.context.box, t.call.Detach()
-	box.Engine.Report()
-	box.Hasten()
-	return q
 }

@@ -27,7 +27,7 @@ func (e *Endpoint) routeFor(member *membership.Member) *Route {
 func (e *Endpoint) kindFor(member *membership.Member) pathKind {
 	switch kind := e.routeFor(member).kind; {
 	case member != e.Self && e.node.config.Carrier != nil:
-		return simulated
+		return byCarrier
 	case member == e.Self, kind == best && member.Process == e.node.self:
 		return inProcess
 	case kind != best:
@@ -51,7 +51,7 @@ func (e *Endpoint) Netmod(member *membership.Member) string {
 	switch kind, p := e.kindFor(member), e.peers[member]; {
 	case kind == inProcess:
 		return "inproc"
-	case kind == simulated:
+	case kind == byCarrier:
 		return "sim"
 	case kind == sharedRing && (p == nil || p.ring == nil || !p.ring.refused):
 		return "shm"
@@ -74,7 +74,7 @@ func (e *Endpoint) Shares(members []*membership.Member) Sharing {
 	shares := SharesAddresses
 	for _, member := range members {
 		switch e.kindFor(member) {
-		case streamed, simulated:
+		case streamed, byCarrier:
 			return SharesNothing
 		case sharedRing:
 			shares = SharesSegments

@@ -117,7 +117,7 @@ func (p *Peer) open() bool {
 			p.lane = newLane(p.endpoint, p.local)
 		}
 		p.out = p.lane
-	case kind == simulated:
+	case kind == byCarrier:
 		p.out = carried{p}
 	case kind == sharedRing && p.ring == nil:
 		p.ring = newRingOut(p)

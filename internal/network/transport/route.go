@@ -31,7 +31,7 @@ const (
 	inProcess
 	sharedRing
 	streamed
-	simulated
+	byCarrier
 )
 
 // Route is the choice of netmod for some links.

@@ -26,7 +26,7 @@ func (pattern Key) Accepts(message Key) bool {
 		(pattern.Tag == message.Tag || pattern.Tag == Any)
 }
 
-// The lists that an entry can be in.
+// The lists of the index that an entry can be in. everything is only a pattern, since the queue is its list.
 const (
 	exact = iota
 	anyTag
@@ -47,11 +47,11 @@ func (k Key) in(list int) Key {
 
 // Entry is embedded in what is queued, so that queueing allocates nothing.
 type Entry[T any] struct {
-	Key     Key
-	Value   T
-	order   uint64
-	indexed bool
-	links   [lists]struct{ previous, next *Entry[T] } // circular
+	Key            Key
+	Value          T
+	previous, next *Entry[T]
+	order          uint64                                         // 0 unless it is in the index
+	links          [everything]struct{ previous, next *Entry[T] } // circular
 }
 
 // join appends e to the circular list that starts at head, and returns its head.
@@ -80,53 +80,59 @@ func (e *Entry[T]) leave(head *Entry[T], list int) *Entry[T] {
 	return head
 }
 
+// queue is a list, of which the oldest entries may be in an index too.
 type queue[T any] struct {
-	oldest    *Entry[T]
-	unindexed *Entry[T] // this one and all after it are not in the index
-	index     map[Key]*Entry[T]
-	added     uint64
-	length    int
-	largest   int // the greatest length while this index has existed
+	oldest, newest *Entry[T]
+	length         int
+	index          map[Key]*Entry[T]
+	indexed        uint64 // how many entries have ever been
+	largest        int    // the greatest length while this index has existed
 }
 
 // Len returns the number of entries.
 func (q *queue[T]) Len() int { return q.length }
 
-// Add queues e as the newest entry.
+// Add queues e, which is in no queue, as the newest entry.
 func (q *queue[T]) Add(e *Entry[T]) {
-	q.added++
-	q.length++
-	e.order, e.indexed = q.added, false
-	q.oldest = e.join(q.oldest, everything)
-	if q.unindexed == nil {
-		q.unindexed = e
+	newest := q.newest
+	e.previous, q.newest = newest, e
+	if newest != nil {
+		newest.next = e
+	} else {
+		q.oldest = e
 	}
+	q.length++
 }
 
 // Oldest returns the first entry, or nil.
 func (q *queue[T]) Oldest() *Entry[T] { return q.oldest }
 
 // After returns the entry that follows e, or nil.
-func (q *queue[T]) After(e *Entry[T]) *Entry[T] {
-	if next := e.links[everything].next; next != q.oldest {
-		return next
+func (q *queue[T]) After(e *Entry[T]) *Entry[T] { return e.next }
+
+func (q *queue[T]) unlink(e *Entry[T]) {
+	previous, next := e.previous, e.next
+	if previous != nil {
+		previous.next = next
+	} else {
+		q.oldest = next
 	}
-	return nil
+	if next != nil {
+		next.previous = previous
+	} else {
+		q.newest = previous
+	}
+	e.previous, e.next = nil, nil
+	q.length--
 }
 
-// remove takes e out, given how many lists of the index hold an entry.
-func (q *queue[T]) remove(e *Entry[T], indexLists int) {
-	if q.unindexed == e {
-		q.unindexed = q.After(e)
-	}
-	q.oldest = e.leave(q.oldest, everything)
-	q.length--
-	if !e.indexed {
-		return
-	}
+// unindex takes e out of the index, given how many of its lists hold an entry.
+func (q *queue[T]) unindex(e *Entry[T], indexLists int) {
+	e.order = 0
 	for list := range indexLists {
 		key := e.Key.in(list)
-		if head := e.leave(q.index[key], list); head != nil {
+		head := e.leave(q.index[key], list)
+		if head != nil {
 			q.index[key] = head
 		} else {
 			delete(q.index, key)
@@ -142,21 +148,46 @@ func (q *queue[T]) updateIndex(indexLists int) {
 		q.index = map[Key]*Entry[T]{}
 	}
 	q.largest = max(q.largest, q.length)
-	for e := q.unindexed; e != nil; e = q.After(e) {
-		e.indexed = true
+	var first *Entry[T]
+	for e := q.newest; e != nil && e.order == 0; e = e.previous {
+		first = e
+	}
+	for e := first; e != nil; e = e.next {
+		q.indexed++
+		e.order = q.indexed
 		for list := range indexLists {
 			key := e.Key.in(list)
 			q.index[key] = e.join(q.index[key], list)
 		}
 	}
-	q.unindexed = nil
 }
 
 // Receives holds patterns that await a message. The zero value is empty.
 type Receives[T any] struct{ queue[T] }
 
 // Remove takes e out.
-func (q *Receives[T]) Remove(e *Entry[T]) { q.remove(e, exact+1) }
+func (q *Receives[T]) Remove(e *Entry[T]) {
+	q.unlink(e)
+	if e.order != 0 {
+		q.unindex(e, exact+1)
+	}
+}
+
+// Take is Find and then Remove.
+func (q *Receives[T]) Take(message Key) *Entry[T] {
+	e := q.oldest
+	if e != nil && !e.Key.Accepts(message) {
+		e = q.Find(message)
+	}
+	if e == nil {
+		return nil
+	}
+	q.unlink(e)
+	if e.order != 0 {
+		q.unindex(e, exact+1)
+	}
+	return e
+}
 
 // Find returns the oldest receive that accepts the message, or nil.
 func (q *Receives[T]) Find(message Key) *Entry[T] {
@@ -179,7 +210,12 @@ func (q *Receives[T]) Find(message Key) *Entry[T] {
 type Messages[T any] struct{ queue[T] }
 
 // Remove takes e out.
-func (q *Messages[T]) Remove(e *Entry[T]) { q.remove(e, everything) }
+func (q *Messages[T]) Remove(e *Entry[T]) {
+	q.unlink(e)
+	if e.order != 0 {
+		q.unindex(e, everything)
+	}
+}
 
 // Find returns the oldest message that the pattern accepts, or nil.
 func (q *Messages[T]) Find(pattern Key) *Entry[T] {

@@ -11,9 +11,34 @@ import (
 
 // Handle takes a frame whose header has passed Check. An error means that the peer broke the protocol.
 func (e *Engine) Handle(from *Peer, f *wire.Frame) error {
+	if f.Kind != wire.Eager {
+		return e.handleControl(from, f)
+	}
+	c := e.context(f.Context)
+	if c == nil {
+		e.unmatched(nil, from, f)
+		return nil
+	}
+	op := e.takeReceive(&c.receives[f.Channel], keyOf(f))
+	switch {
+	case op == nil:
+		e.unmatched(c, from, f)
+	case op.fits(f.Element, len(f.Payload)):
+		op.Source, op.Tag = int(f.Source), f.Tag
+		e.fill(op, from, f.Payload)
+	default:
+		e.deliver(op, e.parse(from, f))
+	}
+	return nil
+}
+
+func keyOf(f *wire.Frame) match.Key { return match.Key{Source: int64(f.Source), Tag: f.Tag} }
+
+// handleControl takes the frames that are not a whole message.
+func (e *Engine) handleControl(from *Peer, f *wire.Frame) error {
 	switch f.Kind {
-	case wire.Eager, wire.Offer:
-		return e.arrived(from, f)
+	case wire.Offer:
+		return e.offered(from, f)
 	case wire.Accept, wire.Share, wire.Done, wire.Refuse:
 		return e.answered(from, f)
 	case wire.Data, wire.Copied:
@@ -54,28 +79,10 @@ func (e *Engine) Expecting() bool {
 	return e.recent != nil && e.recent.receives[wire.PointToPoint].Len() > 0
 }
 
-// arrived handles Eager and Offer.
-func (e *Engine) arrived(from *Peer, f *wire.Frame) error {
-	if f.Kind == wire.Offer {
-		err := e.admitOffer(from, f)
-		if err != nil {
-			return err
-		}
-	}
-	c, key := e.context(f.Context), match.Key{Source: int64(f.Source), Tag: f.Tag}
-	var op *Op
-	if c != nil && !c.revoked {
-		op = e.takeReceive(&c.receives[f.Channel], key)
-	}
-	if op != nil && f.Kind == wire.Eager && op.fits(f.Element, len(f.Payload)) {
-		op.Source, op.Tag = int(f.Source), f.Tag
-		e.fill(op, from, f.Payload)
-		return nil
-	}
+// unmatched keeps or rejects a message that no receive awaits. c is nil if it has been closed.
+func (e *Engine) unmatched(c *Context, from *Peer, f *wire.Frame) {
 	message := e.parse(from, f)
 	switch {
-	case op != nil:
-		e.deliver(op, message)
 	case c == nil:
 		if f.Channel == wire.PointToPoint {
 			e.tellClosed(from, f.Context)
@@ -90,12 +97,11 @@ func (e *Engine) arrived(from *Peer, f *wire.Frame) error {
 	default:
 		e.reject(message, refusedUnwanted)
 	}
-	return nil
 }
 
-// admitOffer checks an offer's terms, which it leaves for parse.
-func (e *Engine) admitOffer(from *Peer, f *wire.Frame) error {
-	t := &e.incoming.terms
+// offered handles an Offer.
+func (e *Engine) offered(from *Peer, f *wire.Frame) error {
+	t := &e.incoming.terms // parse leaves them there
 	copy(wire.Bytes(t), f.Payload)
 	if t.Bytes < 0 || t.Bytes > MaxBytes || from.waiting[t.ID] != nil || from.landing[t.ID] != nil {
 		return fmt.Errorf("%w: offer %d of %d bytes", wire.ErrBadFrame, t.ID, t.Bytes)
@@ -103,13 +109,23 @@ func (e *Engine) admitOffer(from *Peer, f *wire.Frame) error {
 	if f.Starved && from.owed > 0 {
 		e.returnCredit(from)
 	}
+	c := e.context(f.Context)
+	var op *Op
+	if c != nil {
+		op = e.takeReceive(&c.receives[f.Channel], keyOf(f))
+	}
+	if op != nil {
+		e.deliver(op, e.parse(from, f))
+	} else {
+		e.unmatched(c, from, f)
+	}
 	return nil
 }
 
 // parse describes the message in a frame. That is valid until the next frame.
 func (e *Engine) parse(from *Peer, f *wire.Frame) *arrival {
 	message := &e.incoming
-	message.entry.Key = match.Key{Source: int64(f.Source), Tag: f.Tag}
+	message.entry.Key = keyOf(f)
 	message.from, message.element, message.data, message.isOffer = from, f.Element, f.Payload, f.Kind == wire.Offer
 	if f.Channel != wire.PointToPoint {
 		end := len(f.Payload) - wire.SignatureBytes
@@ -141,18 +157,23 @@ func (e *Engine) queue(c *Context, channel wire.Channel, message *arrival) {
 		kept = new(arrival)
 	}
 	data := append(kept.data[:0], message.data...)
-	*kept = *message
-	kept.data, kept.context, kept.channel, kept.entry.Value = data, c, channel, kept
+	kept.data, kept.context, kept.from, kept.entry.Value = data, c, message.from, kept
+	kept.entry.Key, kept.channel, kept.element = message.entry.Key, channel, message.element
+	kept.isOffer, kept.promised, kept.gap = message.isOffer, false, nil
+	if channel != wire.PointToPoint {
+		kept.signature = message.signature
+	}
 	c.messages[channel].Add(&kept.entry)
 	kept.from.queued++
 	kept.serial = kept.from.queued
 	if kept.isOffer {
+		kept.terms, kept.loan = message.terms, message.loan
 		remember(&kept.from.waiting, kept.terms.ID, kept)
 	}
 	e.Counters.Unexpected++
 	e.Counters.UnexpectedBytes += len(data)
 	e.Counters.UnexpectedPeak = max(e.Counters.UnexpectedPeak, e.Counters.Unexpected)
-	for channel == wire.PointToPoint {
+	for channel == wire.PointToPoint && c.probes.Len() > 0 {
 		probe := e.takeReceive(&c.probes, kept.entry.Key)
 		if probe == nil {
 			break

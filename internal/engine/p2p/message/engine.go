@@ -164,8 +164,10 @@ func (e *Engine) Lose(peer *Peer, cause error) {
 func (e *Engine) Cancel(op *Op, cause error) {
 	switch {
 	case op.stage == posted:
-		e.unpost(op.queue(), op)
-		e.finish(op, cause)
+		op.queue().Remove(&op.entry)
+		op.stage = idle
+		e.Counters.Pending--
+		e.conclude(op, cause)
 	case op.stage == offered && op.withdrawn == nil:
 		op.withdrawn = cause
 		e.Tell(op.peer, wire.Header{Kind: wire.Withdraw, Tag: op.id, Element: reasonFor(cause)}, nil)
@@ -293,13 +295,6 @@ func (e *Engine) begin(op *Op, stage stage) {
 	if e.Counters.Pending > e.Counters.PendingPeak {
 		e.Counters.PendingPeak = e.Counters.Pending
 	}
-}
-
-// unpost takes a posted receive out of its queue.
-func (e *Engine) unpost(queue *match.Receives[*Op], op *Op) {
-	queue.Remove(&op.entry)
-	op.stage = idle
-	e.Counters.Pending--
 }
 
 // enlist makes an operation wait for a peer's frames about an offer.

@@ -12,28 +12,40 @@ import (
 
 // Receive starts a receive, which may be done at once.
 func (e *Engine) Receive(op *Op) {
-	key := match.Key{Source: match.Any, Tag: op.Tag}
+	from := op.Partner
 	op.Source, op.Bytes = match.Any, 0
-	if op.Partner != nil {
-		op.Source = op.Partner.Rank
-		key.Source = int64(op.Source)
+	if from != nil {
+		op.Source = from.Rank
 	}
-	if messages := &op.Context.messages[op.Channel]; messages.Len() > 0 {
-		if found := messages.Find(key); found != nil {
-			e.receiveQueued(op, found.Value)
+	op.entry.Key = match.Key{Source: int64(op.Source), Tag: op.Tag}
+	if op.Context.Holds(op.Channel) || op.Context.revoked || from != nil && (!from.watched || from.closed != nil || from.Peer.lost != nil) {
+		waits := e.prepareWait(op)
+		if !waits {
 			return
 		}
 	}
-	if op.Partner != nil {
-		if err := op.Partner.Gone(); err != nil {
-			e.finish(op, err)
-			return
-		}
-		e.Watch(op.Context, op.Partner)
-	}
-	op.entry.Key, op.entry.Value = key, op
+	op.entry.Value = op
 	op.queue().Add(&op.entry)
 	e.begin(op, posted)
+}
+
+// prepareWait reports whether a receive has to be posted. If not, it has met a message, or ended without one.
+func (e *Engine) prepareWait(op *Op) bool {
+	found := op.Context.messages[op.Channel].Find(op.entry.Key)
+	switch {
+	case found != nil:
+		e.receiveQueued(op, found.Value)
+	case op.Context.revoked:
+		e.conclude(op, faults.ErrRevoked)
+	case op.Partner == nil:
+		return true
+	case op.Partner.Gone() != nil:
+		e.conclude(op, op.Partner.Gone())
+	default:
+		e.Watch(op.Context, op.Partner)
+		return true
+	}
+	return false
 }
 
 func (e *Engine) receiveQueued(op *Op, message *arrival) {
@@ -62,19 +74,19 @@ func (e *Engine) probed(op *Op, message *arrival) {
 
 // takeReceive removes and returns the oldest live receive for a message, or nil.
 func (e *Engine) takeReceive(queue *match.Receives[*Op], key match.Key) *Op {
-	for queue.Len() > 0 {
-		found := queue.Find(key)
+	for {
+		found := queue.Take(key)
 		if found == nil {
-			break
+			return nil
 		}
 		op := found.Value
-		e.unpost(queue, op)
+		op.stage = idle
+		e.Counters.Pending--
 		if op.Ctx == nil || op.Ctx.Err() == nil {
 			return op
 		}
-		e.finish(op, op.Ctx.Err())
+		e.conclude(op, op.Ctx.Err())
 	}
-	return nil
 }
 
 // deliver gives a matched message to its receive.
@@ -117,10 +129,10 @@ func (op *Op) fits(element uint32, bytes int) bool {
 
 // fill ends a receive with the data of an eager message, for which its buffer has room.
 func (e *Engine) fill(op *Op, from *Peer, data []byte) {
-	op.Bytes = copy(op.Data, data)
-	op.Data = op.Data[:op.Bytes]
-	e.owe(from, op.Bytes)
+	op.Data, op.Bytes = op.Data[:len(data)], len(data)
 	e.conclude(op, nil)
+	e.owe(from, len(data))
+	copy(op.Data, data)
 }
 
 func (op *Op) check(message *arrival, bytes int) error {
