@@ -76,6 +76,7 @@ type journal struct {
 	last    uint64 // the position of the latest
 	urgent  uint64 // of the latest that is urgent
 	flushed uint64 // up to which acknowledgements are wanted
+	acked   uint64 // up to which some neighbour has it
 	notices int    // among the entries
 	limit   int    // of notices, at which to drop some
 }
@@ -220,7 +221,9 @@ func (m *Monitor) learnGoodbye(f fact, from *Process) {
 //
 // Once this process's last rank has ended, it also waits until some process
 // that is still running has the whole journal. That one does the same when it
-// ends, so no news is lost with the processes that were to relay it.
+// ends, so no news is lost with the processes that were to relay it. A process
+// that has heard the goodbye from a third may exit without a word, so once any
+// has it, those that are absent aren't waited for.
 func (m *Monitor) Flush(ctx context.Context) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -235,9 +238,9 @@ func (m *Monitor) Flush(ctx context.Context) error {
 			j.flushed = target
 			m.wakeSessions(func(*Process) bool { return true })
 		}
-		hasHeir, needsHeir := false, false
+		hasHeir, needsHeir, told := false, false, leaving && j.acked >= target
 		for process := range m.neighbours {
-			watched := process.stopWatch != nil
+			watched := process.stopWatch != nil && (!told || !process.absent)
 			awaited := watched && process.kept || process.hasSession() && process.refusal == "" && (leaving || process.living > 0)
 			if awaited && process.acked < target {
 				return false
@@ -255,6 +258,6 @@ func (m *Monitor) Flush(ctx context.Context) error {
 // hasUnwatchedHeir reports whether the next review will find a living process to watch.
 func (m *Monitor) hasUnwatchedHeir() bool {
 	return m.serving && slices.ContainsFunc(m.groups, func(g *group) bool {
-		return slices.ContainsFunc(g.processes, func(p *Process) bool { return p.living > 0 && p.broken == "" })
+		return slices.ContainsFunc(g.processes, func(p *Process) bool { return p.living > 0 && p.broken == "" && !p.absent })
 	})
 }

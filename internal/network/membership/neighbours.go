@@ -27,6 +27,9 @@ type contact struct {
 	sessions   [2]*session        // the one that this process dialled, and the one that it accepted
 	unanswered bool               // the latest dial failed
 	dialsFirst bool               // it makes the first connection of the pair
+	// absent says that it seems to have exited, which is no evidence of how it ended.
+	absent       bool
+	refusedSince time.Time
 	// informed says that it would have told this process of its own finish, so that its absence means death.
 	informed bool
 
@@ -98,7 +101,7 @@ func (m *Monitor) want(process *Process) {
 func (m *Monitor) stopWatching(process *Process) {
 	if process.stopWatch != nil {
 		process.stopWatch()
-		process.stopWatch, process.silent, process.unanswered, process.informed = nil, 0, false, false
+		process.stopWatch, process.silent, process.unanswered, process.absent, process.informed = nil, 0, false, false, false
 	}
 	process.dropLifelines(process.living == 0)
 	m.prune(process)

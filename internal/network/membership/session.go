@@ -10,6 +10,7 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/network"
 	"github.com/troupe/troupe/internal/network/auth"
+	"github.com/troupe/troupe/internal/sys"
 )
 
 const (
@@ -119,14 +120,15 @@ func (m *Monitor) keepSession(ctx context.Context, process *Process, redial <-ch
 	for watchedSince := time.Now(); ctx.Err() == nil; {
 		m.mu.Lock()
 		connected, silent := process.hasSession(), process.silent
-		expectsGoodbye := process.informed || !m.isGrouped(process) || time.Since(watchedSince) > min(relayTime, m.config.PeerTimeout)
+		expectsGoodbye := process.informed || !m.isGrouped(process) || time.Since(watchedSince) > m.relayTime()
 		m.mu.Unlock()
+		gone := !connected && m.transport.SharesKernel(process) && m.transport.KernelRefuses(ctx, process)
 		switch {
 		case connected && silent <= RedialTicks:
-		case !connected && expectsGoodbye && m.transport.SharesKernel(process) && m.transport.KernelRefuses(ctx, process):
+		case gone && expectsGoodbye:
 			m.confirmDeath(ctx, process)
 			return
-		case !m.dialSession(ctx, process, pace):
+		case !m.dialSession(ctx, process, pace, gone):
 			if !expectsGoodbye {
 				pace.Slow() // it has most likely finished, and the news is on its way
 			}
@@ -142,6 +144,8 @@ func (m *Monitor) keepSession(ctx context.Context, process *Process, redial <-ch
 	}
 }
 
+func (m *Monitor) relayTime() time.Duration { return min(relayTime, m.config.PeerTimeout) }
+
 func (m *Monitor) confirmDeath(ctx context.Context, process *Process) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -150,21 +154,33 @@ func (m *Monitor) confirmDeath(ctx context.Context, process *Process) {
 	}
 }
 
-func (m *Monitor) dialSession(ctx context.Context, process *Process, pace *network.Pace) (connected bool) {
+// dialSession makes one attempt. gone says that the kernel has just refused the process's Unix socket.
+func (m *Monitor) dialSession(ctx context.Context, process *Process, pace *network.Pace, gone bool) (connected bool) {
 	attempt, cancel := pace.Attempt(ctx)
 	conn, err := m.transport.Call(attempt, process, ForControl)
 	cancel()
 	m.mu.Lock()
 	connected = err == nil && ctx.Err() == nil && m.openSession(conn, process, dialledSession)
-	if err != nil && ctx.Err() == nil && !process.unanswered {
-		process.unanswered = true
-		m.review() // another takes its place meanwhile
+	if err != nil && ctx.Err() == nil {
+		m.dialFailed(process, errors.Is(err, sys.ErrConnectionRefused), gone)
 	}
 	m.mu.Unlock()
 	if err == nil && !connected {
 		conn.Close()
 	}
 	return connected
+}
+
+func (m *Monitor) dialFailed(process *Process, refused, gone bool) {
+	first := !process.unanswered
+	if first || !refused {
+		process.refusedSince = time.Now()
+	}
+	process.unanswered, process.absent = true, gone || time.Since(process.refusedSince) > m.relayTime()
+	if first {
+		m.review() // another takes its place meanwhile
+	}
+	m.notify()
 }
 
 // openSession replaces the session in one place, and reports false if the monitor is closed.
@@ -287,7 +303,7 @@ func (m *Monitor) read(ctx context.Context, s *session, place int) {
 
 func (m *Monitor) receive(s *session, place int, p *packet) error {
 	process := s.process
-	s.silent, process.silent, process.hinted, process.unanswered = 0, 0, false, false
+	s.silent, process.silent, process.hinted, process.unanswered, process.absent = 0, 0, false, false, false
 	// Both ends may have dialled. The one that comes later in the order gives its connection up.
 	if spare := process.sessions[dialledSession]; spare != nil && place == acceptedSession && process.precedes(m.self) {
 		spare.close()
@@ -296,6 +312,7 @@ func (m *Monitor) receive(s *session, place int, p *packet) error {
 		m.learn(f, process)
 	}
 	process.received, process.acked = max(process.received, p.Sent), max(process.acked, p.Ack)
+	m.journal.acked = max(m.journal.acked, p.Ack)
 	process.informed = process.informed || process.stopWatch != nil && !p.More && p.Refusal == ""
 	if p.WantAck {
 		s.due = true

@@ -71,9 +71,7 @@ func (s *stream) dial() {
 	s.stopDial, s.transport = cancel, via
 	n.tasks.Go(func() {
 		for pace := n.newPace(); ctx.Err() == nil; pace.Pause(ctx) {
-			attempt, cancel := pace.Attempt(ctx)
-			made, welcome, err := s.dialOnce(attempt, via, greeting)
-			cancel()
+			made, welcome, err := s.dialOnce(ctx, pace, via, greeting)
 			switch {
 			case errors.Is(err, errBusy):
 				e.Post(func() { s.peerIsBusy(ctx) })
@@ -111,16 +109,21 @@ func (s *stream) dialled(dial context.Context, made *connection, via *loadedNetm
 	s.connect(made, via, binary.LittleEndian.Uint64(welcome), binary.LittleEndian.Uint64(welcome[8:]))
 }
 
-func (s *stream) dialOnce(ctx context.Context, via *loadedNetmod, greeting hello) (*connection, []byte, error) {
+// dialOnce times the call and the welcome apart, so that a peer which is slow, yet answers, isn't made to start again.
+func (s *stream) dialOnce(ctx context.Context, pace *network.Pace, via *loadedNetmod, greeting hello) (*connection, []byte, error) {
 	n, to := s.peer.endpoint.node, s.peer.Member.Process
-	address, err := n.findAddress(ctx, to, via)
+	calling, called := pace.Attempt(ctx)
+	var conn net.Conn
+	address, err := n.findAddress(calling, to, via)
+	if err == nil {
+		conn, err = n.call(calling, via, address, to, greeting)
+	}
+	called()
 	if err != nil {
 		return nil, nil, err
 	}
-	conn, err := n.call(ctx, via, address, to, greeting)
-	if err != nil {
-		return nil, nil, err
-	}
+	ctx, cancel := pace.Attempt(ctx)
+	defer cancel()
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
 	welcome := make([]byte, welcomeBytes)
 	if _, err := io.ReadFull(conn, welcome); !stop() || err != nil {
