@@ -153,7 +153,7 @@ func TestOtherVersionNamesBoth(t *testing.T) {
 	dialer := &script{says: bytes.NewReader(future[:])}
 	_, answerErr := Guard{}.answer(dialer, nil)
 	for _, err := range []error{dialErr, answerErr} {
-		wantRefused(t, err, "1 here and 9")
+		wantRefused(t, err, fmt.Sprint(wireVersion, " here and 9"))
 		if !errors.Is(err, faults.ErrMismatch) {
 			t.Errorf("%v is not ErrMismatch", err)
 		}
