@@ -27,11 +27,11 @@ const patience = 30 * time.Second
 var programs string
 
 func TestMain(m *testing.M) {
-	crew.Play(map[string]func() error{"rank": playRank, "launcher": playLauncher})
+	crew.Play(map[string]func() error{"rank": playRank, "launcher": playLauncher, "overlap": playOverlap})
 	var err error
 	if programs, err = os.MkdirTemp("", "jobs"); err == nil {
 		defer os.RemoveAll(programs)
-		err = crew.Install(programs, "rank", "launcher")
+		err = crew.Install(programs, "rank", "launcher", "overlap")
 	}
 	if err != nil {
 		panic(err)
@@ -134,7 +134,7 @@ func eventually(t *testing.T, what string, met func() bool) {
 
 // ranks are some or all of a job's puppets.
 type ranks struct {
-	t         *testing.T
+	t         testing.TB
 	processes []*crew.Process
 	job       []*crew.Process
 }

@@ -17,11 +17,11 @@ import (
 
 // host is a network, a name and mounts of its own, held by a process that only waits.
 type host struct {
-	t   *testing.T
+	t   testing.TB
 	pid int
 }
 
-func newHost(t *testing.T) host {
+func newHost(t testing.TB) host {
 	t.Helper()
 	if out, err := command(nil, "unshare", "--net", "sh", "-c", "nsenter -V && ip link add type veth && ip link add type bridge").CombinedOutput(); err != nil {
 		lacking(t, "needs root, util-linux and iproute2, for network namespaces: %v: %s", err, out)

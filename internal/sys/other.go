@@ -36,6 +36,7 @@ func (*Poller) Take(net.Conn, func()) (*Socket, error)        { return nil, erro
 func (*Socket) Read([]byte) (int, error)                      { return 0, errors.ErrUnsupported }
 func (*Socket) Write([][]byte) (int, error)                   { return 0, errors.ErrUnsupported }
 func (*Socket) Sleep(bool)                                    {}
+func (*Socket) Widen()                                        {}
 func (*Socket) Close()                                        {}
 
 // Yield lets another goroutine have this CPU.
@@ -49,6 +50,9 @@ func CPUs() []int {
 	}
 	return cpus
 }
+
+// Widen does nothing.
+func Widen(net.Conn) {}
 
 // Spread does nothing.
 func Spread() {}

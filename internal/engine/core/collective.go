@@ -158,6 +158,7 @@ func (c *Comm) Start(ctx context.Context, d *Collective) *calls.Request {
 	if x := c.prepare(k, d, wire.Nonblocking); x != nil {
 		x.start()
 		c.self.Hasten()
+		c.self.Initiate(max(len(d.Src), len(d.Dst)))
 	}
 	return q
 }

@@ -233,9 +233,7 @@ func (m *Mailbox) CatchUp() {
 	for polls, worked := 0, true; polls < most && worked; polls++ {
 		worked = m.Poll()
 	}
-	if m.state.Load() != attended {
-		m.sleep()
-	}
+	m.keepListening()
 }
 
 // Attended reports whether the mailbox will be polled soon, even if nothing arrives.
@@ -305,6 +303,8 @@ func (m *Mailbox) tick() {
 	default:
 		m.backOff = 1
 		m.HandOff()
+		// Where the program computes on the only thread, the dispatcher would hear of what has come a time slice later.
+		m.drain()
 	}
 }
 

@@ -74,6 +74,7 @@ func (c *Context) StartReceive(ctx context.Context, m *Message) *calls.Request {
 	q := t.call.Detach()
 	c.box.Engine.Report()
 	c.box.Hasten()
+	c.box.InitiateReceive(len(m.Data))
 	return q
 }
 

@@ -96,6 +96,7 @@ func (c *Context) StartSend(ctx context.Context, m *Message) (q *calls.Request) 
 		q = t.call.Detach()
 		c.box.Engine.Report()
 		c.box.Hasten()
+		c.box.Initiate(len(m.Data))
 	case err != nil:
 		q = c.failedRequest(ctx, m, calls.Send, c.scope.Rank, err)
 	default:

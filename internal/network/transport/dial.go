@@ -268,7 +268,7 @@ func (s *stream) disconnect() {
 	if s.socket != nil {
 		s.socket.Close()
 	}
-	s.socket, s.writeDead, s.blocked = nil, false, false
+	s.socket, s.writeDead, s.blocked, s.widened = nil, false, false, false
 }
 
 func (s *stream) broken(cause error) {

@@ -211,6 +211,8 @@ func (p *Peer) arrive(f *wire.Frame) {
 		p.on(lifecycle.Finish)
 	case f.Kind == wire.CloseAck:
 		p.on(lifecycle.PeerCloseAck)
+	case f.Kind == wire.Returned && p.ring != nil:
+		p.ring.returned(f.Tag, f.Element == wasRead)
 	}
 }
 

@@ -58,6 +58,9 @@ type ringOut struct {
 	next    int      // of the backlog
 	spare   [][]byte // for the payloads of delayed control frames
 
+	lent       map[int64]delayed // by transfer, the Data that the receiver has been asked to read: see lend.go
+	unreadable bool              // the receiver can't read this process's memory
+
 	// guard is read along with every pull from this process. It is cleared when
 	// the link is severed, so a receiver knows whether the offer still stood.
 	guard atomic.Uint64
@@ -191,6 +194,7 @@ func (r *ringOut) poll() (worked bool) {
 }
 
 func (r *ringOut) sleep() bool {
+	r.lendBacklog()
 	if len(r.backlog) > 0 && r.end.memory != nil {
 		r.writer.Sleep()
 	}
@@ -202,7 +206,7 @@ func (r *ringOut) wake() {}
 func (r *ringOut) close() {
 	r.guard.Store(0)
 	r.end.close()
-	r.backlog = nil
+	r.backlog, r.lent = nil, nil
 }
 
 // ringIn is the receiving half of the path through shared memory.
@@ -226,6 +230,9 @@ func (r *ringIn) poll() bool {
 	err := r.reader.Peek(frame)
 	if err == nil && !frame.IsPlainMessage() {
 		err = frame.Check()
+		if err == nil && frame.Kind == wire.Lend {
+			err = r.readLent(frame)
+		}
 	}
 	if err != nil {
 		r.broken = true
@@ -233,7 +240,9 @@ func (r *ringIn) poll() bool {
 		return false
 	}
 	r.peer.inbound = &r.reader
-	r.peer.arrive(frame)
+	if frame.Kind != wire.Lend {
+		r.peer.arrive(frame)
+	}
 	if r.reader.Pop() {
 		r.end.bell.Ring()
 	}

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"crypto/tls"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -13,6 +14,7 @@ type socket interface {
 	Read(to []byte) (int, error)
 	Write(buffers [][]byte) (int, error)
 	Sleep(forRoom bool)
+	Widen()
 	Close()
 }
 
@@ -178,6 +180,14 @@ func (s *pumpedSocket) Sleep(forRoom bool) {
 	defer s.mu.Unlock()
 	s.wantsInput, s.wantsRoom = true, forRoom
 	s.wakeLocked()
+}
+
+func (s *pumpedSocket) Widen() {
+	conn := s.conn
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	sys.Widen(conn)
 }
 
 func (s *pumpedSocket) Close() {

@@ -3,6 +3,7 @@ package transport
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/troupe/troupe/internal/network/wire"
@@ -22,6 +23,7 @@ type stream struct {
 	peer *Peer
 
 	socket         socket // nil between connections
+	widened        bool   // Widen has been called on the socket
 	transport      *loadedNetmod
 	generation     uint64
 	stopDial       context.CancelFunc // set while dialling
@@ -32,11 +34,15 @@ type stream struct {
 	stranded       bool               // it has been given up for lack of descriptors
 	sentLately     bool
 
-	log       outLog
-	vectors   [][]byte
-	blocked   bool // the socket was full at the last write
-	inBurst   bool // a frame has been written since the last poll
-	writeDead bool
+	log        outLog
+	bulk       []bulkData  // what has yet to enter the log: see bulk.go
+	nextBulk   int         // the first of bulk that is left
+	bulkHeader wire.Header // not the endpoint's, which may hold the frame that is being sent
+	parsing    bool        // frames are being delivered
+	vectors    [][]byte
+	blocked    bool // the socket was full at the last write
+	inBurst    bool // a frame has been written since the last poll
+	writeDead  bool
 
 	taken      uint64 // bytes read, which is where a new connection resumes
 	received   uint64 // bytes of whole frames
@@ -54,6 +60,9 @@ func (s *stream) appendHeader(h *wire.Header, length int) {
 }
 
 func (s *stream) send(h *wire.Header, data, trailer []byte, _ *wire.Loan) {
+	if len(s.bulk) > 0 && !mayOvertake(h.Kind) {
+		s.logBulk(math.MaxUint64)
+	}
 	s.appendHeader(h, len(data)+len(trailer))
 	if len(data) >= borrowBytes {
 		borrowed := s.log.borrow(data)
@@ -69,15 +78,6 @@ func (s *stream) send(h *wire.Header, data, trailer []byte, _ *wire.Loan) {
 		s.inBurst = true
 		s.flush()
 	}
-}
-
-func (s *stream) sendData(id int64, data []byte) {
-	for h, piece := range wire.DataFrames(id, data) {
-		s.peer.endpoint.header = h
-		s.appendHeader(&s.peer.endpoint.header, len(piece))
-		s.log.borrow(piece)
-	}
-	s.flush()
 }
 
 func (s *stream) wantsToWrite() bool {
@@ -111,6 +111,15 @@ func (s *stream) poll() bool {
 	}
 	s.inBurst = false
 	worked := s.flush()
+	worked = s.read() || worked
+	if len(s.bulk) > 0 {
+		worked = s.writeBulk() || worked
+	}
+	return worked
+}
+
+// read takes what one call of the socket gives, and reports whether that was anything.
+func (s *stream) read() bool {
 	into := s.landing
 	if into == nil {
 		into = s.buffer[s.end:]
@@ -121,10 +130,11 @@ func (s *stream) poll() bool {
 		return true
 	}
 	if n == 0 {
-		return worked
+		return false
 	}
 	s.silent, s.taken = 0, s.taken+uint64(n)
 	s.cancelDial()
+	s.parsing = true
 	if s.landing == nil {
 		s.end += n
 		err = s.parse()
@@ -132,6 +142,7 @@ func (s *stream) poll() bool {
 		s.landing = nil
 		err = s.complete()
 	}
+	s.parsing = false
 	if err != nil {
 		s.disconnect()
 		s.dropUnread()
@@ -204,7 +215,15 @@ func (s *stream) complete() error {
 func (s *stream) sleep() bool {
 	if s.socket != nil {
 		s.flush()
+		for s.writeBulk() {
+		}
 		s.inBurst = false
+		// In the middle of a long message, the kernel has to keep the link busy until the rank is back.
+		// If the program computes on its only thread, that is when Go next preempts it, in about 20 ms.
+		if !s.widened && (s.wantsToWrite() || s.landing != nil) {
+			s.widened = true
+			s.socket.Widen()
+		}
 		s.socket.Sleep(s.wantsToWrite())
 	}
 	return true
@@ -219,6 +238,7 @@ func (s *stream) close() {
 	s.dropUnread()
 	s.cancelDial()
 	s.log, s.buffer, s.frame.Payload = outLog{}, nil, nil // the peer is remembered for a long time
+	s.bulk, s.nextBulk = nil, 0
 	e := s.peer.endpoint
 	e.streams = slices.DeleteFunc(e.streams, func(other *stream) bool { return other == s })
 }

@@ -31,6 +31,7 @@ func (s fakeSocket) Write(buffers [][]byte) (int, error) {
 }
 
 func (fakeSocket) Sleep(bool) {}
+func (fakeSocket) Widen()     {}
 func (fakeSocket) Close()     {}
 
 // plug connects the rank's stream with the other rank over a socket.

@@ -41,6 +41,8 @@ const (
 	Switch                    // the sender's later frames come by another path
 	Close                     // the sender has finished
 	CloseAck                  // everything before the Close has arrived
+	Lend                      // stands for the Data from the offset in Context on, which the receiver is to read at these Terms
+	Returned                  // answers a Lend; Element is 1 if the bytes were read, and 0 if they must be sent after all
 )
 
 // Channel keeps kinds of traffic within a context from matching each other.
@@ -110,13 +112,15 @@ func (h *Header) Check() error {
 		valid = length >= signature && h.Tag >= 0 && h.Source >= 0
 	case Offer:
 		valid = length == TermsBytes+signature && h.Tag >= 0 && h.Source >= 0
+	case Lend:
+		valid = length == TermsBytes
 	case Inquiry:
 		valid = length == SignatureBytes
 	case Passed:
 		valid = length == SignatureBytes || length == 0
 	case Data, Vote, Waiting:
 		valid = length >= 0
-	case Accept, Share, Copied, Done, Withdraw, Refuse, Credit, Watch, Closed, Kick, Ack, Switch, Close, CloseAck:
+	case Accept, Share, Copied, Done, Withdraw, Refuse, Credit, Watch, Closed, Kick, Ack, Switch, Close, CloseAck, Returned:
 		valid = length == 0
 	}
 	if !valid || h.Length > uint32(MaxPayload) || h.Channel >= Channels {

@@ -45,7 +45,10 @@ var headers = []struct {
 	{Header{Kind: Passed}, true},
 	{Header{Kind: Done, Length: 1}, false},
 	{Header{Kind: CloseAck}, true},
-	{Header{Kind: CloseAck + 1}, false},
+	{Header{Kind: Lend, Length: uint32(TermsBytes)}, true},
+	{Header{Kind: Lend}, false},
+	{Header{Kind: Returned}, true},
+	{Header{Kind: Returned + 1}, false},
 	{Header{}, false},
 }
 

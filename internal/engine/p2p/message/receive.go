@@ -173,12 +173,15 @@ func (e *Engine) fetch(op *Op, offer *arrival) bool {
 }
 
 // Landing returns where the payload of a Data frame belongs, or nil if nowhere.
-func (p *Peer) Landing(h *wire.Header) []byte {
-	op := p.landing[h.Tag]
-	if op == nil || h.Context > uint64(len(op.Data)) || uint64(h.Length) > uint64(len(op.Data))-h.Context {
+func (p *Peer) Landing(h *wire.Header) []byte { return p.LandingAt(h.Tag, h.Context, uint64(h.Length)) }
+
+// LandingAt returns a part of the buffer that an accepted transfer fills, or nil if there is no such part.
+func (p *Peer) LandingAt(id int64, offset, length uint64) []byte {
+	op := p.landing[id]
+	if op == nil || offset > uint64(len(op.Data)) || length > uint64(len(op.Data))-offset {
 		return nil
 	}
-	return op.Data[h.Context:][:h.Length]
+	return op.Data[offset:][:length]
 }
 
 // landed handles Data and Copied.
