@@ -19,12 +19,15 @@ func (c *Comm) commit(ctx context.Context, op string, failure error) (agree.Valu
 	own := agree.Value{OK: failure == nil, Calls: agree.Agree}
 	if failure != nil {
 		if !c.closed { // others may wait for this rank's vote, but there is no need to wait for theirs
-			c.commits.contribute(c.commits.next(), own, nil)
+			c.commits.Contribute(c.commits.Next(), own)
 		}
 		return agree.Value{}, failure
 	}
+	if c.closed {
+		return agree.Value{}, c.scope.Unusable
+	}
 	// Every member has entered the call, so the wait ends by itself.
-	return c.commits.agree(context.WithoutCancel(ctx), op, c.commits.next(), own)
+	return c.commits.Agree(context.WithoutCancel(ctx), op, c.commits.Next(), own)
 }
 
 // refusesAgreement says why Agree, Shrink or Retry can't start, if it can't.
@@ -47,7 +50,7 @@ func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
 	if err := c.refusesAgreement(); err != nil {
 		return false, err
 	}
-	value, err := c.agreements.agree(ctx, "Agree", c.agreements.next(), agree.Value{OK: ok, Calls: agree.Agree})
+	value, err := c.agreements.Agree(ctx, "Agree", c.agreements.Next(), agree.Value{OK: ok, Calls: agree.Agree})
 	return value.OK && err == nil, err
 }
 
@@ -63,18 +66,18 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 		r.Leave()
 		return nil, err
 	}
-	number := c.agreements.next()
+	number := c.agreements.Next()
 	child := c.agreements.openSuccessor(number)
-	value, err := c.agreements.agree(ctx, "Shrink", number, agree.Value{OK: true, Calls: agree.Shrink})
+	value, err := c.agreements.Agree(ctx, "Shrink", number, agree.Value{OK: true, Calls: agree.Shrink})
 	r.Leave()
 	return child.complete(ctx, err, wire.ForShrink, c.survivors(value))
 }
 
 // openSuccessor opens the communicator that an agreement may decide on. A member does
 // so before it contributes, so after a complete agreement it is open everywhere.
-func (s *series) openSuccessor(number int64) *Comm {
+func (s *agreements) openSuccessor(number int64) *Comm {
 	c := s.comm
-	child := c.self.newComm(familyID{mix(s.id.Context, ^uint64(number)), c.family.id.group}, c)
+	child := c.self.newComm(familyID{mix(s.ID.Context, ^uint64(number)), c.family.id.group}, c)
 	child.scope.Name = c.scope.Name
 	return child
 }

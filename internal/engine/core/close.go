@@ -161,9 +161,9 @@ func (c *Comm) release() {
 		c.closeCollectives()
 		c.self.world.leave(c.family, c)
 		c.stand()
-		c.commits.close()
+		c.commits.Close()
 		if c.agreements.comm == c {
-			c.agreements.close()
+			c.agreements.Close()
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/engine/p2p"
 	"github.com/troupe/troupe/internal/engine/p2p/message"
+	"github.com/troupe/troupe/internal/engine/recovery"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/transport"
 	"github.com/troupe/troupe/internal/network/wire"
@@ -36,10 +37,10 @@ type Comm struct {
 	closed bool // it takes no more part in collectives, which is later than scope.Closing
 
 	collectives
-	agreements *series // of Agree, Shrink and Retry
-	commits    *series // of SwapNetmod and SetAll
-	givenUpIn  int64   // the attempt of Retry that c succeeds, if that was given up
-	seatless   bool    // it has yet to look for a board
+	agreements *agreements      // of Agree, Shrink and Retry
+	commits    *recovery.Series // of SwapNetmod and SetAll
+	givenUpIn  int64            // the attempt of Retry that c succeeds, if that was given up
+	seatless   bool             // it has yet to look for a board
 
 	seat       *board.Seat
 	unmapBoard func()
@@ -54,7 +55,7 @@ func (r *Rank) newComm(id familyID, parent *Comm) *Comm {
 	c := &Comm{self: r}
 	c.scope.Init(&r.calls)
 	c.context.Open(&r.p2p, id.context, &c.scope, (*contextHost)(c))
-	c.agreements, c.commits = r.openSeries(seriesID{Context: id.context}, c), r.openSeries(seriesID{id.context, true}, c)
+	c.agreements, c.commits = c.openAgreements(), r.votes.Open(recovery.SeriesID{Context: id.context, Commits: true}, &c.scope)
 	if parent != nil {
 		c.inherit(parent)
 	}
@@ -75,8 +76,8 @@ func (c *Comm) form(list func() []*membership.Member) {
 	})
 	c.roster, c.formed = f.shared, true
 	c.setGroups(span{0, len(c.members)}, span{0, len(c.members)})
-	c.agreements.formed()
-	c.commits.formed()
+	c.agreements.Form(c.rankOf)
+	c.commits.Form(c.rankOf)
 }
 
 // setGroups says which of c's members are this rank's group, and which it sends to.
@@ -131,7 +132,7 @@ type contextHost Comm
 
 func (h *contextHost) Met(index int) {
 	if h.givenUpIn != 0 && index != h.context.Rank {
-		h.agreements.state.Announce(h.givenUpIn, index)
+		h.agreements.Announce(h.givenUpIn, index)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/engine/p2p"
+	"github.com/troupe/troupe/internal/engine/recovery"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/rendezvous"
 	"github.com/troupe/troupe/internal/network/transport"
@@ -34,7 +35,7 @@ type Rank struct {
 	ended   chan struct{}
 	outcome membership.End // what its peers are told, once it has begun to end
 	ports   []*rendezvous.Port
-	votes   votes
+	votes   recovery.Votes
 	gaveUp  bool // its end has stopped waiting for them
 
 	calls calls.Table
@@ -56,7 +57,7 @@ func newRank(w *World, member *membership.Member) *Rank {
 	r.Init((*rankHost)(r), w.node.Endpoint(member), w.settings, w.config.Platform)
 	r.calls.Init(&r.Mailbox, calls.Config{Host: (*rankHost)(r), WorldRank: member.ID.Rank, Logger: w.logger, Observers: w.config.Observers})
 	r.p2p.Init(&r.Mailbox, &r.calls)
-	r.openVotes()
+	r.votes.Init(&r.Mailbox, func() bool { return r.cause != nil })
 	r.Hosted = w.config.System != nil
 	return r
 }
@@ -84,8 +85,8 @@ func (h *rankHost) Lost(peer *transport.Peer) {
 	for _, c := range r.openComms() {
 		if _, among := c.rankOf[member]; among && c.formed {
 			c.context.ReviewWildcards()
-			c.agreements.lose(member)
-			c.commits.lose(member)
+			c.agreements.Lose(member)
+			c.commits.Lose(member)
 		}
 	}
 }

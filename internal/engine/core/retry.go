@@ -6,6 +6,7 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/engine/mailbox"
+	"github.com/troupe/troupe/internal/engine/recovery"
 	"github.com/troupe/troupe/internal/engine/recovery/agree"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/wire"
@@ -19,16 +20,23 @@ import (
 // successor as soon as it hears of the decision, and each member tells a partner
 // of the decision before its first frame there.
 
-// attempts is what a series keeps for Retry.
-type attempts struct {
+// agreements is a communicator's series, with what Retry keeps beside it.
+type agreements struct {
+	*recovery.Series
+	comm      *Comm
 	stepping  int64 // the attempt that is under way, or 0
 	opened    int64 // the latest attempt whose successor has been opened
 	unclaimed *Comm // that successor, until the program comes to its attempt
 }
 
+func (c *Comm) openAgreements() *agreements {
+	s := &agreements{Series: c.self.votes.Open(recovery.SeriesID{Context: c.context.ID}, &c.scope), comm: c}
+	s.Retried = s.followGivenUpAttempts
+	return s
+}
+
 // followGivenUpAttempts acts on the latest attempt that was given up. Only its successor is of any use.
-func (s *series) followGivenUpAttempts() {
-	number := s.state.Retried()
+func (s *agreements) followGivenUpAttempts(number int64) {
 	if number <= s.opened || s.comm.scope.Closing {
 		return
 	}
@@ -40,7 +48,7 @@ func (s *series) followGivenUpAttempts() {
 	}
 }
 
-func (s *series) dropUnclaimed() {
+func (s *agreements) dropUnclaimed() {
 	if unclaimed := s.unclaimed; unclaimed != nil {
 		s.unclaimed = nil
 		unclaimed.discard()
@@ -48,13 +56,13 @@ func (s *series) dropUnclaimed() {
 }
 
 // claimSuccessor returns the successor of the attempt that the program has come to.
-func (s *series) claimSuccessor(number int64) (child *Comm) {
+func (s *agreements) claimSuccessor(number int64) (child *Comm) {
 	if s.opened == number && s.unclaimed != nil {
 		child, s.unclaimed = s.unclaimed, nil
 		return child
 	}
 	child = s.openSuccessor(number)
-	if outcome, _ := s.machine().Outcome(number); outcome == agree.Decided {
+	if s.Outcome(number) == agree.Decided {
 		child.applyRevoke() // a later attempt has been given up as well, and what was sent in this one is lost
 	}
 	s.opened = max(s.opened, number)
@@ -105,9 +113,8 @@ func (c *Comm) beginAttempt() (number int64, isOver bool, err error) {
 		return 0, false, err
 	}
 	s := c.agreements
-	s.stepping = s.next()
-	outcome, _ := s.machine().Outcome(s.stepping)
-	return s.stepping, outcome != agree.Pending, nil
+	s.stepping = s.Next()
+	return s.stepping, s.Outcome(s.stepping) != agree.Pending, nil
 }
 
 // runStep takes the attempt back if the step panics. The rank then fails, and
@@ -120,7 +127,7 @@ func (c *Comm) runStep(step func() error) error {
 			c.self.Enter()
 			defer c.self.Leave()
 			c.agreements.stepping = 0
-			c.agreements.called--
+			c.agreements.Retract()
 		}
 	}()
 	err := step()
@@ -141,7 +148,7 @@ func (c *Comm) decideAttempt(ctx context.Context, number int64, result *Attempt)
 		r.Engine.Report()
 	}
 	child := s.claimSuccessor(number)
-	value, err := s.agree(ctx, "Retry", number, agree.Value{OK: result.Failure == nil, Calls: agree.Retry, Revoked: c.scope.Revoked})
+	value, err := s.Agree(ctx, "Retry", number, agree.Value{OK: result.Failure == nil, Calls: agree.Retry, Revoked: c.scope.Revoked})
 	s.stepping = 0
 	if c.scope.Closing {
 		value, err = agree.Value{}, c.scope.Unusable
@@ -178,8 +185,8 @@ func (c *Comm) handOver(child *Comm, number int64, decision agree.Value, shrinks
 		child.form(c.survivors(decision))
 	} else {
 		child.formLike(c)
-		delete(r.votes.open, child.agreements.id) // nobody has used it
-		child.agreements, s.comm = s, child
+		r.votes.Drop(child.agreements.Series)
+		child.agreements, s.comm, s.Scope = s, child, &child.scope
 	}
 	if decision.GivenUp {
 		// Finding shared memory takes every member's program, so that waits for an attempt that succeeds.

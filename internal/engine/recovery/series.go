@@ -1,10 +1,16 @@
-package core
+// Package recovery runs the agreements behind Agree, Shrink and Retry. The protocol is
+// package agree's; this one gives it the rank's links, calls and clock.
+//
+// [Votes] is one rank's, and a [Series] is one communicator's. Both belong to the
+// goroutine that holds the rank's mailbox, and there is no other lock.
+package recovery
 
 import (
 	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/troupe/troupe/faults"
@@ -20,22 +26,27 @@ const (
 	giveUpTickPerMember = 20 * time.Microsecond
 )
 
-// seriesID names a series on every member.
-type seriesID struct {
+// SeriesID names a series on every member.
+type SeriesID struct {
 	Context uint64 // of the communicator that it began with
 	// Commits are the agreements of SwapNetmod and SetAll. They are counted apart from the
 	// user's: a member that has failed earlier never makes such a call, and its Agree must still meet the others'.
 	Commits bool `msgpack:",omitempty"`
 }
 
-// series drives a communicator's agreements on one rank. It answers the other
-// members from the mailbox, whatever the program is doing. A successor that
-// Retry makes with the same members takes the series over.
-type series struct {
-	id    seriesID
-	comm  *Comm
-	state *agree.Series // nil until the first event
-	early []vote        // those that came before the communicator had its members
+// Series drives a communicator's agreements on one rank. It answers the other
+// members from the mailbox, whatever the program is doing.
+type Series struct {
+	ID SeriesID
+	// Scope is its communicator's. A successor that Retry makes with the same members takes the series over.
+	Scope *calls.Scope
+	// Retried, if set, follows every event with the latest attempt of Retry that was given up, or 0.
+	Retried func(number int64)
+
+	votes   *Votes
+	indexOf map[*membership.Member]int // nil until the communicator has its members
+	state   *agree.Series              // nil until the first event
+	early   []vote                     // those that came before the members were known
 
 	called  int64
 	waiting []*agreement // called and without an outcome, in order
@@ -43,12 +54,11 @@ type series struct {
 	// A member that has had a vote from this one answers with its farewell when it closes.
 	contacted, contacts map[int]bool
 	timer               mailbox.Timer // set while some agreement is being given up
-	attempts
 }
 
 // agreement is one call's part in a series.
 type agreement struct {
-	series  *series
+	series  *Series
 	number  int64
 	own     agree.Value
 	started bool
@@ -56,28 +66,23 @@ type agreement struct {
 	value   agree.Value
 }
 
-func (r *Rank) openSeries(id seriesID, c *Comm) *series {
-	s := &series{id: id, comm: c}
-	r.votes.open[id] = s
-	return s
-}
+func (s *Series) self() int { return s.indexOf[s.votes.box.Endpoint.Self] }
 
 // machine returns the state, for a communicator that has its members.
-func (s *series) machine() *agree.Series {
+func (s *Series) machine() *agree.Series {
 	if s.state == nil {
-		c := s.comm
-		s.state, s.contacted, s.contacts = agree.NewSeries(c.context.Rank, len(c.members), s.send), map[int]bool{}, map[int]bool{}
+		s.state, s.contacted, s.contacts = agree.NewSeries(s.self(), len(s.Scope.Members), s.send), map[int]bool{}, map[int]bool{}
 		s.findLosses()
 	}
 	return s.state
 }
 
 // findLosses lists the members that have ended. Each is lost once its last frame has come, which a link with it brings about.
-func (s *series) findLosses() (ended []int) {
-	for index, member := range s.comm.members {
+func (s *Series) findLosses() (ended []int) {
+	for index, member := range s.Scope.Members {
 		if member.Fate() != membership.Alive {
 			ended = append(ended, index)
-			if s.comm.self.Endpoint.Peer(member).Lost() != nil {
+			if s.votes.box.Endpoint.Peer(member).Lost() != nil {
 				s.state.Lose(index, lossOf(member))
 			}
 		}
@@ -89,32 +94,31 @@ func lossOf(member *membership.Member) agree.Loss {
 	return agree.Loss{Confirmed: member.Fate() != membership.Lost, Closed: member.Fate() == membership.Finished}
 }
 
-// lose takes the news that a member has ended, after its last frame.
-func (s *series) lose(member *membership.Member) {
-	if index, among := s.comm.rankOf[member]; among && s.state != nil {
+// Lose takes the news that a member has ended, after its last frame.
+func (s *Series) Lose(member *membership.Member) {
+	if index, among := s.indexOf[member]; among && s.state != nil {
 		s.state.Lose(index, lossOf(member))
 		s.proceed()
 	}
 }
 
-func (s *series) send(number int64, sends []agree.Send) {
+func (s *Series) send(number int64, sends []agree.Send) {
 	for _, send := range sends {
 		s.sendVote(send.To, vote{Number: number, Message: &send.Message})
 	}
 }
 
-func (s *series) sendVote(to int, v vote) {
-	v.Series, s.contacted[to] = s.id, true
-	s.comm.self.sendVote(s.comm.members[to], v)
+func (s *Series) sendVote(to int, v vote) {
+	v.Series, s.contacted[to] = s.ID, true
+	s.votes.send(s.Scope.Members[to], v)
 }
 
-func (s *series) receive(v vote) {
-	c := s.comm
-	if !c.formed {
+func (s *Series) receive(v vote) {
+	if s.indexOf == nil {
 		s.early = append(s.early, v)
 		return
 	}
-	from, among := c.rankOf[v.from]
+	from, among := s.indexOf[v.from]
 	if !among {
 		return
 	}
@@ -127,13 +131,14 @@ func (s *series) receive(v vote) {
 	}
 	s.contacts[from] = true
 	if err != nil {
-		c.self.Endpoint.Peer(v.from).Violated(err)
+		s.votes.box.Endpoint.Peer(v.from).Violated(err)
 	}
 	s.proceed()
 }
 
-// formed takes the votes that came early.
-func (s *series) formed() {
+// Form gives the places of the scope's members, and takes the votes that came early.
+func (s *Series) Form(indexOf map[*membership.Member]int) {
+	s.indexOf = indexOf
 	early := s.early
 	s.early = nil
 	for _, v := range early {
@@ -141,17 +146,31 @@ func (s *series) formed() {
 	}
 }
 
-// next counts a call, so that it pairs with the other members' whatever becomes of it.
-func (s *series) next() int64 {
+// Next counts a call, so that it pairs with the other members' whatever becomes of it.
+func (s *Series) Next() int64 {
 	s.called++
 	return s.called
 }
 
-// contribute joins an agreement without waiting. A nil call leaves the outcome to the others.
-func (s *series) contribute(number int64, own agree.Value, k *calls.Call) *agreement {
+// Retract takes back the latest number, to which nothing has been contributed.
+func (s *Series) Retract() { s.called-- }
+
+// Outcome returns what has become of an agreement.
+func (s *Series) Outcome(number int64) agree.Outcome {
+	outcome, _ := s.machine().Outcome(number)
+	return outcome
+}
+
+// Announce tells a member that an agreement was given up.
+func (s *Series) Announce(number int64, index int) { s.state.Announce(number, index) }
+
+// Contribute joins an agreement, and leaves the outcome to the others.
+func (s *Series) Contribute(number int64, own agree.Value) { s.contribute(number, own, nil) }
+
+func (s *Series) contribute(number int64, own agree.Value, k *calls.Call) *agreement {
 	a := &agreement{series: s, number: number, own: own, call: k}
 	s.waiting = append(s.waiting, a)
-	s.machine().NeverShrinks = s.comm.isInter() // its groups are known only after its members
+	s.machine().NeverShrinks = len(s.Scope.Peers) != len(s.Scope.Members) // an intercommunicator's groups are known only after its members
 	if k != nil {
 		k.Work = a
 	}
@@ -163,19 +182,15 @@ func (s *series) contribute(number int64, own agree.Value, k *calls.Call) *agree
 	return a
 }
 
-// agree returns an agreement's decision. If ctx ends first it asks to give up, and waits for the answer.
-func (s *series) agree(ctx context.Context, op string, number int64, own agree.Value) (agree.Value, error) {
-	c := s.comm
-	if c.closed {
-		return agree.Value{}, c.scope.Unusable
-	}
-	k := c.scope.NewCall(ctx, &calls.Note{Op: op, Peer: faults.None, Tag: faults.None}, calls.Other)
+// Agree returns an agreement's decision. If ctx ends first it asks to give up, and waits for the answer.
+func (s *Series) Agree(ctx context.Context, op string, number int64, own agree.Value) (agree.Value, error) {
+	k := s.Scope.NewCall(ctx, &calls.Note{Op: op, Peer: faults.None, Tag: faults.None}, calls.Other)
 	a := s.contribute(number, own, k)
 	k.Await()
 	err := k.Err
 	a.call = nil
 	k.Recycle()
-	switch _, gone := slices.BinarySearch(a.value.Gone, c.context.Rank); {
+	switch _, gone := slices.BinarySearch(a.value.Gone, s.self()); {
 	case err != nil:
 		return agree.Value{}, err
 	case a.value.GivenUp && ctx.Err() != nil:
@@ -201,7 +216,7 @@ func (a *agreement) Cancel(cause error) {
 }
 
 // proceed takes outcomes, and starts the agreements that were waiting for them. It must follow every event.
-func (s *series) proceed() {
+func (s *Series) proceed() {
 	state := s.machine()
 	for len(s.waiting) > 0 {
 		a := s.waiting[0]
@@ -223,32 +238,34 @@ func (s *series) proceed() {
 			a.call.Finish(s.explain(outcome))
 		}
 	}
-	s.followGivenUpAttempts()
-	if r := s.comm.self; s.timer == nil && state.GivingUp() {
-		tick := giveUpTick + time.Duration(len(s.comm.members))*giveUpTickPerMember
-		s.timer = r.Clock.AfterFunc(tick, func() { r.Endpoint.Post(s.tick) })
+	if s.Retried != nil {
+		s.Retried(state.Retried())
+	}
+	if box := s.votes.box; s.timer == nil && state.GivingUp() {
+		tick := giveUpTick + time.Duration(len(s.Scope.Members))*giveUpTickPerMember
+		s.timer = box.Clock.AfterFunc(tick, func() { box.Endpoint.Post(s.tick) })
 	}
 }
 
-func (s *series) tick() {
-	c := s.comm
-	if c.self.votes.open[s.id] != s {
+func (s *Series) tick() {
+	members := s.Scope.Members
+	if s.votes.open[s.ID] != s {
 		return
 	}
 	s.timer = nil
 	s.findLosses()
-	s.state.Tick(func(a, b int) bool { return c.members[a].Process == c.members[b].Process })
+	s.state.Tick(func(a, b int) bool { return members[a].Process == members[b].Process })
 	s.proceed()
 }
 
-func (s *series) explain(outcome agree.Outcome) error {
+func (s *Series) explain(outcome agree.Outcome) error {
 	if outcome == agree.Decided {
 		return nil
 	}
-	members := s.comm.members
+	members := s.Scope.Members
 	err := fmt.Errorf("%w: too few of the %d members are in reach", faults.ErrNoQuorum, len(members))
 	if first := slices.IndexFunc(members, func(m *membership.Member) bool { return m.Fate() == membership.Lost }); first >= 0 {
-		return fmt.Errorf("%w (%s)", err, summary(members[first].Err()))
+		return fmt.Errorf("%w (%s)", err, strings.TrimPrefix(members[first].Err().Error(), faults.ErrProcFailed.Error()+": "))
 	}
 	return err
 }
@@ -264,17 +281,16 @@ func (a *agreement) Awaits([]int) (direct, ultimate []int) {
 	return ranks, ranks
 }
 
-// close leaves the series. Its decisions stay on record for a while, for members that have yet to ask.
-func (s *series) close() {
-	r := s.comm.self
-	if r.votes.open[s.id] != s {
+// Close leaves the series. Its decisions stay on record for a while, for members that have yet to ask.
+func (s *Series) Close() {
+	if s.votes.open[s.ID] != s {
 		return
 	}
-	delete(r.votes.open, s.id)
+	delete(s.votes.open, s.ID)
 	if s.timer != nil {
 		s.timer.Stop()
 	}
-	if r.cause != nil {
+	if s.votes.failed() {
 		return // the others hear of its failure
 	}
 	farewell := agree.Farewell{AbsentFrom: 1}
@@ -282,12 +298,12 @@ func (s *series) close() {
 		farewell = s.state.Farewell()
 	}
 	if farewell.AbsentFrom > 1 || farewell.Settled > 0 || len(farewell.Decisions) > 0 {
-		r.votes.remember(s.id, farewell)
+		s.votes.remember(s.ID, farewell)
 	}
 	for _, index := range slices.Sorted(maps.Keys(s.contacts)) {
 		s.sendVote(index, vote{Farewell: &farewell})
 	}
 	for _, v := range s.early {
-		r.sendVote(v.from, vote{Series: s.id, Farewell: &farewell})
+		s.votes.send(v.from, vote{Series: s.ID, Farewell: &farewell})
 	}
 }
