@@ -4,8 +4,6 @@
 // actors, and their fault events appear on the EventStream as [faults.Event]
 // values. [Extension.Spawn] runs a function on each rank. Existing actors can
 // be the ranks instead: see [Adopt] and [Pipe]. Any actor can [Tell] a rank a value.
-//
-// It may import coll and what coll may.
 package actor
 
 import (

@@ -1,6 +1,5 @@
 // Package bench times Troupe's operations on the caller's own ranks, and checks
-// their results meanwhile. It is what `troupe bench` runs. It may import any
-// package of Troupe's but the command and the examples.
+// their results meanwhile. It is what `troupe bench` runs.
 package bench
 
 import (

@@ -10,8 +10,6 @@
 // ErrMismatch: from that call, or else from the next that needs all ranks, or
 // from Close or Run. When one leaves with an error, the others get that failure or
 // ErrAborted, unless their part is done, and the next collective works.
-//
-// It may import comm and what comm may.
 package coll
 
 import (

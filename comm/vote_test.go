@@ -3,7 +3,9 @@ package comm_test
 import (
 	"context"
 	"errors"
+	"runtime"
 	"testing"
+	"time"
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/internal/worldtest"
@@ -24,4 +26,26 @@ func TestVotesLongerThanHalfARingArrive(t *testing.T) {
 		}
 		return errors.Join(exchange(), exchange(), worldtest.Second(c.Agree(ctx, true)))
 	})
+}
+
+func TestAgreeOnAThousandRanksWithOneLateTakesLittleMemory(t *testing.T) {
+	const size = 1000
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	worldtest.Inproc.Run(t, size, func(ctx context.Context, c *comm.Comm) error {
+		if c.Rank() == size/2 {
+			time.Sleep(300 * time.Millisecond)
+		}
+		ok, err := c.Agree(ctx, c.Rank() != size/2)
+		if ok {
+			t.Errorf("rank %d missed the late rank's vote", c.Rank())
+		}
+		return err
+	})
+	runtime.ReadMemStats(&after)
+	if taken := after.TotalAlloc - before.TotalAlloc; taken > 200<<20 {
+		t.Errorf("the job allocated %d MiB", taken>>20)
+	} else {
+		t.Logf("the job allocated %d MiB", taken>>20)
+	}
 }

@@ -5,8 +5,6 @@
 // carry slices, [SendValue] and [RecvValue] any value, and package coll has the
 // collectives. Every call is safe from any goroutine, ends with its context or
 // when a rank that it needs has ended, and returns a [*faults.Error].
-//
-// It may import the internal packages, plugins and faults.
 package comm
 
 import (

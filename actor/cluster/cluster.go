@@ -2,8 +2,6 @@
 //
 // The members find each other through gossip, and then meet as the processes of
 // any job do: no message between ranks goes through the cluster.
-//
-// It may import actor and what actor may.
 package cluster
 
 import (

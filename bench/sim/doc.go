@@ -8,6 +8,4 @@
 // sides have posted it, waits for the route's latency, and then moves its bytes
 // and a 16-byte envelope. Transfers share links max-min fairly. Combining and
 // copying take no time.
-//
-// It may import any package of Troupe's but the command and the examples.
 package sim

@@ -1,5 +1,4 @@
-// Troupe starts, measures and inspects message-passing jobs. It may import any
-// package of the module but the examples and integration tests.
+// Troupe starts, measures and inspects message-passing jobs.
 package main
 
 import (

@@ -1,5 +1,5 @@
 // Package matrix has only tests. They run every call of comm and coll over every
-// transport, and compare the results with serial loops. They may import anything.
+// transport, and compare the results with serial loops.
 //
 // Each world runs a seeded sample of the roots and forms of each collective. To go further:
 //

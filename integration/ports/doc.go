@@ -1,3 +1,3 @@
 // Package ports tests jobs that connect and grow: as worlds in one process, as
-// real processes and across network namespaces. Its tests may import anything.
+// real processes and across network namespaces.
 package ports

@@ -6,7 +6,6 @@
 //	go run ./integration/soak -seed 7 -duration 20m
 //
 // The seed fixes the work and the pauses between kills, but not what they hit.
-// It may import anything.
 package main
 
 import (

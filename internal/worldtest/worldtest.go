@@ -1,5 +1,5 @@
 // Package worldtest starts worlds for tests, on each of the paths that a message
-// can take. Only tests import it, and it may import anything.
+// can take. Only tests import it.
 package worldtest
 
 import (

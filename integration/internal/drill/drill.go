@@ -1,5 +1,5 @@
 // Package drill has the ranks of a communicator do random work and check every
-// result. It may import coll, comm, faults and the table of algorithms.
+// result.
 package drill
 
 import (

@@ -1,5 +1,4 @@
 // Package core is the communicator: what comm, coll and actor have in common.
-// It may import any internal package below it, plugins and faults.
 //
 // A [World] is a job's presence in one process, with a [Rank] for each of its
 // ranks. A [Comm] is one rank's handle on a communicator. All of a rank's state
