@@ -16,7 +16,7 @@ import (
 )
 
 // certificates returns a directory for tls_dir, with a certificate that is its own authority.
-func certificates(t *testing.T) string {
+func certificates(t testing.TB) string {
 	t.Helper()
 	public, private, err := ed25519.GenerateKey(nil)
 	check(t, err)

@@ -104,6 +104,9 @@ func newShapedPair(b *testing.B) [2]host {
 func BenchmarkOverlap(b *testing.B) {
 	for _, call := range []string{"allreduce", "allgather", "bcast", "bcast-ring", "exchange"} {
 		b.Run("tcp/"+call, func(b *testing.B) { measureOverlap(b, call, newShapedPair(b), firstHost) })
+		b.Run("tls/"+call, func(b *testing.B) {
+			measureOverlap(b, call, newShapedPair(b), firstHost, "TROUPE_TLS_DIR="+certificates(b))
+		})
 		b.Run("shm/"+call, func(b *testing.B) {
 			h := newHost(b)
 			measureOverlap(b, call, [2]host{h, h}, "127.0.0.1:7400")
@@ -111,10 +114,10 @@ func BenchmarkOverlap(b *testing.B) {
 	}
 }
 
-func measureOverlap(b *testing.B, call string, hosts [2]host, address string) {
+func measureOverlap(b *testing.B, call string, hosts [2]host, address string, settings ...string) {
 	var job []*crew.Process
 	for rank, h := range hosts {
-		env := append(byHand(rank, len(hosts), address), "GOMAXPROCS=1")
+		env := slices.Concat(byHand(rank, len(hosts), address), settings, []string{"GOMAXPROCS=1"})
 		job = append(job, start(b, h.command(env, program("overlap"), call), nil))
 	}
 	pair := ranks{b, job, job}

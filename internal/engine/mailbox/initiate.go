@@ -1,6 +1,7 @@
 package mailbox
 
 import (
+	"context"
 	"time"
 
 	"github.com/troupe/troupe/internal/network/transport"
@@ -15,18 +16,27 @@ import (
 // initiateBytesPerMicrosecond bounds that time by a small part of what the kernel takes to copy the bytes.
 const initiateBytesPerMicrosecond = 50_000
 
+// shortestSleep is the least budget that is worth a sleep, which Go may stretch to a millisecond.
+const shortestSleep = 250 * time.Microsecond
+
 // Initiate follows the start of a nonblocking send or collective of so many bytes.
 // If it is long, Initiate polls for a moment, and leaves the sockets full.
 func (m *Mailbox) Initiate(bytes int) {
-	if bytes > wire.MaxData && m.lacksThreadForStreams() {
-		m.pollAndHandOff(time.Duration(bytes/initiateBytesPerMicrosecond) * time.Microsecond)
+	if bytes > wire.MaxData {
+		m.pollAndHandOff(bytes)
 	}
 }
 
 // InitiateReceive is Initiate for a receive into so many bytes. It only accepts an
 // offer that has come, since a long buffer may well be for a short or late message.
 func (m *Mailbox) InitiateReceive(bytes int) {
-	if bytes > wire.MaxData && m.lacksThreadForStreams() {
+	if bytes > wire.MaxData {
+		m.acceptOffers()
+	}
+}
+
+func (m *Mailbox) acceptOffers() {
+	if m.lacksThreadForStreams() {
 		m.Poll()
 		m.keepListening()
 	}
@@ -36,19 +46,34 @@ func (m *Mailbox) lacksThreadForStreams() bool {
 	return m.localRanks >= m.threads && m.Endpoint.HasStreams()
 }
 
-func (m *Mailbox) pollAndHandOff(budget time.Duration) {
-	if m.Endpoint.Polling() != transport.PollSockets {
-		budget = 0 // polling would only keep what it awaits from running
+func (m *Mailbox) pollAndHandOff(bytes int) {
+	if !m.lacksThreadForStreams() {
+		return
 	}
-	m.Poll()
+	budget := time.Duration(bytes/initiateBytesPerMicrosecond) * time.Microsecond
+	switch {
+	case m.Endpoint.Polling() == transport.PollSockets:
+		m.pollFor(budget)
+	case budget < shortestSleep:
+		m.Poll()
+	default:
+		// Goroutines or other processes bring the frames, and need the CPU. Await gives it up.
+		ctx, cancel := context.WithTimeout(context.Background(), budget)
+		defer cancel()
+		_ = m.Await(ctx, new(Signal), nil) // it can only time out
+	}
+	m.HandOff()
+	m.keepListening()
+}
+
+// pollFor reads the clock itself, since no timer fires while it keeps the only thread.
+func (m *Mailbox) pollFor(budget time.Duration) {
 	for last := time.Since(m.began); budget > 0; {
 		m.Poll()
 		now := time.Since(m.began)
 		budget -= max(now-last, shortestRound)
 		last = now
 	}
-	m.HandOff()
-	m.keepListening()
 }
 
 // keepListening follows a poll by a caller that is not going to wait, since polling uses up the paths' signals.
