@@ -131,8 +131,9 @@ func (w *World) open(ctx context.Context, n int) (members []*membership.Member, 
 	} else if w.job, err = rendezvous.Start(ctx, start); err != nil {
 		return nil, err
 	}
-	if w.system = w.config.System; w.system == nil {
-		w.system = newPrivateSystem()
+	w.system = w.config.System
+	if w.system == nil {
+		w.system = privateSystem()
 	}
 	w.bus = faults.NewBus(w.job.ID)
 	if w.config.Raised != nil {
@@ -148,16 +149,6 @@ func (w *World) open(ctx context.Context, n int) (members []*membership.Member, 
 		w.publishers = append(w.publishers, publisher)
 	}
 	return w.openNode(ctx, n)
-}
-
-func newPrivateSystem() *actor.ActorSystem {
-	system := actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
-		return slog.New(slog.DiscardHandler) // it would log the payloads of dead letters
-	}))
-	// Its registry is 32,768 empty maps, which the host's collector would scan on every cycle. One bucket will do.
-	registry := system.ProcessRegistry.LocalPIDs
-	registry.LocalPIDs = append(registry.LocalPIDs[:0:0], registry.GetBucket("eventstream"))
-	return system
 }
 
 func (w *World) openNode(ctx context.Context, n int) (members []*membership.Member, err error) {
@@ -219,13 +210,13 @@ func (w *World) startRanks(ctx context.Context, members []*membership.Member) (c
 		w.ranks, comms = append(w.ranks, r), append(comms, r.first)
 	}
 	w.living.Store(int32(len(comms)))
-	guardian := actor.WithGuardian(actor.NewOneForOneStrategy(0, 0, func(any) actor.Directive { return actor.StopDirective }))
 	for index, c := range comms {
 		spawn := mailbox.Spawner(func(producer actor.Producer, mailbox actor.PropsOption) (*actor.PID, error) {
-			return w.system.Root.Spawn(actor.PropsFromProducer(producer, mailbox, guardian)), nil
+			return w.system.Root.Spawn(actor.PropsFromProducer(producer, mailbox, actor.WithGuardian(stopOnFailure))), nil
 		})
 		if w.config.Spawn != nil && err == nil {
-			if err = c.self.Spawn(w.system, w.config.Spawn(index)); err == nil {
+			err = c.self.Spawn(w.system, w.config.Spawn(index))
+			if err == nil {
 				continue
 			}
 		}
@@ -273,9 +264,6 @@ func (w *World) close(ctx context.Context) {
 	}
 	if w.bus != nil {
 		w.closeEvents(ctx)
-	}
-	if w.system != nil && w.config.System == nil {
-		w.system.Shutdown()
 	}
 	if w.log != nil {
 		w.log.Flush(logFlushLimit)
