@@ -17,6 +17,8 @@ const (
 	// trimDelay after a burst, a rank gives back the pools and lanes that it grew. If the load
 	// goes on, they cost a few allocations to make again.
 	trimDelay = time.Minute
+	// A round looks at every call. Pausing this long for each keeps the rounds to a small share of the time.
+	pausePerCall = 10 * time.Microsecond
 )
 
 // watchdog is one timer for all that is due on a rank: inquiries, the log of slow calls, and trimming.
@@ -25,6 +27,7 @@ type watchdog struct {
 	timer   mailbox.Timer
 	dueAt   time.Time // zero unless the timer is set
 	trimAt  time.Time // zero unless a trim is planned
+	pauseTo time.Time // no round comes before this
 	stopped bool
 }
 
@@ -96,6 +99,9 @@ func (t *Table) StopWatchdog() {
 
 func (t *Table) wakeBy(deadline time.Time) {
 	w := &t.watchdog
+	if deadline.Before(w.pauseTo) {
+		deadline = w.pauseTo
+	}
 	if w.stopped || !w.dueAt.IsZero() && !w.dueAt.After(deadline) {
 		return
 	}
@@ -110,6 +116,11 @@ func (t *Table) wakeBy(deadline time.Time) {
 func (t *Table) wake() {
 	t.watchdog.dueAt = time.Time{}
 	now := t.box.Clock.Now()
+	var pause time.Duration
+	for range t.All() {
+		pause += pausePerCall
+	}
+	t.watchdog.pauseTo = now.Add(pause)
 	t.trimIfDue(now)
 	// Each round looks at every call, so calls that come due one after another have to share one.
 	again := func(due time.Time) { t.wakeBy(now.Add(max(due.Sub(now), t.inquiryDelay()))) }

@@ -57,7 +57,7 @@ func (s *stream) logBulk(unwritten uint64) {
 		piece := first.rest[:min(len(first.rest), wire.MaxData)]
 		*h = wire.Header{Kind: wire.Data, Tag: first.id, Context: first.offset}
 		s.appendHeader(h, len(piece))
-		s.log.borrow(piece)
+		s.log.add(piece)
 		first.offset, first.rest = first.offset+uint64(len(piece)), first.rest[len(piece):]
 		if len(first.rest) == 0 {
 			s.dropFirstBulk()

@@ -12,7 +12,8 @@ const (
 // Bytes are numbered from the start of the stream.
 type outLog struct {
 	parts   []logPart
-	start   uint64 // the number of the first byte of parts[0]
+	first   int    // the parts before this one have been acknowledged, and are blank
+	start   uint64 // the number of the first byte of parts[first]
 	acked   uint64
 	written uint64
 	end     uint64
@@ -61,6 +62,15 @@ func (l *outLog) borrow(data []byte) int {
 	return len(l.parts) - 1
 }
 
+// add borrows data, unless it is short: what follows a borrowed part takes a new block.
+func (l *outLog) add(data []byte) {
+	if len(data) < borrowBytes {
+		l.append(data)
+	} else {
+		l.borrow(data)
+	}
+}
+
 // keep replaces a part that was just borrowed with a copy.
 func (l *outLog) keep(index int) {
 	data := l.parts[index].data
@@ -83,17 +93,21 @@ func (l *outLog) unwritten(buffers [][]byte) [][]byte {
 // acknowledge lets go of the bytes before a number that is at most written.
 func (l *outLog) acknowledge(upTo uint64) {
 	l.acked = upTo
-	dropped := 0
-	for ; dropped < len(l.parts) && l.start+uint64(len(l.parts[dropped].data)) <= upTo; dropped++ {
-		part := l.parts[dropped]
+	for ; l.first < len(l.parts) && l.start+uint64(len(l.parts[l.first].data)) <= upTo; l.first++ {
+		part := l.parts[l.first]
+		l.parts[l.first] = logPart{}
 		l.start += uint64(len(part.data))
 		if !part.borrowed && l.spareBytes+cap(part.data) <= maxSpareBytes {
 			l.spare, l.spareBytes = append(l.spare, part.data), l.spareBytes+cap(part.data)
 		}
 	}
-	l.parts = slices.Delete(l.parts, 0, dropped)
-	if l.cursor -= dropped; l.cursor < 0 {
-		l.cursor, l.cursorStart = 0, l.start
+	if l.cursor < l.first {
+		l.cursor, l.cursorStart = l.first, l.start
+	}
+	// Moving the rest only once half are gone keeps a long log linear.
+	if 2*l.first >= len(l.parts) {
+		l.parts = slices.Delete(l.parts, 0, l.first)
+		l.cursor, l.first = l.cursor-l.first, 0
 	}
 }
 
@@ -102,7 +116,7 @@ func (l *outLog) resume(received uint64) bool {
 	if received < l.acked || received > l.end {
 		return false
 	}
-	l.written, l.cursor, l.cursorStart = received, 0, l.start
+	l.written, l.cursor, l.cursorStart = received, l.first, l.start
 	l.acknowledge(received)
 	return true
 }

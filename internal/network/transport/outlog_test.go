@@ -64,3 +64,23 @@ func TestTheLogAgreesWithAPlainSlice(t *testing.T) {
 		}
 	}
 }
+
+func TestAcknowledgingALongLogMovesEachPartOnce(t *testing.T) {
+	const parts = 200_000
+	var log outLog
+	for range parts {
+		log.borrow([]byte{1})
+	}
+	log.written = log.end
+	moved := 0
+	for upTo := uint64(1); upTo <= parts && moved <= parts; upTo++ {
+		before := len(log.parts)
+		log.acknowledge(upTo)
+		if len(log.parts) != before {
+			moved += len(log.parts)
+		}
+	}
+	if moved > parts || len(log.parts) > 0 {
+		t.Errorf("%d parts were moved, and %d are left", moved, len(log.parts))
+	}
+}
