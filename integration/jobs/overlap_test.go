@@ -15,6 +15,7 @@ import (
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/integration/internal/crew"
+	"github.com/troupe/troupe/internal/sys"
 )
 
 const (
@@ -99,8 +100,9 @@ func newShapedPair(b *testing.B) [2]host {
 	return hosts
 }
 
-// BenchmarkOverlap finds how much of a long nonblocking call is hidden behind computing, on two
-// ranks at GOMAXPROCS=1. As in the OSU benchmarks, overlap is 1 - (total - max(pure, leastComputing)) / the call's own time.
+// BenchmarkOverlap finds how much of a long nonblocking call is hidden behind computing, on two ranks that
+// are each bound to a CPU, at GOMAXPROCS=1. As in the OSU benchmarks, overlap is 1 - (total - computing) / the
+// call's own time. Copying can't be hidden from the CPU that does it, so over shm the figure to read is wait-ms.
 func BenchmarkOverlap(b *testing.B) {
 	for _, call := range []string{"allreduce", "allgather", "bcast", "bcast-ring", "exchange"} {
 		b.Run("tcp/"+call, func(b *testing.B) { measureOverlap(b, call, newShapedPair(b), firstHost) })
@@ -115,10 +117,14 @@ func BenchmarkOverlap(b *testing.B) {
 }
 
 func measureOverlap(b *testing.B, call string, hosts [2]host, address string, settings ...string) {
+	cpus := sys.CPUs()
+	if len(cpus) < len(hosts) {
+		b.Skip("needs a CPU for each rank")
+	}
 	var job []*crew.Process
 	for rank, h := range hosts {
 		env := slices.Concat(byHand(rank, len(hosts), address), settings, []string{"GOMAXPROCS=1"})
-		job = append(job, start(b, h.command(env, program("overlap"), call), nil))
+		job = append(job, start(b, h.command(env, "taskset", "--cpu-list", fmt.Sprint(cpus[rank]), program("overlap"), call), nil))
 	}
 	pair := ranks{b, job, job}
 	figures := map[string][]float64{}
