@@ -11,7 +11,7 @@ import (
 	"github.com/troupe/troupe/internal/worldtest"
 )
 
-// Receives that simply get the next message take a short cut. Each window here leaves it at a random point.
+// Most receives simply get the next message. In each window here something else happens at a random point.
 func TestWindowsOfReceivesMatchInOrderWhateverInterruptsThem(t *testing.T) {
 	const senders, windows, longest = 2, 300, 20_000
 	type planned struct{ from, tag, length, room int }

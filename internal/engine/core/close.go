@@ -66,7 +66,8 @@ func (c *Comm) beginClose(cause error) {
 func (c *Comm) finishClose(ctx context.Context) error {
 	r := c.self
 	idle := mailbox.When(func() bool { return c.scope.Pending() == 0 })
-	if err := r.drain(ctx, []*Comm{c}, idle); err != nil {
+	err := r.drain(ctx, []*Comm{c}, idle)
+	if err != nil {
 		c.stop(fmt.Errorf("%w: Close stopped waiting: %w", faults.ErrClosed, err))
 		var never mailbox.Signal
 		_ = r.Await(context.Background(), &never, idle) // matched transfers complete

@@ -208,17 +208,20 @@ func (m *Mailbox) drain() {
 // Poll looks for work once, and reports whether there was any.
 func (m *Mailbox) Poll() bool { return m.poll(false) }
 
-// poll lets operators run only once the paths are polled, since runtime.Goexit would leave a frame half read.
 func (m *Mailbox) poll(runsOperators bool) bool {
 	worked := m.Endpoint.Poll()
-	if !worked {
-		return false
+	if worked {
+		m.report(runsOperators)
 	}
+	return worked
+}
+
+// report follows a poll that found work. Operators run only now, since runtime.Goexit would leave a frame half read.
+func (m *Mailbox) report(runsOperators bool) {
 	m.RunsOperators = runsOperators
 	m.Engine.Report()
 	m.Nudge()
 	m.RunsOperators = false
-	return true
 }
 
 // Concurrent is [Scheduler.Concurrent]. It needs no mailbox.

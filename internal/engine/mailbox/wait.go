@@ -86,27 +86,31 @@ func (m *Mailbox) Await(ctx context.Context, s *Signal, condition Condition) err
 
 // Await implements Scheduler. The waiter polls for a while, and then sleeps.
 func (g *goScheduler) Await(ctx context.Context, s *Signal, condition Condition) error {
-	m := (*Mailbox)(g)
+	m, spins := (*Mailbox)(g), false
 	defer func() { // a user's operator may end the goroutine
+		if spins {
+			m.spinning = false
+		}
 		if !m.spinning && (!m.timing || m.sleepers > 0 || m.state.Load() != attended) {
 			m.passOn()
 		}
 	}()
-	var err error
 	for !over(s, condition) {
-		if !m.spinning {
+		if !m.spinning { // otherwise another waiter polls for both
+			m.attend()
+			spins, m.spinning, m.returned = true, true, true
 			done := m.spin(ctx, s, condition)
 			if done {
-				break
+				return nil
 			}
+			spins, m.spinning = false, false
 		}
-		err = ctx.Err()
-		if err != nil {
-			break
+		if err := ctx.Err(); err != nil {
+			return err
 		}
 		m.park(ctx, s, condition)
 	}
-	return err
+	return nil
 }
 
 // passOn leaves the mailbox in good hands when a waiter goes.
@@ -135,10 +139,7 @@ func (m *Mailbox) attend() {
 }
 
 // spin polls for a while, and reports whether the wait is over.
-func (m *Mailbox) spin(ctx context.Context, s *Signal, condition Condition) (done bool) {
-	m.attend()
-	m.spinning, m.returned = true, true
-	defer func() { m.spinning = false }() // a user's operator may end the goroutine
+func (m *Mailbox) spin(ctx context.Context, s *Signal, condition Condition) bool {
 	polling, budget := m.Endpoint.Polling(), m.Settings.Spin
 	outnumbered := m.localRanks > m.threads
 	polls := 1
@@ -155,17 +156,20 @@ func (m *Mailbox) spin(ctx context.Context, s *Signal, condition Condition) (don
 	for rounds := 0; ; rounds++ {
 		worked := false
 		for range polls {
-			polled := m.poll(s.RunsOperators)
-			done = over(s, condition)
-			if done {
-				break
+			polled := m.Endpoint.Poll()
+			if polled {
+				worked = true
+				m.report(s.RunsOperators)
 			}
-			worked = worked || polled
+			if over(s, condition) {
+				m.Waited += last - first
+				return true
+			}
 			if !polled {
 				sys.Pause()
 			}
 		}
-		if done || ctx.Err() != nil {
+		if ctx.Err() != nil {
 			break
 		}
 		now := time.Since(m.began)
@@ -189,7 +193,7 @@ func (m *Mailbox) spin(ctx context.Context, s *Signal, condition Condition) (don
 		}
 	}
 	m.Waited += last - first
-	return done
+	return false
 }
 
 func (m *Mailbox) yield(polling transport.Polling, outnumbered bool, spent time.Duration) {

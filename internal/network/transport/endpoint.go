@@ -207,22 +207,15 @@ func (e *Endpoint) discard(s source) {
 
 // Poll runs the posts and looks at each source once, and reports whether there was any work.
 func (e *Endpoint) Poll() bool {
-	posted := e.hasPost.Load()
-	if posted {
+	worked := e.hasPost.Load()
+	if worked {
 		e.runPosts()
 	}
-	return e.PollSources() || posted
-}
-
-// PollSources is Poll without the posts, so that the handler gets nothing but frames.
-func (e *Endpoint) PollSources() (worked bool) {
 	for _, s := range e.polled {
-		if s.poll() {
-			worked = true
-		}
+		worked = s.poll() || worked
 	}
-	if len(e.backlogged) > 0 && e.pollBacklogs() {
-		return true
+	if len(e.backlogged) > 0 {
+		worked = e.pollBacklogs() || worked
 	}
 	if !worked && len(e.polled) > maxPolled {
 		e.evict()

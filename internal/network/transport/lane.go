@@ -65,7 +65,8 @@ func (l *lane) send(h *wire.Header, data, trailer []byte, loan *wire.Loan) {
 	if loan != nil {
 		l.tail.loans[l.writer.Slot()] = loan
 	}
-	if l.writer.Push(h, data, trailer) {
+	wake := l.writer.Push(h, data, trailer)
+	if wake {
 		l.to.signal(l)
 	}
 }
@@ -87,7 +88,8 @@ func (l *lane) wide() bool { return l.tail.shape.Bytes() > wideLaneBytes }
 func (l *lane) moveTo(shape ring.Shape) {
 	next := newStretch(shape)
 	l.tail.next.Store(next)
-	if l.writer.TakeWake() {
+	wake := l.writer.TakeWake()
+	if wake {
 		l.to.signal(l)
 	}
 	l.tail, l.writer = next, ring.NewWriter(next.memory, shape)

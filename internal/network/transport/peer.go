@@ -221,7 +221,8 @@ func (p *Peer) Advance(f *wire.Frame) bool { return p.inbound != nil && p.inboun
 
 func (p *Peer) on(event lifecycle.Event) {
 	var reply lifecycle.Reply
-	switch p.state, reply = p.state.On(event); reply {
+	p.state, reply = p.state.On(event)
+	switch reply {
 	case lifecycle.SendClose:
 		p.tell(wire.Close)
 	case lifecycle.SendCloseAck:

@@ -100,7 +100,8 @@ func (r *ringOut) opened(end ringEnd, shape ring.Shape, err error) {
 				stream.send(&frame.header, frame.payload, nil, nil)
 			}
 		}
-		if r.backlog = nil; p.out == r {
+		r.backlog = nil
+		if p.out == r {
 			p.open()
 		}
 	default:
@@ -182,9 +183,11 @@ func (r *ringOut) poll() (worked bool) {
 			r.spare = append(r.spare, piece[:0])
 		}
 		frame.header.Context += uint64(len(piece))
-		if frame.payload = frame.payload[len(piece):]; len(frame.payload) == 0 {
+		frame.payload = frame.payload[len(piece):]
+		if len(frame.payload) == 0 {
 			frame.payload = nil
-			if r.next++; r.next > len(r.backlog)/2 {
+			r.next++
+			if r.next > len(r.backlog)/2 {
 				r.backlog, r.next = slices.Delete(r.backlog, 0, r.next), 0
 			}
 		}

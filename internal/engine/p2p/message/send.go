@@ -107,7 +107,8 @@ func (e *Engine) answered(from *Peer, f *wire.Frame) error {
 	case wire.Accept:
 		from.Link.SendData(op.id, op.Data)
 	case wire.Share:
-		if copyPieces(&op.loan, true) {
+		completed := copyPieces(&op.loan, true)
+		if completed {
 			e.Tell(from, wire.Header{Kind: wire.Copied, Tag: op.id}, nil)
 		}
 	case wire.Done:

@@ -1,6 +1,6 @@
 // Package ring is a lock-free queue of frames with one writer and one reader,
 // laid out in plain memory so that it works within a process and between two.
-// It imports only wire and sys.
+// A Writer and a Reader each belong to one goroutine at a time, and share only atomic words.
 //
 // A frame takes one cache line, a cell, which holds its header, a short payload
 // and the stamp that publishes it: the reader's one miss fetches all three. A
@@ -197,10 +197,14 @@ func (r *Reader) Peek(f *wire.Frame) error {
 	c := &r.cells[r.Slot()]
 	f.Header = c.header
 	r.frame, r.end = f, r.offset
-	if f.Length > uint32(max(inlineBytes, len(r.arena))) {
+	switch {
+	case f.Length <= uint32(inlineBytes):
+		f.Payload = c.inline[:f.Length]
+	case f.Length <= uint32(len(r.arena)):
+		r.locate(f)
+	default:
 		return fmt.Errorf("%w: %d bytes in a ring of %d", wire.ErrBadFrame, f.Length, len(r.arena))
 	}
-	r.locate(c, f)
 	return nil
 }
 
@@ -220,19 +224,18 @@ func (r *Reader) Advance(f *wire.Frame) bool {
 	}
 	r.cell++
 	f.Header, r.offset = next, r.end
-	r.locate(c, f)
+	if f.Length <= uint32(inlineBytes) {
+		f.Payload = c.inline[:f.Length]
+	} else {
+		r.locate(f)
+	}
 	return true
 }
 
-// locate finds the payload of a frame that is no longer than the arena.
-func (r *Reader) locate(c *cell, f *wire.Frame) {
-	if length := int(f.Length); length <= inlineBytes {
-		f.Payload = c.inline[:length]
-	} else {
-		var start int
-		start, r.end = r.place(length)
-		f.Payload = r.arena[start : start+length]
-	}
+// locate finds the payload of a frame that is too long for its cell, and no longer than the arena.
+func (r *Reader) locate(f *wire.Frame) {
+	start, end := r.place(int(f.Length))
+	f.Payload, r.end = r.arena[start:start+int(f.Length)], end
 }
 
 // Pop frees the frames that Peek and Advance gave, and reports whether the caller must wake the writer.
@@ -240,7 +243,8 @@ func (r *Reader) Pop() (wake bool) {
 	r.cell++
 	r.frame = nil
 	// Cells alone are given back a quarter of the ring at a time, which saves a fence on most short frames.
-	if r.offset = r.end; r.offset == uint32(r.consumed>>32) && int(r.cell-uint32(r.consumed)) < len(r.cells)/4 {
+	r.offset = r.end
+	if r.offset == uint32(r.consumed>>32) && int(r.cell-uint32(r.consumed)) < len(r.cells)/4 {
 		return false
 	}
 	r.consumed = uint64(r.offset)<<32 | uint64(r.cell)
