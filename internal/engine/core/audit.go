@@ -39,6 +39,7 @@ type ledger struct {
 	keys  uint64 // the sum of a hash of each call's key
 	sum   uint64 // of the calls' terms
 	base  uint64 // the sum at the last review, which settled all differences up to there
+	based uint64 // the position of that review
 
 	verified  uint64 // the position up to which all ranks have compared their sums
 	excused   uint64 // the latest position at which the sums may have parted without a mismatch that is still unknown
@@ -57,7 +58,7 @@ type pastCall struct {
 }
 
 // ledgerMark is a ledger as it was when a collective began to compare it.
-type ledgerMark struct{ calls, keys, sum, base, verified uint64 }
+type ledgerMark struct{ calls, keys, sum, base, based, verified uint64 }
 
 // auditEntry is a collective's part in the audit.
 type auditEntry struct {
@@ -115,7 +116,7 @@ func (a *audit) enter(x *collective) {
 }
 
 func (l *ledger) mark(m *ledgerMark) {
-	m.calls, m.keys, m.sum, m.base, m.verified = l.calls, l.keys, l.sum, l.base, l.verified
+	m.calls, m.keys, m.sum, m.base, m.based, m.verified = l.calls, l.keys, l.sum, l.base, l.based, l.verified
 }
 
 // enterFailed records a call that ended before it had an id.
@@ -218,11 +219,11 @@ func (a *audit) concludeReview(x *collective) (mismatch error) {
 		if mismatch == nil {
 			mismatch = part.mismatch()
 		}
-		if mark.calls >= l.verified {
-			l.verified, l.base = mark.calls, mark.sum
+		// Keyed calls end in any order, so each rank keeps the base of the latest position.
+		if mark.calls >= l.based {
+			l.based, l.base = mark.calls, mark.sum
 		}
-		// A collective that is already under way may carry a digest from before the new base.
-		l.excused = max(l.excused, mark.calls)
+		l.verified = max(l.verified, mark.calls)
 	}
 	return mismatch
 }

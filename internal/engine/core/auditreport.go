@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/troupe/troupe/faults"
@@ -24,6 +25,7 @@ type ledgerReport struct {
 // ledgerSummary is about the ranks that have made the most calls. Its fields are exported for encoding/binary.
 type ledgerSummary struct {
 	Calls, Keys, Sum         uint64
+	Based                    uint64 // the position from which Sum counts
 	MinVerified, MaxVerified uint64
 	Excused                  uint64
 	Round                    int64 // negative if the ranks differ in it
@@ -46,7 +48,8 @@ func (a *audit) report(rank int, marks *[wire.Ledgers]ledgerMark) *auditReport {
 	for i := range report {
 		l, mark, part := &a.ledgers[i], &marks[i], &report[i]
 		part.ledgerSummary = ledgerSummary{
-			Calls: mark.calls, Keys: mark.keys, Sum: mark.sum - mark.base, MinVerified: mark.verified, MaxVerified: mark.verified,
+			Calls: mark.calls, Keys: mark.keys, Sum: mark.sum - mark.base, Based: mark.based,
+			MinVerified: mark.verified, MaxVerified: mark.verified,
 			Excused: l.excused, Round: l.round, Rank: int32(rank), Other: faults.None,
 		}
 		if l.recent == nil {
@@ -100,6 +103,9 @@ func mergeSummaries(a, b ledgerSummary) ledgerSummary {
 		return a
 	}
 	a.MinVerified, a.Excused = min(a.MinVerified, b.MinVerified), max(a.Excused, b.Excused)
+	if a.Based != b.Based { // a review had ended on only one of them, so their sums say nothing
+		a.Excused = math.MaxUint64
+	}
 	switch {
 	case a.Other != faults.None:
 	case a.Sum != b.Sum:
