@@ -122,7 +122,7 @@ func (m *Monitor) keepSession(ctx context.Context, process *Process, redial <-ch
 		connected, silent := process.hasSession(), process.silent
 		expectsGoodbye := process.informed || !m.isGrouped(process) || time.Since(watchedSince) > m.relayTime()
 		m.mu.Unlock()
-		gone := !connected && m.transport.SharesKernel(process) && m.transport.KernelRefuses(ctx, process)
+		gone := m.hasExited(ctx, process)
 		switch {
 		case connected && silent <= RedialTicks:
 		case gone && expectsGoodbye:
@@ -140,8 +140,19 @@ func (m *Monitor) keepSession(ctx context.Context, process *Process, redial <-ch
 		case <-redial:
 		case <-ctx.Done():
 		}
-		pace.Lasted(ctx, time.Since(began))
+		// A death is confirmed before the pause, which Go's timers stretch to a millisecond.
+		if !m.hasExited(ctx, process) {
+			pace.Lasted(ctx, time.Since(began))
+		}
 	}
+}
+
+// hasExited reports whether a process has no session, and a kernel that both share says that it is gone.
+func (m *Monitor) hasExited(ctx context.Context, process *Process) bool {
+	m.mu.Lock()
+	connected := process.hasSession()
+	m.mu.Unlock()
+	return !connected && ctx.Err() == nil && m.transport.SharesKernel(process) && m.transport.KernelRefuses(ctx, process)
 }
 
 func (m *Monitor) relayTime() time.Duration { return min(relayTime, m.config.PeerTimeout) }
