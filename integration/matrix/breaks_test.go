@@ -125,6 +125,10 @@ func TestAPluginThatKeepsCrashingFailsItsRanks(t *testing.T) {
 				send := r.isend(r.next(), 0, 0, long)
 				r.refused(coll.Barrier(r.ctx, r.Comm), faults.ErrProcFailed, crashingPlugin, "keeps crashing")
 				r.refused(comm.WaitAll(send), faults.ErrProcFailed, crashingPlugin, "keeps crashing")
+				// Those errors may be of a peer's failure. This rank's own then comes later, perhaps within Close.
+				if err := r.Close(r.ctx); err != nil {
+					r.refused(err, faults.ErrProcFailed, crashingPlugin, "keeps crashing")
+				}
 			})
 			if got := int(restarts.count.Load()); got == 0 || got > 4*l.processes {
 				t.Errorf("the plugins were restarted %d times, want at most 4 times each", got)
