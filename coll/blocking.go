@@ -40,7 +40,7 @@ func Allgather[T any](ctx context.Context, c *comm.Comm, dst, src []T, opts ...O
 	return describe(&x, c, "Allgather", sched.Allgather, dst, src, faults.None, opts).run(ctx)
 }
 
-// Alltoall sends each rank its block of src, and fills dst with a block from each.
+// Alltoall sends each rank its block of src, and fills dst with a block from each. dst may be src.
 func Alltoall[T any](ctx context.Context, c *comm.Comm, dst, src []T, opts ...Option) error {
 	var x call
 	return describe(&x, c, "Alltoall", sched.Alltoall, dst, src, faults.None, opts).run(ctx)

@@ -3,7 +3,7 @@
 //
 // The destination comes first, as in copy. A block is what one rank gives or
 // gets, and a buffer holds either one block or one for each rank, in rank order.
-// In Reduce, Allreduce, Scan and Exscan, dst and src may be the same slice.
+// In Reduce, Allreduce, Scan, Exscan and Alltoall, dst and src may be the same slice.
 // Elements must hold no pointers; the Value forms take anything else.
 //
 // Ranks that disagree on the collective, its length, root or operator get
@@ -13,7 +13,6 @@
 package coll
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"hash/fnv"
@@ -143,9 +142,8 @@ func (x *call) measure(dstLen, srcLen int) {
 func (x *call) separate() {
 	switch {
 	case x.Kind == sched.ReduceScatter,
-		(x.Kind == sched.Allgather || x.Kind == sched.Gather) && &x.Src[0] == &x.Dst[x.rank*x.Bytes]:
-		x.Src = bytes.Clone(x.Src)
-	case x.Kind.Reduces() && &x.Src[0] == &x.Dst[0]:
+		(x.Kind == sched.Allgather || x.Kind == sched.Gather) && &x.Src[0] == &x.Dst[x.rank*x.Bytes],
+		(x.Kind == sched.Alltoall || x.Kind.Reduces()) && &x.Src[0] == &x.Dst[0]:
 		x.InPlace = true
 	default:
 		x.refuse("dst and src overlap")

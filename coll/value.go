@@ -14,6 +14,47 @@ import (
 	"github.com/troupe/troupe/internal/sched"
 )
 
+// exchange runs a collective on blocks of any length, each of which is one item
+// to the user. src is ignored on a rank that has nothing to give.
+func exchange[T any](ctx context.Context, x *call, src []T, encode func(T) ([]byte, error), decode func([]byte) (T, error)) ([]T, error) {
+	given, received := x.Kind.Lens(1, x.size, x.rank == x.Root)
+	if x.Blocks == nil {
+		x.Blocks = new(core.Blocks)
+	}
+	x.Blocks.Src, x.Blocks.Dst = make([][]byte, given), make([][]byte, received)
+	outgoing := x.Blocks.Src
+	if x.Kind == sched.Bcast && x.rank == x.Root {
+		outgoing = x.Blocks.Dst
+	}
+	if len(outgoing) > 0 && len(src) != len(outgoing) {
+		x.refuse("src has %d entries, not one for each of %d ranks", len(src), x.size)
+	}
+	for i := 0; i < len(outgoing) && x.Invalid == nil; i++ {
+		outgoing[i], x.Invalid = encode(src[i])
+		x.Bytes = max(x.Bytes, len(outgoing[i]))
+	}
+	err := x.comm.Run(ctx, &x.Collective)
+	var dst []T
+	if received > 0 {
+		dst = make([]T, received)
+	}
+	for i := 0; i < received && err == nil; i++ {
+		dst[i], err = decode(x.Blocks.Dst[i])
+	}
+	if err = x.end(err); err != nil {
+		return nil, err
+	}
+	return dst, nil
+}
+
+// only returns the one item that a collective gives, or the zero T on a rank that gets none.
+func only[T any](items []T, err error) (item T, _ error) {
+	if len(items) > 0 {
+		item = items[0]
+	}
+	return item, err
+}
+
 func exchangeValues[T any](ctx context.Context, c *comm.Comm, name string, kind sched.Kind, src []T, op Op[T], root int, opts []Option) ([]T, error) {
 	var x call
 	x.begin(c, name, kind, root, opts)

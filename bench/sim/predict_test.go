@@ -131,7 +131,6 @@ func TestPredictRefusals(t *testing.T) {
 		"segments":      {Op: "bcast", Algorithm: "ring", Ranks: 4, Bytes: 1 << 30, SegmentBytes: 8},
 		"transfers":     {Op: "allgather", Algorithm: "ring", Ranks: 1 << 13},
 		"at once":       {Op: "alltoall", Algorithm: "linear", Ranks: 1 << 12},
-		"steps":         {Op: "alltoall", Algorithm: "bruck", Ranks: 1 << 13, Bytes: 8},
 	} {
 		if _, err := Predict(t.Context(), platform, c); !errors.Is(err, faults.ErrArgument) || !strings.Contains(err.Error(), want) {
 			t.Errorf("want an error with %q, got %v", want, err)

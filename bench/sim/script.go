@@ -12,7 +12,6 @@ import (
 const (
 	mostTransfers       = 1 << 25
 	mostTransfersAtOnce = 1 << 22
-	mostSteps           = 1 << 29
 )
 
 // posting is one side of a transfer.
@@ -44,7 +43,7 @@ type script struct {
 }
 
 // scriptSize measures the work in some scripts.
-type scriptSize struct{ steps, postings, atOnce int }
+type scriptSize struct{ postings, atOnce int }
 
 func (s scriptSize) check(algorithm *sched.Algorithm, ranks int) error {
 	var limit int
@@ -54,8 +53,6 @@ func (s scriptSize) check(algorithm *sched.Algorithm, ranks int) error {
 		limit, of = mostTransfers, "transfers"
 	case s.atOnce > 2*mostTransfersAtOnce:
 		limit, of = mostTransfersAtOnce, "transfers at once"
-	case s.steps > mostSteps:
-		limit, of = mostSteps, "steps"
 	default:
 		return nil
 	}
@@ -93,7 +90,6 @@ func (w *scriptWriter) write(rank int) (size scriptSize) {
 		}
 	}
 	endRound()
-	size.steps = len(w.schedule.Steps)
 	return size
 }
 
@@ -101,12 +97,12 @@ func (w *scriptWriter) write(rank int) (size scriptSize) {
 // far past the limits is refused before it fills memory.
 func (w *scriptWriter) estimate() scriptSize {
 	ranks := w.call.Size
-	least := scriptSize{math.MaxInt, math.MaxInt, math.MaxInt}
+	least := scriptSize{math.MaxInt, math.MaxInt}
 	for _, rank := range [...]int{ranks / 3, ranks / 2, max(ranks-2, 0), ranks - 1} {
 		size := w.write(rank)
-		least = scriptSize{min(least.steps, size.steps), min(least.postings, size.postings), min(least.atOnce, size.atOnce)}
+		least = scriptSize{min(least.postings, size.postings), min(least.atOnce, size.atOnce)}
 	}
-	return scriptSize{least.steps * ranks, least.postings * ranks, least.atOnce * ranks}
+	return scriptSize{least.postings * ranks, least.atOnce * ranks}
 }
 
 func writeScripts(ctx context.Context, algorithm *sched.Algorithm, call sched.Call) (scripts []script, transfers int, err error) {
@@ -118,7 +114,7 @@ func writeScripts(ctx context.Context, algorithm *sched.Algorithm, call sched.Ca
 	var total scriptSize
 	for rank := range scripts {
 		size := w.write(rank)
-		total = scriptSize{total.steps + size.steps, total.postings + size.postings, total.atOnce + size.atOnce}
+		total = scriptSize{total.postings + size.postings, total.atOnce + size.atOnce}
 		if err := cmp.Or(ctx.Err(), total.check(algorithm, call.Size)); err != nil {
 			return nil, 0, err
 		}

@@ -56,9 +56,8 @@ func sameBitsEverywhere(r *rank, _ *sampler) {
 	}
 }
 
-// directMatchesItsTwin holds both to the exact left fold: a blocking call reads
-// shared memory where there is any, and a nonblocking one sends messages.
-func directMatchesItsTwin(r *rank, s *sampler) {
+// directIsTheLeftFold holds both forms to the exact left fold, with or without shared memory.
+func directIsTheLeftFold(r *rank, s *sampler) {
 	for _, algorithm := range sched.Table() {
 		if !algorithm.Direct() || !algorithm.Kind.Reduces() {
 			continue

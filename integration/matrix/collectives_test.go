@@ -35,7 +35,7 @@ func (s *sampler) pick(algorithm *sched.Algorithm, size, count int) []trial {
 	all := variants(algorithm, size)
 	s.random.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
 	all = all[:min(s.take, len(all))]
-	if algorithm.Direct() { // only this form reads the others' memory; the rest run the twin
+	if algorithm.Direct() { // the commonest form is always tried
 		plain := all[0]
 		plain.nonblocking, plain.keyed = false, false
 		all = append(all, plain)

@@ -47,7 +47,7 @@ var collectives = []scenario{
 	{"uneven blocks", unevenBlocks},
 	{"value collectives", valueCollectives},
 	{"same bits everywhere", sameBitsEverywhere},
-	{"direct matches its twin", directMatchesItsTwin},
+	{"direct is the left fold", directIsTheLeftFold},
 	{"extremes follow Go", extremesFollowGo},
 	{"derived communicators", derivedCommunicators},
 	{"revoke, agree and shrink", revokeAgreeAndShrink},

@@ -16,7 +16,7 @@ func allPairs(r *rank, _ *sampler) {
 	for _, algorithm := range sched.Of(sched.Alltoall) {
 		begin(r, integers, trial{algorithm: algorithm, count: 600})()
 	}
-	directMatchesItsTwin(r, newSampler(0, 1))
+	directIsTheLeftFold(r, newSampler(0, 1))
 }
 
 func checkFallback(t *testing.T, w world, warnings *logCounter, fits bool) {

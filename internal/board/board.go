@@ -1,17 +1,26 @@
-// Package board runs the direct collectives, among ranks that share memory.
-// It has no goroutine, and imports only sys and pure packages.
+// Package board lets a rank show data to several others through memory. It has no
+// goroutine or clock, and none of its calls waits for another rank.
 //
-// Each rank owns a few slots that it alone writes. A collective goes in rounds,
-// numbered after its sequence number. In a round a rank offers data by stamping
-// a slot, and reads the slots that others have stamped. It reuses a slot once
-// every other rank has moved past the stamp in it. So a rank that leaves with
-// an error, or dies, leaves nothing that a later collective could mistake.
+// Each rank owns one [Board] for all its communicators, and alone posts on it, through
+// its [Poster]. A post takes the slot that follows from its call and round, so a reader
+// polls one known cache line. Short data lies in that line, and longer data in the
+// board's staging pages. Within a process, a slot may instead stand for a buffer on loan.
 //
-// Data is copied into the slot, unless the ranks share an address space and it
-// is long. Then the slot only says that the rank's buffer is on loan.
+// Each reader has a row on the board, in which it acknowledges the posts that it is
+// done with. A slot and its pages are reused only once all the post's readers have
+// acknowledged it or have ended, so nobody reads memory that is being written. The
+// poster looks at the rows only when it needs room, and then frees many slots at once.
+//
+// Having room is never promised. A poster that finds none sends messages instead,
+// which is its caller's job, and recalls the posts that are in the way: a reader that
+// will never want one then acknowledges it.
+//
+// A Poster and its [Peer]s belong to whoever runs their rank's mailbox. All that ranks
+// share is ordered by the atomic words in the board. The one lock, Board.mu, is a leaf.
 package board
 
 import (
+	"sync"
 	"sync/atomic"
 	"unsafe"
 
@@ -22,101 +31,167 @@ import (
 const (
 	lineBytes = 64
 	// Processors fetch lines in pairs, so words that different ranks write lie this far apart.
-	apart       = 2 * lineBytes
-	slots       = 4
-	inlineBytes = lineBytes - 16
-	roundBits   = 28
-	// copiedBytes is the most that ranks of one process copy rather than lend.
-	copiedBytes = 2 << 10
+	apart = 2 * lineBytes
+
+	// Consecutive calls take consecutive lanes, and a call's rounds go through its lane's slots.
+	lanes     = 16
+	laneSlots = 4
+	slots     = lanes * laneSlots // one for each bit of a mask
+	pages     = 64                // likewise
+
+	inlineBytes = lineBytes - 24
+	// A slot's word is a stamp, which names the post, and in its low bits a ticket, which counts the slot's posts.
+	ticketMask = 1<<12 - 1
+	onLoan     = 1<<32 - 1 // in place of a slot's offset
 )
 
-// A mark is a sequence number and a round. Marks wrap, so only before compares them.
-type mark = uint64
-
-func before(a, b mark) bool { return int64(a-b) < 0 }
-
 type header struct {
-	seated   atomic.Int32
-	decision atomic.Int32
-	sleepers atomic.Int32
-	_        [apart - 12]byte
-}
-
-type slot struct {
-	stamp     atomic.Uint64
-	hash      uint64
-	inline    [inlineBytes]byte
-	signature wire.Signature // fills the second line
-}
-
-var _ [apart]byte = [unsafe.Sizeof(slot{})]byte{}
-
-type desk struct {
-	position atomic.Uint64 // the rank has read all that it will of earlier marks
+	sleepers atomic.Int32  // rows whose asleep is set
+	flags    atomic.Uint32 // a reader looks at them after each acknowledgement
 	_        [apart - 8]byte
-	awaits   atomic.Int32 // while it sleeps, the rank that it waits for, plus one
-	_        [apart - 4]byte
-	slots    [slots]slot
-}
-
-// Board is the memory that the ranks of one communicator share.
-type Board struct {
-	header     *header
-	desks      []desk
-	staging    []byte
-	slotBytes  int
-	chunkBytes int
-	loans      []loan // nil unless the ranks share an address space
-}
-
-func deskBytes(size int) int {
-	const page = 4 << 10
-	return (int(unsafe.Sizeof(header{})) + size*int(unsafe.Sizeof(desk{})) + page - 1) &^ (page - 1)
-}
-
-// SharedChunk returns the chunk for a segment. It shrinks as the ranks grow from 4 to 16, to save memory.
-func SharedChunk(size, chunkBytes int) int {
-	return max(chunkBytes*4/min(max(size, 4), 16)&^(lineBytes-1), lineBytes)
-}
-
-// Bytes is how much zeroed memory [InSegment] needs.
-func Bytes(size, chunkBytes int) int { return deskBytes(size) + size*slots*chunkBytes }
-
-// InSegment returns the board in memory that several processes have mapped.
-func InSegment(memory []byte, size, chunkBytes int) *Board {
-	return &Board{
-		header:  (*header)(unsafe.Pointer(&memory[0])),
-		desks:   unsafe.Slice((*desk)(unsafe.Pointer(&memory[unsafe.Sizeof(header{})])), size),
-		staging: memory[deskBytes(size):], slotBytes: chunkBytes, chunkBytes: chunkBytes,
-	}
-}
-
-// InProcess returns a new board for ranks of one process.
-func InProcess(size, chunkBytes int) *Board {
-	b := InSegment(ring.Allocate(Bytes(size, copiedBytes)), size, copiedBytes)
-	b.chunkBytes, b.loans = chunkBytes, make([]loan, size)
-	return b
 }
 
 const (
-	undecided = iota
-	inUse
-	unused
+	awaitsAcks = 1 << iota // the poster sleeps until a post has been read
+	hasEvicted             // some reader has lost its row
 )
 
-// Arrive says that one more rank has the board.
-func (b *Board) Arrive() {
-	if int(b.header.seated.Add(1)) == len(b.desks) {
-		b.header.decision.CompareAndSwap(undecided, inUse)
+// slot is written by the poster, its word last.
+type slot struct {
+	word           atomic.Uint64
+	hash           uint64 // of the signature, which saves reading the second line
+	offset, length uint32 // of the data, in the staging pages unless it fits inline
+	inline         [inlineBytes]byte
+	signature      wire.Signature
+}
+
+// row is one reader's part of a board.
+type row struct {
+	acks   [slots]atomic.Uint32 // the ticket of each slot's latest post that it is done with
+	owner  atomic.Uint64        // the reader's id, or 0
+	asleep atomic.Bool          // it wants to be woken by the next post for it
+	_      [apart - 12]byte
+}
+
+var (
+	_ [apart]byte     = [unsafe.Sizeof(slot{})]byte{}
+	_ [3 * apart]byte = [unsafe.Sizeof(row{})]byte{}
+)
+
+// Loan is memory of the poster's that its readers use in place.
+type Loan struct {
+	Data   []byte
+	Blocks [][]byte // instead, where each block has a length of its own
+	pins   atomic.Int32
+	_      [lineBytes - 52]byte
+}
+
+// Board is a process's handle on one rank's board.
+type Board struct {
+	header    *header
+	slots     *[slots]slot
+	staging   []byte
+	pageBytes int
+
+	rows []row // of a board that processes share
+
+	// A board on the heap has loans, and makes a row for any reader.
+	loans *[slots]Loan
+	mu    sync.Mutex
+	rowOf map[uint64]*row // under mu
+}
+
+// Shape is the size of a board that processes share. All must give the same.
+type Shape struct {
+	Readers   int
+	PostBytes int // four posts of this length fit at once
+}
+
+func (s Shape) pageBytes() int {
+	const least = 4 << 10
+	return max((4*s.PostBytes/pages+lineBytes-1)&^(lineBytes-1), least)
+}
+
+const frontBytes = int(unsafe.Sizeof(header{}) + slots*unsafe.Sizeof(slot{}))
+
+// Bytes is how much zeroed memory [Mapped] needs.
+func (s Shape) Bytes() int {
+	return frontBytes + s.Readers*int(unsafe.Sizeof(row{})) + pages*s.pageBytes()
+}
+
+// Mapped returns the board in memory that several processes map.
+func Mapped(memory []byte, shape Shape) *Board {
+	b := within(memory, shape.pageBytes())
+	b.rows = unsafe.Slice((*row)(unsafe.Pointer(&memory[frontBytes])), shape.Readers)
+	return b
+}
+
+// OnHeap returns a new board for readers in this process. Each of its lanes can stage a post of postBytes.
+func OnHeap(postBytes int) *Board {
+	pageBytes := postBytes * lanes / pages
+	b := within(ring.Allocate(frontBytes+pages*pageBytes), pageBytes)
+	b.loans, b.rowOf = new([slots]Loan), map[uint64]*row{}
+	return b
+}
+
+func within(memory []byte, pageBytes int) *Board {
+	return &Board{
+		header:  (*header)(unsafe.Pointer(&memory[0])),
+		slots:   (*[slots]slot)(unsafe.Pointer(&memory[unsafe.Sizeof(header{})])),
+		staging: memory[len(memory)-pages*pageBytes:], pageBytes: pageBytes,
 	}
 }
 
-// Decide reports whether all ranks arrived before any asked. All get the same answer.
-func (b *Board) Decide() bool {
-	b.header.decision.CompareAndSwap(undecided, unused)
-	return b.header.decision.Load() == inUse
+// findRow returns the row of a reader, or nil if it has yet to take one.
+func (b *Board) findRow(id uint64) *row {
+	if b.loans != nil {
+		return b.takeRow(id) // a reader in this process needs no mapping, so the poster may act for it
+	}
+	for i := range b.rows {
+		if b.rows[i].owner.Load() == id {
+			return &b.rows[i]
+		}
+	}
+	return nil
 }
 
-func (b *Board) staged(rank, index int) []byte {
-	return b.staging[(rank*slots+index)*b.slotBytes:][:b.slotBytes]
+// takeRow gives a reader a row, or returns nil if there is none left.
+func (b *Board) takeRow(id uint64) *row {
+	for i := range b.rows {
+		if b.rows[i].owner.CompareAndSwap(0, id) {
+			return &b.rows[i]
+		}
+	}
+	if b.loans == nil {
+		return nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.rowOf[id] == nil {
+		b.rowOf[id] = new(row)
+		b.rowOf[id].owner.Store(id)
+	}
+	return b.rowOf[id]
+}
+
+// Call names a collective, as the rank that posts for it sees it.
+type Call struct {
+	Context uint64
+	Tag     int64
+	Source  int32 // the poster's rank
+	Channel wire.Channel
+}
+
+// Address is where a post lies, and how it is known there.
+type Address struct {
+	stamp uint64
+	slot  uint
+}
+
+// At returns the address of the posts of a call's round. readers is any number that stands for who reads them.
+func (c *Call) At(round, readers int) Address {
+	stamp := c.Context + uint64(c.Tag)*0x9e3779b97f4a7c15 + uint64(c.Channel)*0xc2b2ae3d27d4eb4f +
+		uint64(round)*0xd6e8feb86659fd93 + uint64(readers)*0xa0761d6478bd642f
+	// One round's slots are neighbours, so that a line of acknowledgements serves many short calls.
+	return Address{stamp&^ticketMask | 1<<63, uint(round)%laneSlots*lanes + uint(c.Context+uint64(c.Tag))%lanes}
 }

@@ -34,9 +34,11 @@ const (
 	direct
 )
 
-// Direct reports whether the engine runs this row through shared memory.
-// Build then gives its twin over messages, which has the same bits.
+// Direct reports whether this row is the one for ranks that share memory.
 func (a *Algorithm) Direct() bool { return a.family == direct }
+
+// TwoLevel reports whether this row has phases within each host, which are direct where memory is shared.
+func (a *Algorithm) TwoLevel() bool { return a.family == twoLevel }
 
 // Check reports why the algorithm can't serve a call, if it can't.
 func (a *Algorithm) Check(call *Call) error {
@@ -72,13 +74,31 @@ func (a *Algorithm) Build(call *Call, s *Schedule) {
 	srcLen, dstLen := call.Lens()
 	b := &s.builder
 	*b = builder{steps: s.Steps[:0], placement: call.Placement}
+	b.sharing, b.uneven, b.smallHost, b.chunkBytes = call.Sharing, call.Uneven, call.SmallHost, call.ChunkBytes
+	b.takeTurns = call.TakeTurns && call.Size > fewRanks
 	b.task = task{shape: shapeOf(call), rank: call.Rank, src: Span{Src, 0, srcLen}, dst: Span{Dst, 0, dstLen}}
-	if call.InPlace && a.Kind.Reduces() && srcLen == dstLen {
-		b.src = b.dst // one name for one memory, so that algorithms can compare spans
+	if call.InPlace && dstLen > 0 {
+		b.src = b.sourceInPlace(a.Kind)
 	}
 	b.run(a.build, b.task)
 	s.Steps, s.Scratch = b.steps, b.scratchPeak
+	s.Team, s.Member, s.Posts = b.team, b.teamRank, b.round > 0
 	if last := len(s.Steps) - 1; last >= 0 && s.Steps[last].Action == Wait {
 		s.Steps = s.Steps[:last]
+	}
+}
+
+// sourceInPlace returns the span to take for Src when that lies in Dst. One memory gets
+// one name, so that algorithms can compare spans.
+func (b *builder) sourceInPlace(kind Kind) Span {
+	switch kind {
+	case Allgather, Gather:
+		return b.block(b.dst, b.rank)
+	case Alltoall, ReduceScatter:
+		saved := b.scratch(b.src.Len)
+		b.copy(saved, b.src)
+		return saved
+	default:
+		return b.dst
 	}
 }

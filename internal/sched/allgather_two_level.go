@@ -13,10 +13,10 @@ func allgatherTwoLevel(b *builder) {
 	if host.rank == host.root {
 		allgatherAsLeader(b, host)
 	} else {
-		b.run(gatherLinear, host)
+		b.runOnHost(host, gatherDirect, gatherLinear)
 	}
 	host.count = b.dst.Len
-	b.runCheapest(Bcast, host)
+	b.runOnHost(host, bcastDirect, cheapestBcast)
 }
 
 // allgatherAsLeader collects the blocks host after host, so that a host's share
@@ -28,7 +28,7 @@ func allgatherAsLeader(b *builder, host task) {
 		byHost.memory = b.scratch(b.dst.Len)
 	}
 	host.dst = byHost.one(p.host[b.rank])
-	b.run(gatherLinear, host)
+	b.runOnHost(host, gatherDirect, gatherLinear)
 	b.run(func(b *builder) { bruckAllgather(b, &byHost) }, b.leaderTeam())
 	for position, rank := range p.ranks {
 		b.copy(b.block(b.dst, rank), b.block(byHost.memory, position))

@@ -11,5 +11,5 @@ var allreduceTwoLevelRow = Algorithm{
 
 func allreduceTwoLevel(b *builder) {
 	reduceOverHosts(b, Allreduce)
-	b.runCheapest(Bcast, b.hostTeam())
+	b.runOnHost(b.hostTeam(), bcastDirect, cheapestBcast)
 }

@@ -1,7 +1,5 @@
 package sched
 
-import "math/bits"
-
 // Source: Bruck, Ho, Kipnis, Upfal and Weathersby, "Efficient algorithms for all-to-all communications in multiport message-passing systems", 1997.
 // Restrictions: none.
 var alltoallBruckRow = Algorithm{
@@ -14,35 +12,33 @@ var alltoallBruckRow = Algorithm{
 func alltoallBruckCost(s shape) Cost {
 	var cost Cost
 	for hop := 1; hop < s.size; hop *= 2 {
-		hopping := (s.size&^(2*hop-1))/2 + max(s.size&(2*hop-1)-hop, 0)
-		cost = cost.plus(Cost{1, hopping * s.blockBytes()})
+		cost = cost.plus(Cost{1, hopping(s.size, hop) * s.blockBytes()})
 	}
 	return cost
 }
 
-// alltoallBruck rests a travelling block in the place where the last block with
-// the same distance belongs, so that nothing is rotated before or after.
+// hopping is how many of the distances below size have the bit hop.
+func hopping(size, hop int) int { return (size&^(2*hop-1))/2 + max(size&(2*hop-1)-hop, 0) }
+
+// alltoallBruck keeps the blocks in the order of their distances. Those that make a hop
+// then lie in evenly spaced runs, so a round takes five steps whatever the size.
 func alltoallBruck(b *builder) {
-	if steps := len(b.steps) + 1 + (b.size+3)*bits.Len(uint(b.size-1)); steps > cap(b.steps) {
-		b.steps = append(make([]Step, 0, steps), b.steps...) // growing by turns would allocate five times as much
-	}
+	byDistance := b.scratch(b.src.Len)
 	outbox, inbox := b.scratch(b.size/2*b.count), b.scratch(b.size/2*b.count)
-	b.copy(b.block(b.dst, b.rank), b.block(b.src, b.rank))
+	below, above := b.rank*b.count, (b.size-b.rank)*b.count
+	b.copy(byDistance.sub(0, above), b.src.sub(below, above))
+	b.copy(byDistance.sub(above, below), b.src.sub(0, below))
 	for hop := 1; hop < b.size; hop *= 2 {
-		packed := 0
-		for distance := hop; distance < b.size; distance = (distance + 1) | hop {
-			from := b.block(b.dst, b.wrap(b.rank-distance))
-			if distance&(hop-1) == 0 { // its first hop
-				from = b.block(b.src, b.wrap(b.rank+distance))
-			}
-			b.copy(b.block(outbox, packed), from)
-			packed++
-		}
-		b.send(outbox.sub(0, packed*b.count), b.wrap(b.rank+hop))
-		b.recv(inbox.sub(0, packed*b.count), b.wrap(b.rank-hop))
+		travelling, packed := byDistance.sub(hop*b.count, (b.size-hop)*b.count), hopping(b.size, hop)*b.count
+		runs := Layout{Stride: 2 * hop * b.count, Len: hop * b.count}
+		b.rearrange(Pack, outbox.sub(0, packed), travelling, runs)
+		b.send(outbox.sub(0, packed), b.wrap(b.rank+hop))
+		b.recv(inbox.sub(0, packed), b.wrap(b.rank-hop))
 		b.wait()
-		for i, distance := 0, hop; i < packed; i, distance = i+1, (distance+1)|hop {
-			b.copy(b.block(b.dst, b.wrap(b.rank-distance)), b.block(inbox, i))
-		}
+		b.rearrange(Unpack, travelling, inbox.sub(0, packed), runs)
 	}
+	// The block at a distance has come from that far behind.
+	backwards, upToOwn := Layout{Stride: -b.count, Len: b.count}, below+b.count
+	b.rearrange(Pack, b.dst.sub(0, upToOwn), byDistance.sub(0, upToOwn), backwards)
+	b.rearrange(Pack, b.dst.sub(upToOwn, above-b.count), byDistance.sub(upToOwn, above-b.count), backwards)
 }

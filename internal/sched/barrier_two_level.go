@@ -10,9 +10,9 @@ var barrierTwoLevelRow = Algorithm{
 
 func barrierTwoLevel(b *builder) {
 	host := b.hostTeam()
-	b.run(barrierArrive, host)
+	b.runOnHost(host, gatherDirect, barrierArrive)
 	if host.rank == host.root {
 		b.runCheapest(Barrier, b.leaderTeam())
 	}
-	b.run(bcastKnomial, host)
+	b.runOnHost(host, bcastDirect, bcastKnomial)
 }

@@ -13,5 +13,5 @@ func bcastTwoLevel(b *builder) {
 	if host.rank == host.root {
 		b.runCheapest(Bcast, b.leaderTeam())
 	}
-	b.runCheapest(Bcast, host)
+	b.runOnHost(host, bcastDirect, cheapestBcast)
 }

@@ -26,6 +26,15 @@ type builder struct {
 	started     int // transfers since the last Wait
 	scratchUsed int
 	scratchPeak int
+
+	sharing    Sharing
+	uneven     bool
+	takeTurns  bool
+	smallHost  bool
+	chunkBytes int
+	round      int // of posts; every member of the team counts it alike
+	team       []int
+	teamRank   int
 }
 
 // run appends a whole algorithm, and then takes back the scratch that it used.
@@ -94,6 +103,14 @@ func (b *builder) copy(to, from Span) {
 	if to != from && to.Len > 0 {
 		step := b.add(Copy)
 		step.To, step.From = to, from
+	}
+}
+
+// rearrange appends a Pack or an Unpack.
+func (b *builder) rearrange(action Action, to, from Span, layout Layout) {
+	if to.Len > 0 {
+		step := b.add(action)
+		step.To, step.From, step.Layout = to, from, layout
 	}
 }
 

@@ -29,6 +29,9 @@ func shapeOf(call *Call) shape {
 	if call.Kind.Rooted() {
 		s.root = call.Root
 	}
+	if call.Kind == Barrier {
+		s.count = 0
+	}
 	segmentBytes := call.SegmentBytes
 	if segmentBytes <= 0 {
 		segmentBytes = DefaultSegmentBytes

@@ -30,6 +30,25 @@ func (b *builder) runCheapest(kind Kind, t task) {
 	b.run(row.build, t)
 }
 
+// runOnHost runs a phase among the ranks of a host: directly if they share memory, and else as it is told.
+func (b *builder) runOnHost(host task, direct, apart func(*builder)) {
+	if b.sharing != SharesNothing {
+		b.run(direct, host)
+	} else {
+		b.run(apart, host)
+	}
+}
+
+func cheapestBcast(b *builder) { b.runCheapest(Bcast, b.task) }
+
+func reduceApart(b *builder) {
+	if b.smallHost {
+		reduceDirect(b)
+	} else {
+		b.runCheapest(Reduce, b.task)
+	}
+}
+
 // overHosts makes a two-level algorithm fall back on a flat one when no
 // placement is known, since every rank is then a leader.
 func overHosts(kind Kind, algorithm func(*builder)) func(*builder) {

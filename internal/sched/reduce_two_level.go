@@ -14,7 +14,7 @@ var reduceTwoLevelRow = Algorithm{
 func reduceOverHosts(b *builder, kind Kind) {
 	host := b.hostTeam()
 	if host.rank != host.root {
-		b.runCheapest(Reduce, host)
+		b.runOnHost(host, reduceDirect, reduceApart)
 		return
 	}
 	leaders := b.leaderTeam()
@@ -22,7 +22,7 @@ func reduceOverHosts(b *builder, kind Kind) {
 		if host.dst.Len < b.count {
 			host.dst = b.scratch(b.count)
 		}
-		b.runCheapest(Reduce, host)
+		b.runOnHost(host, reduceDirect, reduceApart)
 		leaders.src, leaders.dst = host.dst, host.dst
 	}
 	b.runCheapest(kind, leaders)

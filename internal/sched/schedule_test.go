@@ -20,7 +20,7 @@ func TestEverySchedule(t *testing.T) {
 				for _, call := range callsFor(row, size, random) {
 					pattern := [...]uint64{0, ^uint64(0), random.Uint64()}[random.IntN(3)]
 					inPlace := func(rank int) bool {
-						return row.Kind.Reduces() && row.Kind != ReduceScatter && pattern>>(rank%64)&1 == 1
+						return !call.Uneven && row.Kind != ReduceScatter && row.Kind != Scatter && row.Kind != Bcast && pattern>>(rank%64)&1 == 1
 					}
 					if err := prove(&world, row, call, inPlace); err != nil {
 						t.Fatalf("%v\ncall %+v\nplacement %+v\nin place %b", err, call, call.Placement, pattern)
@@ -46,8 +46,13 @@ func callsFor(row *Algorithm, size int, random *rand.Rand) (calls []Call) {
 		for range repeats {
 			call := Call{Kind: row.Kind, Size: size, Count: count, Commutative: row.NeedsCommutative || random.IntN(2) == 0}
 			call.Root = [...]int{0, size - 1, random.IntN(size), random.IntN(size)}[random.IntN(4)]
-			call.ElementBytes = [...]int{8, 4096, 1 << 20}[random.IntN(3)] // sways the choices within twins and phases
+			call.ElementBytes = [...]int{8, 4096, 1 << 20}[random.IntN(3)] // sways the choices within direct algorithms and phases
 			call.SegmentBytes = call.ElementBytes * [...]int{1 + count/16, 2 + count/8, max(count/2, 1), 1 << 10}[random.IntN(4)]
+			if row.family != flat {
+				call.Sharing, call.Uneven = Sharing(random.IntN(3)), count == 1 && random.IntN(2) == 0
+				call.SmallHost, call.TakeTurns = random.IntN(2) == 0, random.IntN(2) == 0
+				call.ChunkBytes = call.SegmentBytes * (1 + random.IntN(size))
+			}
 			if row.family == twoLevel {
 				call.Placement = randomPlacement(size, random)
 				call.Commutative = call.Commutative || !hostsKeepOrder(&call)
@@ -126,6 +131,8 @@ func checkResult(row *Algorithm, r, rankZero *symbolicRank) error {
 		switch {
 		case got.ranks != ranks || int(got.index) != index:
 			return fmt.Errorf("element %d is element %d of ranks %b, not %d of %b", i, got.index, got.ranks, index, ranks)
+		case !call.Kind.Reduces() && got.earlier != term{} && got.earlier != got.term:
+			return fmt.Errorf("element %d has held another, which would spoil a block that the caller has sized", i)
 		case got.shuffled && (!call.Commutative || !row.NeedsCommutative && row.family != twoLevel):
 			return fmt.Errorf("element %d is out of rank order", i)
 		case got.regrouped && row.Direct():
@@ -147,7 +154,7 @@ func checkCost(row *Algorithm, call *Call, got Cost) error {
 	case s.size == 1:
 	case row.family == flat:
 		stated = row.cost(s)
-	case row.family == twoLevel && p != nil && p.Uniform() && s.root == 0:
+	case row.family == twoLevel && p != nil && p.Uniform() && s.root == 0 && call.Sharing == SharesNothing && !call.SmallHost:
 		within, between := twoLevelCost(row.Kind, s, p)
 		stated, bounded = within.plus(between), true
 	default:
@@ -207,6 +214,7 @@ func TestBuildAllocatesNothing(t *testing.T) {
 			allocations := testing.AllocsPerRun(3, func() {
 				for rank := range 11 {
 					call := Call{Kind: row.Kind, Rank: rank, Size: 11, Count: count, ElementBytes: 8, Commutative: true, Placement: placement}
+					call.Sharing, call.ChunkBytes = Sharing(rank%3), 1<<18
 					if found, _ := Lookup(row.Kind, row.Name); found != row || row.Check(&call) != nil || Select(&call, &Tuning{}) == nil {
 						t.Fatalf("%v by %s can't be used", row.Kind, row.Name)
 					}
@@ -217,6 +225,28 @@ func TestBuildAllocatesNothing(t *testing.T) {
 				t.Errorf("%v by %s allocates %v times for %d elements", row.Kind, row.Name, allocations, count)
 			}
 		}
+	}
+}
+
+func TestDirectSendsFewMessagesWithoutSharedMemory(t *testing.T) {
+	const size = 128
+	for kind := range Kinds {
+		var world symbolicWorld
+		call := Call{Kind: kind, Size: size, Count: 1, ElementBytes: 8}
+		if err := prove(&world, &directRows[kind], call, func(int) bool { return false }); err != nil {
+			t.Fatalf("%v: %v", kind, err)
+		}
+		if most := 2 * size * ceilLog2(size); world.transfers > most {
+			t.Errorf("%v takes %d messages, want at most %d", kind, world.transfers, most)
+		}
+	}
+}
+
+func TestBruckAlltoallTakesFewSteps(t *testing.T) {
+	var schedule Schedule
+	alltoallBruckRow.Build(&Call{Kind: Alltoall, Rank: 333, Size: 1000, Count: 1, ElementBytes: 1}, &schedule)
+	if steps, most := len(schedule.Steps), 5*ceilLog2(1000)+4; steps > most {
+		t.Errorf("it takes %d steps, want at most %d", steps, most)
 	}
 }
 

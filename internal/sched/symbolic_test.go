@@ -52,6 +52,7 @@ type cell struct {
 	sends    int32 // unfinished sends that read it
 	incoming bool
 	readOnly bool
+	earlier  term // what it first held, if it is in Dst and has been filled again
 }
 
 // symbolicRank runs a schedule on terms, with sends that wait for their receives.
@@ -61,6 +62,8 @@ type symbolicRank struct {
 	memory   [3][]cell
 	next     int
 	started  []*posting
+	loans    int  // parts that it has lent, and that are yet to be read
+	waiting  bool // in a Wait
 	heard    rankSet
 	clock    Cost
 }
@@ -80,6 +83,7 @@ type posting struct {
 type symbolicWorld struct {
 	ranks     []symbolicRank
 	unmatched map[[2]int][]*posting // by sender and receiver
+	posts     map[[2]int][]symbolicPost
 	transfers int
 	widest    int // the most transfers between two Waits
 }
@@ -88,6 +92,7 @@ type symbolicWorld struct {
 func (w *symbolicWorld) run(row *Algorithm, call Call, inPlace func(rank int) bool) error {
 	w.ranks = append(w.ranks[:cap(w.ranks)], make([]symbolicRank, max(call.Size-cap(w.ranks), 0))...)[:call.Size]
 	w.unmatched, w.transfers, w.widest = map[[2]int][]*posting{}, 0, 0
+	w.posts = map[[2]int][]symbolicPost{}
 	for rank := range w.ranks {
 		call.Rank, call.InPlace = rank, inPlace(rank)
 		w.ranks[rank].prepare(row, call)
@@ -97,10 +102,14 @@ func (w *symbolicWorld) run(row *Algorithm, call Call, inPlace func(rank int) bo
 		for rank := range w.ranks {
 			r := &w.ranks[rank]
 			for r.next <= len(r.schedule.Steps) && r.finishWait() {
-				moved = true
+				before := r.next
 				if err := w.runToWait(r); err != nil {
 					return fmt.Errorf("rank %d, step %d: %w", rank, r.next, err)
 				}
+				if r.next == before {
+					break
+				}
+				moved = true
 			}
 		}
 	}
@@ -109,11 +118,17 @@ func (w *symbolicWorld) run(row *Algorithm, call Call, inPlace func(rank int) bo
 			return fmt.Errorf("rank %d waits for ever at step %d", rank, r.next)
 		}
 	}
+	for pair, posts := range w.posts {
+		if len(posts) > 0 {
+			return fmt.Errorf("rank %d doesn't read a post of rank %d", pair[1], pair[0])
+		}
+	}
 	return nil
 }
 
 func (r *symbolicRank) prepare(row *Algorithm, call Call) {
 	r.call, r.next, r.started, r.heard, r.clock = call, 0, r.started[:0], onlyRank(call.Rank), Cost{}
+	r.loans, r.waiting = 0, false
 	row.Build(&r.call, &r.schedule)
 	srcLen, dstLen := call.Lens()
 	for buffer, length := range [3]int{srcLen, dstLen, r.schedule.Scratch} {
@@ -122,6 +137,8 @@ func (r *symbolicRank) prepare(row *Algorithm, call Call) {
 	given := r.cellsOf(Src)
 	if call.Kind == Bcast && call.Rank == call.Root {
 		given = r.memory[Dst]
+	} else if r.sharesMemory() && (call.Kind == Allgather || call.Kind == Gather) {
+		given = given[call.Rank*call.Count:][:call.Count]
 	}
 	for i := range given {
 		given[i] = cell{term: input(call.Rank, i), readOnly: !r.sharesMemory()}
@@ -158,6 +175,8 @@ func (r *symbolicRank) access(s Span, writing bool) ([]cell, error) {
 			return nil, fmt.Errorf("%v may not be written", s)
 		case !writing && c.ranks == rankSet{}:
 			return nil, fmt.Errorf("%v is read before it is filled", s)
+		case writing && s.Buffer == Dst && !r.call.InPlace && c.earlier == term{}:
+			c.earlier = c.term
 		}
 	}
 	return cells, nil
@@ -219,9 +238,23 @@ func (r *symbolicRank) start(step *Step) (err error) {
 // runToWait runs the steps up to the next Wait, and offers their transfers to the peers.
 func (w *symbolicWorld) runToWait(r *symbolicRank) (err error) {
 	for steps := r.schedule.Steps; r.next < len(steps) && steps[r.next].Action != Wait; r.next++ {
-		if step := &steps[r.next]; step.Action == Send || step.Action == Recv {
+		switch step := &steps[r.next]; step.Action {
+		case Send, Recv:
 			err = r.start(step)
-		} else {
+		case Post, Lend:
+			err = w.post(r, step)
+		case Read, Fold:
+			if !w.hasPosts(r, step) {
+				return nil
+			}
+			if step.Action == Read {
+				err = w.read(r, step)
+			} else {
+				err = w.fold(r, step)
+			}
+		case Pack, Unpack:
+			step.Pieces(func(to, from Span) { err = errors.Join(err, r.compute(&Step{Action: Copy, To: to, From: from})) })
+		default:
 			err = r.compute(step)
 		}
 		if err != nil {
@@ -229,6 +262,7 @@ func (w *symbolicWorld) runToWait(r *symbolicRank) (err error) {
 		}
 	}
 	r.next++
+	r.waiting = true
 	w.widest = max(w.widest, len(r.started))
 	var sent, received int
 	for _, p := range r.started {
@@ -273,6 +307,9 @@ func (w *symbolicWorld) offer(pair [2]int, p *posting) error {
 
 // finishWait reports whether all started transfers are done, and frees their spans if so.
 func (r *symbolicRank) finishWait() bool {
+	if !r.waiting || r.loans > 0 {
+		return !r.waiting
+	}
 	for _, p := range r.started {
 		if p.match == nil {
 			return false
@@ -288,7 +325,7 @@ func (r *symbolicRank) finishWait() bool {
 			p.cells[i].sends, p.cells[i].incoming = 0, false
 		}
 	}
-	r.started = r.started[:0]
+	r.started, r.waiting = r.started[:0], false
 	return true
 }
 

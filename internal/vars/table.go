@@ -117,8 +117,8 @@ var table = []*Var{
 		Name: "direct_chunk", Default: "256KiB", Category: "collectives",
 		Scope: ReadOnly, Shared: true, Binding: BindRank, Verbosity: TunerDetail,
 		Description: "Piece of a buffer that a direct collective handles at a time, a multiple of 64. Smaller stays in " +
-			"cache and notices cancellation sooner; larger synchronises less often. Among processes each rank has four in " +
-			"shared memory, so for more than four ranks it shrinks in proportion, down to a quarter.",
+			"cache and notices cancellation sooner; larger synchronises less often. Among processes each rank has room for " +
+			"four in shared memory, which all its communicators share.",
 		field: size(func(s *Settings) *int { return &s.DirectChunk }, 64, gib, multipleOf(64)),
 	},
 	{

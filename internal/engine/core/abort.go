@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/troupe/troupe/faults"
@@ -19,7 +20,7 @@ var classes = [...]error{faults.ErrAborted, faults.ErrMismatch, faults.ErrProcFa
 
 // aborts is what a communicator knows of collectives that it isn't running.
 type aborts struct {
-	aborted    map[int64]error    // why, by sequence number, for those that this rank has yet to call
+	aborted    abortedCalls
 	lastNotice *membership.Notice // of the latest collective that this rank left with an error
 }
 
@@ -47,7 +48,10 @@ func (c *Comm) abort(id callID, op string, cause error) error {
 		c.lastNotice = &told.notice
 		return cause
 	}
-	class := slices.IndexFunc(classes[:], func(class error) bool { return errors.Is(cause, class) })
+	if _, known := errors.AsType[*relayedLongAgo](cause); known {
+		return cause
+	}
+	class := classOf(cause)
 	notice := membership.Notice{
 		Context: c.family.id.context, Group: c.family.id.group, Channel: id.channel, Tag: id.tag, Use: id.use,
 		Class: max(class, 0), Text: summary(cause),
@@ -120,21 +124,82 @@ func (c *Comm) noteAborted(id callID, cause error) {
 		c.keyTable().aborted(id, cause)
 	case id.channel == wire.Retiring:
 		c.keyTable().roundAborted(id.tag, cause)
-	case id.tag > c.sequence && c.aborted[id.tag] == nil:
-		if c.aborted == nil {
-			c.aborted = map[int64]error{}
-		}
-		c.aborted[id.tag] = cause
+	case id.tag > c.sequence && c.aborted.cause(id.tag) == nil:
+		c.aborted.add(id.tag, cause)
 		c.dropStrays(id)
 	}
 }
 
-// claimAborted returns the error that awaits the collective without a key which this rank is starting, if any.
-func (c *Comm) claimAborted(sequence int64) error {
-	if len(c.aborted) == 0 {
+// mostAbortCauses is for how many aborted calls a rank that is behind keeps the whole cause.
+const mostAbortCauses = 64
+
+// abortedCalls lists the collectives without a key that were aborted before this rank called them, in order.
+type abortedCalls []abortedRun
+
+// abortedRun is consecutive sequence numbers with one cause.
+type abortedRun struct {
+	first, last int64
+	cause       error
+}
+
+// farBehind has, for each class, the cause that stands for any of a call that is too far ahead to keep its own.
+var farBehind = func() (causes [len(classes)]error) {
+	for i, class := range classes {
+		causes[i] = &relayedLongAgo{class}
+	}
+	return causes
+}()
+
+// relayedLongAgo is like relayed, once the notice has been dropped.
+type relayedLongAgo struct{ class error }
+
+func (e *relayedLongAgo) Error() string {
+	return e.class.Error() + ": another rank left the collective long before this one called it"
+}
+
+func (e *relayedLongAgo) Unwrap() error { return e.class }
+
+func (a abortedCalls) search(sequence int64) int {
+	return sort.Search(len(a), func(i int) bool { return a[i].last >= sequence })
+}
+
+func (a abortedCalls) cause(sequence int64) error {
+	if at := a.search(sequence); at < len(a) && a[at].first <= sequence {
+		return a[at].cause
+	}
+	return nil
+}
+
+func (a *abortedCalls) add(sequence int64, cause error) {
+	runs, at := *a, a.search(sequence)
+	if at >= mostAbortCauses {
+		cause = farBehind[max(classOf(cause), 0)]
+	}
+	if at > 0 && runs[at-1].last == sequence-1 && runs[at-1].cause == cause { //nolint:errorlint // the same value, not one that wraps it
+		runs[at-1].last = sequence
+		return
+	}
+	*a = slices.Insert(runs, at, abortedRun{sequence, sequence, cause})
+}
+
+// claim returns the error that awaits the collective which this rank is starting, if any.
+func (a *abortedCalls) claim(sequence int64) error {
+	runs := *a
+	if len(runs) == 0 || runs[0].first > sequence {
 		return nil
 	}
-	err := c.aborted[sequence]
-	delete(c.aborted, sequence)
-	return err
+	cause := runs[0].cause
+	switch {
+	case runs[0].last > sequence:
+	case len(runs) == 1:
+		*a = nil
+	default:
+		runs[0], *a = abortedRun{}, runs[1:]
+	}
+	return cause
+}
+
+// classOf returns an error's index in classes, or -1.
+func classOf(cause error) int {
+	return slices.IndexFunc(classes[:], func(class error) bool { return errors.Is(cause, class) })
 }

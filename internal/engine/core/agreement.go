@@ -8,7 +8,6 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/engine/recovery/agree"
 	"github.com/troupe/troupe/internal/network/membership"
-	"github.com/troupe/troupe/internal/network/wire"
 )
 
 var errInStep = fmt.Errorf("%w: a step of Retry can't call Agree, Shrink or Retry on its own communicator", faults.ErrArgument)
@@ -69,8 +68,11 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	number := c.agreements.Next()
 	child := c.agreements.openSuccessor(number)
 	value, err := c.agreements.Agree(ctx, "Shrink", number, agree.Value{OK: true, Calls: agree.Shrink})
+	if child != nil {
+		child.apart = c.apart
+	}
 	r.Leave()
-	return child.complete(ctx, err, wire.ForShrink, c.survivors(value))
+	return child.complete(ctx, err, c.survivors(value))
 }
 
 // openSuccessor opens the communicator that an agreement may decide on. A member does

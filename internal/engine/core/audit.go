@@ -94,17 +94,19 @@ func (a *audit) enter(x *collective) {
 	switch {
 	case !x.signed:
 	case !x.signature.NeedsAll():
-		x.hash = x.signature.Hash()
-		high, low := bits.Mul64(x.hash, uint64(x.id.tag)*useStride|1)
+		high, low := bits.Mul64(x.signatureHash(), uint64(x.id.tag)*useStride|1)
 		x.term = high ^ low
 		l.sum += x.term
 		l.unchecked = x.position
-	case !x.unaudited:
+	default:
 		// Such a call needs no term: it can't succeed unless all ranks have made it.
 		x.comparing = true
 		digests := &x.signature.Digests
 		for i := range a.ledgers {
 			l, mark := &a.ledgers[i], &x.marks[i]
+			if l.calls|mark.calls == 0 {
+				continue // both are blank, as for keys in most programs
+			}
 			l.mark(mark)
 			digests.SetSum(i, l.sum-l.base)
 		}
@@ -199,6 +201,7 @@ func (x *collective) needsReview() bool {
 func (x *collective) beginReview() {
 	own := x.comm.audit.report(x.shape.Rank, &x.marks)
 	x.reviewing, x.checking = true, false
+	x.deliverUneven()
 	x.Element.Size, x.Element.Code = 1, 0
 	x.Blocks = &Blocks{Src: [][]byte{own.encode()}, Dst: make([][]byte, 1), Merge: mergeEncodedReports}
 	x.build(treeAllreduce, &sched.Call{

@@ -66,6 +66,7 @@ func (c *Comm) closeCollectives() {
 		c.keys.release()
 	}
 	c.aborted = nil
+	c.leaveTeam()
 	// After a revocation or a failure, the members know that their calls have gone wrong.
 	if c.formed && len(c.members) > 1 && !c.scope.Revoked && c.self.cause == nil {
 		c.fileReport()

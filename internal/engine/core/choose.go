@@ -1,6 +1,10 @@
 package core
 
 import (
+	"math"
+	"math/bits"
+
+	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
 	"github.com/troupe/troupe/internal/tuning"
@@ -9,14 +13,83 @@ import (
 // treeAllreduce is for Troupe's own rounds, since it needs the fewest links. The name is always there.
 var treeAllreduce, _ = sched.Lookup(sched.Allreduce, "tree")
 
+// choice is all that a collective's algorithm, signature and plan follow from. A
+// spare collective keeps those for the next call, which is most often the same.
+type choice struct {
+	placement          *sched.Placement // stands for the roster; nil if nothing is kept
+	count, root        int
+	element            kernel.Element
+	operator, forced   string
+	segment, latency   int
+	kind               sched.Kind
+	form               wire.Form
+	purpose            wire.Purpose
+	commutative, keyed bool
+	inPlace, uneven    bool
+	pedantic, apart    bool
+
+	algorithm *sched.Algorithm
+	hash      uint64 // of the signature, without what differs from call to call
+	planned   bool   // the collective's plan is the one for this choice
+}
+
+// fits compares field by field, since building a choice and then reading it would stall on the stores.
+func (k *choice) fits(x *collective) bool {
+	c, settings := x.comm, &x.comm.self.Settings
+	return k.placement == c.placement && k.count == x.Count && k.root == x.Root && k.element == x.Element &&
+		k.kind == x.Kind && k.form == x.form && k.purpose == x.purpose && k.commutative == x.Commutative &&
+		k.keyed == x.Keyed && k.inPlace == x.InPlace && k.uneven == (x.Blocks != nil) && k.apart == c.apart &&
+		k.segment == settings.Segment && k.latency == settings.LatencyBytes && k.pedantic == settings.Pedantic &&
+		k.operator == x.Operator && k.forced == x.Algorithm
+}
+
 // choose finds the algorithm, and with it the signature.
-func (x *collective) choose(form wire.Form) (err error) {
+func (x *collective) choose() error {
+	c, settings := x.comm, &x.comm.self.Settings
+	if !x.choice.fits(x) {
+		x.choice.placement = nil
+		if err := x.chooseAnew(x.form); err != nil {
+			return err
+		}
+		x.choice = choice{
+			placement: c.placement, count: x.Count, root: x.Root, element: x.Element, operator: x.Operator, forced: x.Algorithm,
+			segment: settings.Segment, latency: settings.LatencyBytes, kind: x.Kind, form: x.form, purpose: x.purpose,
+			commutative: x.Commutative, keyed: x.Keyed, inPlace: x.InPlace, uneven: x.Blocks != nil, pedantic: settings.Pedantic,
+			apart: c.apart, algorithm: x.Chosen, hash: x.signature.Hash(),
+		}
+	}
+	algorithm := x.choice.algorithm
+	x.Chosen, x.call.Note.Chosen = algorithm, algorithm
+	x.signature.Use, x.signature.Digests, x.signed = x.id.use, wire.Digests{}, true
+	if x.purpose == wire.ForUser {
+		c.userCalls++
+		c.self.callsByAlgorithm[algorithm.ID]++
+		if !x.Keyed {
+			c.lastAlgorithm = algorithm
+		}
+	}
+	return nil
+}
+
+// signatureHash is never 0. It is worked out when it is first needed, and again once the digests have changed.
+func (x *collective) signatureHash() uint64 {
+	if x.hash == 0 {
+		s := &x.signature
+		calls := uint64(s.Use)<<32 | uint64(s.Digests.Calls[0])<<16 | uint64(s.Digests.Calls[1])
+		sums := uint64(s.Digests.Sums[0])<<32 | uint64(s.Digests.Sums[1])
+		high, low := bits.Mul64(x.choice.hash^calls, sums^0xc2b2ae3d27d4eb4f)
+		x.hash = high ^ low | 1
+	}
+	return x.hash
+}
+
+func (x *collective) chooseAnew(form wire.Form) (err error) {
 	c, r, shape := x.comm, x.comm.self, &x.shape
-	// Field by field, here and below: a literal is built on the stack, and copying it stalls on those stores.
 	shape.Kind, shape.Rank, shape.Size, shape.Root, shape.Count = x.Kind, c.context.Rank, len(c.members), x.Root, x.Count
 	shape.ElementBytes, shape.SegmentBytes = max(x.Element.Size, 1), r.Settings.Segment
 	shape.Commutative, shape.InPlace, shape.Placement = x.Commutative, x.InPlace, c.placement
-	if x.Blocks != nil {
+	shape.Uneven = x.Blocks != nil
+	if shape.Uneven {
 		form |= wire.Variable
 		shape.Count, shape.ElementBytes = 1, assumedBlockBytes
 	}
@@ -29,11 +102,12 @@ func (x *collective) choose(form wire.Form) (err error) {
 	if err := algorithm.Check(shape); err != nil {
 		return err
 	}
-	x.Chosen, x.call.Note.Chosen = algorithm, algorithm
+	x.Chosen = algorithm
+	form |= x.chooseSharing(algorithm)
 	s := &x.signature
-	*s, x.signed = wire.Signature{}, true
+	*s = wire.Signature{}
 	s.Count, s.Root, s.Element = int64(shape.Count), int32(x.Root), x.Element.Code
-	s.Kind, s.Algorithm, s.Form, s.Purpose, s.Use = x.Kind, algorithm.ID, form, x.purpose, x.id.use
+	s.Kind, s.Algorithm, s.Form, s.Purpose = x.Kind, algorithm.ID, form, x.purpose
 	if x.Keyed && r.Settings.Pedantic {
 		s.Form |= wire.Pedantic
 	}
@@ -42,13 +116,6 @@ func (x *collective) choose(form wire.Form) (err error) {
 	}
 	if x.Operator != "" {
 		s.Operator.Set(x.Operator)
-	}
-	if x.purpose == wire.ForUser {
-		c.userCalls++
-		r.callsByAlgorithm[algorithm.ID]++
-		if !x.Keyed {
-			c.lastAlgorithm = algorithm
-		}
 	}
 	return nil
 }
@@ -65,4 +132,22 @@ func (c *Comm) chooseAlgorithm(shape *sched.Call) *sched.Algorithm {
 		return rows[len(rows)-1]
 	}
 	return sched.Select(shape, &sched.Tuning{LatencyBytes: max(c.self.Settings.LatencyBytes, 1), Crowded: c.crowded})
+}
+
+// chooseSharing says what memory the plan may count on. It returns the part of that which the ranks must compare.
+func (x *collective) chooseSharing(algorithm *sched.Algorithm) wire.Form {
+	c, shape := x.comm, &x.shape
+	shape.Sharing, shape.SmallHost, shape.ChunkBytes = c.sharing, c.smallHost, c.self.Settings.DirectChunk
+	shape.TakeTurns = c.takeTurns
+	if x.Element.Size == 0 {
+		shape.ChunkBytes = math.MaxInt // elements that take no memory all fit at once
+	}
+	switch {
+	case c.unmappable, !algorithm.TwoLevel() && (!algorithm.Direct() || !c.direct):
+		shape.Sharing = sched.SharesNothing
+	case c.apart && !x.Keyed: // a keyed call can straddle the swap
+		shape.Sharing = sched.SharesNothing
+		return wire.Apart
+	}
+	return 0
 }

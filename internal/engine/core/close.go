@@ -161,7 +161,6 @@ func (c *Comm) release() {
 		delete(c.self.comms, c.context.ID)
 		c.closeCollectives()
 		c.self.world.leave(c.family, c)
-		c.stand()
 		c.commits.Close()
 		if c.agreements.comm == c {
 			c.agreements.Close()

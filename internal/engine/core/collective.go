@@ -3,11 +3,11 @@ package core
 import (
 	"context"
 	"fmt"
+	"maps"
 
 	"golang.org/x/sys/cpu"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/board"
 	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/network/wire"
@@ -16,7 +16,6 @@ import (
 
 const (
 	maxSpareCollectives = 8
-	keptScratchBytes    = 4 << 20
 	// assumedBlockBytes stands for the length of blocks that only their senders know.
 	assumedBlockBytes = 1 << 10
 )
@@ -37,6 +36,7 @@ type Collective struct {
 	Src, Dst []byte
 	InPlace  bool
 	Blocks   *Blocks // in place of Src and Dst, where each block has a length of its own
+	Uneven   Uneven  // in place of Blocks, where those are the caller's slices
 
 	Operator    string
 	Commutative bool
@@ -48,8 +48,7 @@ type Collective struct {
 	Keyed     bool
 	Invalid   error // what is wrong with the arguments
 
-	purpose   wire.Purpose
-	unaudited bool // its error is ignored, so it must not be the one to report an earlier mismatch
+	purpose wire.Purpose
 }
 
 // callID tells a communicator's collectives apart.
@@ -66,13 +65,19 @@ func idOf(header *wire.Header, signature *wire.Signature) callID {
 
 // collectives is a communicator's record of its collectives.
 type collectives struct {
-	sequence      int64 // of the latest one without a key
-	blocking      *collective
-	running       map[callID]*collective // the others
+	sequence  int64       // of the latest one without a key
+	exclusive *collective // the blocking one without a key, of which there can be one
+	// Most often one call runs at a time. It is then in first, which spares it the map.
+	first         *collective
+	others        map[callID]*collective
+	othersGrew    bool
 	userCalls     uint64
 	lastAlgorithm *sched.Algorithm
 	keys          *keyTable // nil until there is a key
 	audit         audit
+	team          *team // nil until a plan posts
+	// apart says that a swap has taken the members off shared memory. All of them set it between the same two collectives.
+	apart bool
 	// mismatchAtClose is what the comparison with the members that closed earlier has found.
 	mismatchAtClose error
 	aborts
@@ -87,13 +92,11 @@ type collective struct {
 	id        callID
 	form      wire.Form
 	deferred  int // its place among the key table's deferred calls, from 1; it has no id meanwhile
+	choice    choice
 	signature wire.Signature
 	signed    bool
 	hash      uint64 // of the signature, or 0 if nothing has needed it
 	err       error
-	direct    board.Call
-	onBoard   bool
-	awaited   int // the rank that it waits for on the board
 	executor
 	auditEntry
 	inquiries
@@ -103,13 +106,47 @@ type collective struct {
 }
 
 func (c *Comm) find(id callID) *collective {
-	if c.blocking != nil && c.blocking.id == id {
-		return c.blocking
+	if c.first != nil && c.first.id == id {
+		return c.first
 	}
-	if len(c.running) == 0 {
+	if len(c.others) == 0 {
 		return nil
 	}
-	return c.running[id]
+	return c.others[id]
+}
+
+// running yields the collectives that have an id, in no fixed order.
+func (c *Comm) running(yield func(*collective) bool) {
+	if c.first != nil && !yield(c.first) {
+		return
+	}
+	maps.Values(c.others)(yield)
+}
+
+func (c *Comm) list(x *collective) {
+	if c.first == nil {
+		c.first = x
+		return
+	}
+	if c.others == nil {
+		c.others = map[callID]*collective{}
+	}
+	c.others[x.id] = x
+	c.othersGrew = c.othersGrew || len(c.others) > maxSpareCollectives
+}
+
+func (c *Comm) unlist(x *collective) {
+	if c.exclusive == x {
+		c.exclusive = nil
+	}
+	if c.first == x {
+		c.first = nil
+		return
+	}
+	delete(c.others, x.id)
+	if len(c.others) == 0 && c.othersGrew {
+		c.others, c.othersGrew = nil, false // a map never shrinks
+	}
 }
 
 // requireContext panics on a nil context while that still leaves the rank's state whole.
@@ -132,9 +169,8 @@ func (c *Comm) Run(ctx context.Context, d *Collective) error {
 
 func (c *Comm) run(ctx context.Context, d *Collective) error {
 	k := c.scope.NewCall(ctx, &d.Note, calls.Collective)
-	if x := c.prepare(k, d, 0); x != nil && x.onBoard {
-		x.runOnBoard()
-	} else if x != nil {
+	if x := c.prepare(k, d, 0); x != nil {
+		x.inline = true
 		x.start()
 	}
 	k.Await()
@@ -173,7 +209,7 @@ func (c *Comm) prepare(k *calls.Call, d *Collective, form wire.Form) *collective
 	} else {
 		c.sequence++
 		x.id.tag, x.id.use, x.id.channel = c.sequence, 0, wire.Ordered
-		begun = x.begin(c.claimAborted(c.sequence))
+		begun = x.begin(c.aborted.claim(c.sequence))
 	}
 	if !begun {
 		return nil
@@ -192,6 +228,9 @@ func (c *Comm) newCollective(k *calls.Call, d *Collective, form wire.Form) *coll
 	}
 	x.Collective = *d
 	x.call, x.comm, x.form, k.Work = k, c, form, x
+	if d.Uneven.Set && d.Invalid == nil {
+		x.viewUneven()
+	}
 	if d.Custom {
 		x.guardOperator()
 	}
@@ -207,16 +246,11 @@ func (x *collective) begin(refusal error) bool {
 	if x.tooLate() {
 		err = c.scope.Unusable
 	}
-	if exclusive && c.blocking == nil {
-		c.blocking = x
-	} else {
-		if c.running == nil {
-			c.running = map[callID]*collective{}
-		}
-		c.running[x.id] = x
-		if exclusive {
-			err = errOverlap
-		}
+	c.list(x)
+	if exclusive && c.exclusive != nil {
+		err = errOverlap
+	} else if exclusive {
+		c.exclusive = x
 	}
 	switch {
 	case x.Invalid != nil:
@@ -224,7 +258,7 @@ func (x *collective) begin(refusal error) bool {
 	case c.isInter() && x.purpose == wire.ForUser:
 		err = errInter
 	case err == nil:
-		err = x.choose(x.form)
+		err = x.choose()
 	}
 	if err == nil {
 		err = refusal
@@ -237,7 +271,6 @@ func (x *collective) begin(refusal error) bool {
 		x.finish()
 		return false
 	}
-	x.onBoard = exclusive && x.fitsBoard()
 	return true
 }
 
@@ -252,6 +285,7 @@ func (c *Comm) expects(id callID, source int, theirs *wire.Signature) bool {
 		if !theirs.Matches(&x.signature) {
 			x.fail(wire.Mismatch(c.context.Rank, &x.signature, source, theirs))
 		}
+		x.wakeFor(source)
 		return x.err == nil || id.channel == wire.Retiring
 	}
 	switch {
@@ -260,7 +294,7 @@ func (c *Comm) expects(id callID, source int, theirs *wire.Signature) bool {
 	case id.channel == wire.Keyed && c.keyTable().expects(id):
 		return true
 	case id.channel == wire.Ordered && id.tag > c.sequence:
-		return c.aborted[id.tag] == nil
+		return c.aborted.cause(id.tag) == nil
 	}
 	// This ends the call on the ranks that are still in it. If none is, the audit finds the mismatch.
 	if ours := c.audit.signatureOf(id); ours != nil && !ours.Matches(theirs) {
@@ -285,14 +319,7 @@ func (x *collective) finish() {
 			}
 		}
 	}
-	if c.blocking == x {
-		c.blocking = nil
-	} else {
-		delete(c.running, x.id)
-		if len(c.running) == 0 && x.Keyed {
-			c.running = nil // a map never shrinks
-		}
-	}
+	c.unlist(x)
 	if x.id.channel == wire.Retiring {
 		k, result, err := x.call, x.Blocks.Dst[0], x.err
 		x.release()
@@ -302,6 +329,8 @@ func (x *collective) finish() {
 	}
 	if x.err != nil && x.Keyed {
 		c.keys.trouble(x.Key)
+	} else if x.Keyed && x.slots != 0 && !x.signature.NeedsAll() {
+		c.keys.planAnnouncement()
 	}
 	mismatch := c.audit.leave(x)
 	if mismatch != nil {
@@ -313,15 +342,16 @@ func (x *collective) finish() {
 // release ends the collective's call with x.err, and keeps x for reuse.
 func (x *collective) release() {
 	r, k, err := x.comm.self, x.call, x.err
+	x.retire()
 	if r.spareCollectives < maxSpareCollectives {
-		x.Src, x.Dst, x.Blocks, x.direct.Src, x.direct.Dst = nil, nil, nil, nil, nil
-		x.call, x.comm, x.err, x.onBoard, x.signed, x.blocks = nil, nil, nil, false, false, nil
+		x.Src, x.Dst, x.Blocks = nil, nil, nil
+		if x.Uneven.Set {
+			x.Uneven = Uneven{}
+		}
+		x.call, x.comm, x.err, x.signed = nil, nil, nil, false
 		x.hash, x.comparing = 0, false
 		if x.behind != nil || x.askers != nil {
 			x.inquiries = inquiries{}
-		}
-		if len(x.scratch) > keptScratchBytes {
-			x.scratch = nil
 		}
 		x.nextSpare, r.spareCollective = r.spareCollective, x
 		r.spareCollectives++

@@ -7,7 +7,6 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/board"
 	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/engine/p2p"
 	"github.com/troupe/troupe/internal/engine/p2p/message"
@@ -40,10 +39,6 @@ type Comm struct {
 	agreements *agreements      // of Agree, Shrink and Retry
 	commits    *recovery.Series // of SwapNetmod and SetAll
 	givenUpIn  int64            // the attempt of Retry that c succeeds, if that was given up
-	seatless   bool             // it has yet to look for a board
-
-	seat       *board.Seat
-	unmapBoard func()
 
 	info    map[string]string
 	handler func(*Comm, error)

@@ -29,7 +29,7 @@ func (c *Comm) allgather(own []byte, purpose wire.Purpose) *Collective {
 	return d
 }
 
-// derive makes a communicator of those that give one color, which may be NoColor.
+// derive makes a communicator of those that give one color, which may be NoColor. Without a list, it shares c's roster.
 // Each member opens the new context before the collective, so it is open
 // everywhere by the time that any member can send in it.
 func (c *Comm) derive(ctx context.Context, d *Collective, color int, list func() []*membership.Member) (*Comm, error) {
@@ -43,15 +43,19 @@ func (c *Comm) derive(ctx context.Context, d *Collective, color int, list func()
 	if color != NoColor && !c.closed {
 		id := familyID{mix(c.context.ID, uint64(c.sequence+1)), mix(c.family.id.group, uint64(color))}
 		child = r.newComm(id, c)
+		child.apart = c.apart
+		if list == nil {
+			child.family.forming.Do(func() { child.family.shared = c.roster })
+		}
 		child.scope.Name = fmt.Sprintf("%s/%s", c.scope.Name, d.Op)
 	}
 	err := c.run(ctx, d)
 	r.Leave()
-	return child.complete(ctx, err, d.purpose, list)
+	return child.complete(ctx, err, list)
 }
 
 // complete forms a new communicator, which may be nil, or discards it after an error. It takes the mailbox.
-func (c *Comm) complete(ctx context.Context, err error, purpose wire.Purpose, list func() []*membership.Member) (*Comm, error) {
+func (c *Comm) complete(ctx context.Context, err error, list func() []*membership.Member) (*Comm, error) {
 	if c == nil {
 		return nil, err
 	}
@@ -67,16 +71,15 @@ func (c *Comm) complete(ctx context.Context, err error, purpose wire.Purpose, li
 	}
 	c.form(list)
 	r.Leave()
-	c.findSeat(ctx, purpose)
 	return c, nil
 }
 
 // Dup makes a communicator with the same members.
 func (c *Comm) Dup(ctx context.Context) (*Comm, error) {
-	return c.derive(ctx, internal(sched.Barrier, wire.ForDup), 0, func() []*membership.Member { return c.members })
+	return c.derive(ctx, internal(sched.Barrier, wire.ForDup), 0, nil)
 }
 
-type choice struct{ Color, Key int64 }
+type splitChoice struct{ Color, Key int64 }
 
 // Split makes a communicator for each color, ordered by key and then by rank.
 func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
@@ -88,9 +91,9 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 }
 
 func (c *Comm) split(ctx context.Context, purpose wire.Purpose, color, key int, invalid error) (*Comm, error) {
-	choices := make([]choice, len(c.members))
+	choices := make([]splitChoice, len(c.members))
 	d := internal(sched.Allgather, purpose)
-	d.Count, d.Src, d.Dst, d.Invalid = 1, Bytes([]choice{{int64(color), int64(key)}}), Bytes(choices), invalid
+	d.Count, d.Src, d.Dst, d.Invalid = 1, Bytes([]splitChoice{{int64(color), int64(key)}}), Bytes(choices), invalid
 	d.Element.Size = len(d.Src)
 	return c.derive(ctx, d, color, func() []*membership.Member {
 		var members []*membership.Member

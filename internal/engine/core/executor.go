@@ -6,25 +6,29 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/engine/p2p/message"
-	"github.com/troupe/troupe/internal/network/transport/ring"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
 )
 
-// executor is the state of a collective that runs a schedule over messages.
-// It advances whenever its transfers complete, on whichever goroutine runs the mailbox.
+// executor is the state of a collective that runs its plan. No step blocks. The plan advances
+// when its transfers complete or a board shows what it awaits, on whichever goroutine runs the mailbox.
 type executor struct {
-	shape    sched.Call
-	schedule sched.Schedule
-	// The schedule is kept for the next collective, which is often the same.
-	built     sched.Call
-	builtBy   *sched.Algorithm
+	shape     sched.Call
+	plan      *sched.Plan
 	next      int
 	transfers int
 	ops       []*message.Op // those started since it last had no transfer
 	checking  bool          // it is in the round that the pedantic variable adds
-	scratch   []byte
-	blocks    [][]byte // the scratch of a collective with Blocks
+	inline    bool          // a blocking call's own goroutine is advancing it, and will then wait for it
+
+	scratch []byte
+	blocks  [][]byte // the scratch of a collective with Blocks
+	held    [][]byte // from the pool
+	uneven  Blocks
+
+	posting
+	wait   wait
+	wakeUp message.Op
 }
 
 func (x *collective) start() {
@@ -33,57 +37,110 @@ func (x *collective) start() {
 }
 
 func (x *collective) buildFirst() {
-	if x.checking = x.comm.self.Settings.Pedantic && x.Kind != sched.Barrier; x.checking {
-		// A barrier completes only if every rank's signature is the same.
+	x.checking = x.comm.self.Settings.Pedantic && x.Kind != sched.Barrier
+	if x.checking { // a barrier completes only if every rank's signature is the same
 		x.build(sched.Of(sched.Barrier)[0], &sched.Call{Kind: sched.Barrier, Rank: x.shape.Rank, Size: x.shape.Size})
 	} else {
-		x.build(x.Chosen, &x.shape)
+		x.buildChosen()
 	}
 }
 
+func (x *collective) buildChosen() {
+	if x.choice.planned {
+		x.beginPlan(x.shape.Sharing)
+		return
+	}
+	x.build(x.Chosen, &x.shape)
+	x.choice.planned = true
+}
+
+// build makes a plan the current one. The collective holds it until it needs another, which may be in a later call.
 func (x *collective) build(algorithm *sched.Algorithm, shape *sched.Call) {
-	if x.next = 0; x.builtBy != algorithm || x.built != *shape {
-		x.builtBy, x.built = algorithm, *shape
-		algorithm.Build(&x.built, &x.schedule)
+	if x.plan != nil {
+		x.plan.Release()
 	}
+	x.plan, x.choice.planned = x.comm.self.plans.Plan(algorithm, shape), false
+	x.beginPlan(shape.Sharing)
+}
+
+func (x *collective) beginPlan(sharing sched.Sharing) {
+	x.next, x.team = 0, nil
+	if c := x.comm; x.plan.Posts && sharing != sched.SharesNothing {
+		if c.team == nil {
+			c.makeTeam()
+		}
+		x.team = c.team
+		x.name.Context, x.name.Tag, x.name.Source, x.name.Channel = c.context.ID, x.id.tag, int32(c.context.Rank), x.id.channel
+	}
+	switch {
+	case x.plan.Scratch == 0:
+	case x.Blocks != nil:
+		x.blocks = append(x.blocks[:0], make([][]byte, x.plan.Scratch)...)
+	default:
+		x.scratch = x.hold(x.plan.Scratch * x.Element.Size)
+	}
+}
+
+// retire gives back all that the call has taken to run its plans.
+func (x *collective) retire() {
 	if x.Blocks != nil {
-		x.blocks = make([][]byte, x.schedule.Scratch)
-	} else if bytes := x.schedule.Scratch * x.Element.Size; bytes > len(x.scratch) {
-		x.scratch = ring.Allocate(bytes)
+		if x.err == nil {
+			x.deliverUneven()
+		}
+		clear(x.uneven.Src)
+		clear(x.uneven.Dst)
+		clear(x.blocks)
 	}
+	if len(x.held) > 0 || x.outbox != nil {
+		pool := &x.comm.self.pool
+		for _, buffer := range x.held {
+			pool.put(buffer)
+		}
+		pool.put(x.outbox)
+		clear(x.held)
+		x.held, x.scratch, x.outbox = x.held[:0], nil, nil
+	}
+	if len(x.operands) > 0 {
+		x.dropOperands()
+	}
+	x.team, x.slots, x.taken, x.landing, x.inline = nil, 0, 0, false, false
+	x.wait.partner, x.wait.left, x.wait.givenUp = nil, false, false
 }
 
 // advance takes steps until one has to wait.
 func (x *collective) advance() {
+	if x.wait.kind != forNothing {
+		x.comm.self.waiters.remove(x)
+	}
 	for x.err == nil {
-		if x.next == len(x.schedule.Steps) {
-			if x.transfers > 0 || !x.nextPhase() {
+		if steps := x.plan.Steps; x.next < len(steps) {
+			if !x.take(&steps[x.next]) {
 				break
 			}
-			continue
-		}
-		step := &x.schedule.Steps[x.next]
-		if step.Action == sched.Wait && x.transfers > 0 {
+			x.next++
+		} else if x.transfers > 0 || x.lends && !x.loansReturned() {
+			break
+		} else if !x.nextPhase() {
+			x.finish()
 			return
 		}
-		if x.Custom && step.Action == sched.Combine && !x.comm.self.MayRunOperators() {
-			x.advanceAside()
-			return
-		}
-		x.next++
-		x.take(step)
 	}
+	x.inline = false
+	if x.err == nil {
+		return
+	}
+	x.endLoans()
 	if x.transfers == 0 {
 		x.finish()
 	}
 }
 
-// nextPhase builds the schedule that follows the one which has ended, and reports whether there is one.
+// nextPhase builds the plan that follows the one which has ended, and reports whether there is one.
 func (x *collective) nextPhase() bool {
 	switch {
 	case x.checking:
 		x.checking = false
-		x.build(x.Chosen, &x.shape)
+		x.buildChosen()
 	case x.needsReview():
 		x.beginReview()
 	default:
@@ -92,22 +149,41 @@ func (x *collective) nextPhase() bool {
 	return true
 }
 
-func (x *collective) take(step *sched.Step) {
+// take takes a step, or goes on with it, and reports whether it has ended.
+func (x *collective) take(step *sched.Step) bool {
 	switch step.Action {
+	case sched.Post, sched.Lend:
+		return x.post(step)
+	case sched.Read:
+		return x.read(step)
+	case sched.Fold:
+		return x.fold(step)
 	case sched.Send:
-		x.send(step)
+		x.send(x.payload(step.From), step.Peer)
 	case sched.Recv:
-		x.receive(step)
+		x.receive(step.To, step.Peer, 0)
 	case sched.Copy:
-		if x.Blocks != nil {
-			copy(x.blocksOf(step.To), x.blocksOf(step.From))
-		} else if step.To != step.From {
-			copy(x.memory(step.To), x.memory(step.From))
-		}
+		x.copy(step.To, step.From)
+	case sched.Pack, sched.Unpack:
+		step.Pieces(x.copy)
 	case sched.Combine:
+		if !x.mayCombine() {
+			return false
+		}
 		x.combine(step)
 	case sched.Wait:
+		return x.transfers == 0 && (!x.lends || x.loansReturned())
 	}
+	return true
+}
+
+// mayCombine reports whether this goroutine may run the operator. If not, another goes on with the plan.
+func (x *collective) mayCombine() bool {
+	if x.Custom && !x.comm.self.MayRunOperators() {
+		x.advanceAside()
+		return false
+	}
+	return true
 }
 
 func (x *collective) memory(s sched.Span) []byte {
@@ -123,10 +199,31 @@ func (x *collective) memory(s sched.Span) []byte {
 	return buffer[s.Offset*x.Element.Size:][:s.Len*x.Element.Size]
 }
 
+func (x *collective) copy(to, from sched.Span) {
+	if x.Blocks == nil {
+		copy(x.memory(to), x.memory(from))
+		return
+	}
+	for i, block := range x.blocksOf(from) {
+		x.setBlock(to, i, block)
+	}
+}
+
+// payload returns a span as it travels in a message.
+func (x *collective) payload(s sched.Span) []byte {
+	if x.Blocks != nil {
+		return x.pack(x.blocksOf(s))
+	}
+	return x.memory(s)
+}
+
 func (x *collective) describe(t *message.Transfer, peer int) {
 	t.Context, t.Partner, t.Channel, t.Tag = &x.comm.context.Context, x.comm.context.Partner(peer), x.id.channel, x.id.tag
 	t.Element, t.Signature = x.Element, &x.signature
 }
+
+// noTarget is the Note of an Op that leaves nothing to be done. Another's is the number of its Recv, or the member in a Read.
+const noTarget = -1
 
 func (x *collective) newOp(note int) *message.Op {
 	op := x.comm.self.Engine.NewOp()
@@ -139,31 +236,49 @@ func (x *collective) newOp(note int) *message.Op {
 	return op
 }
 
-// aSend is the Note of a send's Op. A receive's is the number of its step.
-const aSend = -1
-
-func (x *collective) send(step *sched.Step) {
+func (x *collective) send(data []byte, peer int) {
 	var t message.Transfer
-	if x.describe(&t, step.Peer); x.Blocks != nil {
-		t.Data = pack(x.blocksOf(step.From))
-	} else {
-		t.Data = x.memory(step.From)
-	}
+	x.describe(&t, peer)
+	t.Data = data
 	if engine := &x.comm.self.Engine; !engine.SendEager(&t) {
-		op := x.newOp(aSend)
+		op := x.newOp(noTarget)
 		op.Transfer = t
 		engine.Offer(op)
 	}
 }
 
-func (x *collective) receive(step *sched.Step) {
-	op := x.newOp(x.next - 1)
-	if x.describe(&op.Transfer, step.Peer); x.Blocks == nil {
-		op.Data = x.memory(step.To)
-	} else if op.Mode = message.Allocate; x.Element.IsValue() {
-		op.Limit = packedLimit(step.To.Len, x.comm.self.Settings.MaxValue)
+func (x *collective) receiveInto(data []byte, peer int) {
+	op := x.newOp(noTarget)
+	x.describe(&op.Transfer, peer)
+	op.Data = data
+	x.comm.self.Engine.Receive(op)
+}
+
+// receive starts to fill a span of the current step, which is a Recv, or a Read from a member.
+func (x *collective) receive(to sched.Span, peer, member int) {
+	if x.Blocks == nil {
+		x.receiveInto(x.memory(to), peer)
+		return
+	}
+	op := x.newOp(x.next)
+	if x.landing {
+		op.Note = member
+	}
+	x.describe(&op.Transfer, peer)
+	op.Mode = message.Allocate
+	if x.Element.IsValue() {
+		op.Limit = packedLimit(to.Len, x.comm.self.Settings.MaxValue)
 	}
 	x.comm.self.Engine.Receive(op)
+}
+
+// target returns the blocks that a receive is for. A Read stays the current step until its receives have ended.
+func (x *collective) target(op *message.Op) sched.Span {
+	if x.landing {
+		step := &x.plan.Steps[x.next]
+		return step.Layout.Part(step.To, op.Note)
+	}
+	return x.plan.Steps[op.Note].To
 }
 
 func (x *collective) combine(step *sched.Step) {
@@ -187,9 +302,10 @@ func (x *collective) operatorFailed(reason any) {
 		x.fail(fmt.Errorf("%w: operator %q panicked: %v", faults.ErrArgument, x.Operator, reason))
 		return
 	}
-	x.comm.self.RunsOperators = false
+	x.comm.self.RunsOperators, x.inline = false, false
 	x.fail(fmt.Errorf("%w: operator %q called runtime.Goexit", faults.ErrArgument, x.Operator))
-	if endpoint := x.comm.self.Endpoint; x.transfers == 0 && !x.onBoard {
+	x.endLoans()
+	if endpoint := x.comm.self.Endpoint; x.transfers == 0 {
 		endpoint.Post(x.advance)
 	} else {
 		endpoint.Post(func() {}) // another goroutine has to run the mailbox now
@@ -198,15 +314,22 @@ func (x *collective) operatorFailed(reason any) {
 
 // Completed implements message.Owner.
 func (x *collective) Completed(op *message.Op) {
+	if op == &x.wakeUp {
+		x.transfers--
+		x.advance()
+		return
+	}
 	err := op.Err
-	if err == nil && x.Blocks != nil && op.Note != aSend {
-		err = unpack(x.blocksOf(x.schedule.Steps[op.Note].To), op.Data)
+	if err == nil && op.Note != noTarget {
+		err = x.unpack(x.target(op), op.Data)
 	}
 	x.comm.self.Engine.Release(op)
+	x.hash = 0 // a receive may have changed the signature's digests
 	if err != nil {
 		x.fail(err)
 	}
-	if x.transfers--; x.transfers == 0 {
+	x.transfers--
+	if x.transfers == 0 {
 		x.advance()
 	}
 }
@@ -221,7 +344,7 @@ func (x *collective) fail(cause error) {
 	}
 }
 
-// cancel is fail for a cause on this rank's side: its context, or its closing. A round that retires
+// Cancel is fail for a cause on this rank's side: its context, or its closing. A round that retires
 // keys goes on unless the rank has failed, since the members must all get its result or none.
 func (x *collective) Cancel(cause error) {
 	if x.purpose != wire.ForKeys || x.comm.self.cause != nil {
@@ -235,9 +358,10 @@ func (x *collective) stop(cause error) {
 		return
 	}
 	x.err = cause
-	if r := x.comm.self; x.onBoard {
-		r.Nudge()
-	} else if x.transfers > 0 {
-		r.Engine.CancelIf(cause, func(op *message.Op) bool { return op.Owner == x })
+	x.wake()
+	for _, op := range x.ops {
+		if op.Owner == x && !op.Done { // else it has ended, and may be another call's by now
+			x.comm.self.Engine.Cancel(op, cause)
+		}
 	}
 }

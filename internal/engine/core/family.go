@@ -7,7 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/troupe/troupe/internal/board"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/sched"
 	"github.com/troupe/troupe/internal/sys"
@@ -39,8 +38,6 @@ type family struct {
 	handles map[*Comm]struct{}
 	revoked bool
 	recent  []abortRecord
-	board   *board.Board
-	boardID uint64
 	audit   *finalAudit // nil until a member has reported
 
 	shared roster
@@ -54,6 +51,13 @@ type roster struct {
 	placement *sched.Placement
 	crowded   bool
 	direct    bool // direct algorithms are the automatic choice
+	// sharing is what the members on this process's host share, by their settings.
+	sharing sched.Sharing
+	// unmappable says that one of them has no way to pass memory, although they need one.
+	unmappable bool
+	// takeTurns says that the members are in this process, and outnumber its threads.
+	takeTurns bool
+	smallHost bool // they are few enough for direct algorithms
 }
 
 func (w *World) join(id familyID, c *Comm) *family {
@@ -124,11 +128,32 @@ func (w *World) newRoster(members []*membership.Member) roster {
 		r.crowded = r.crowded || ranksIn[process] > crowdedRanks && w.config.Platform.SharesMemory()
 	}
 	r.placement = sched.NewPlacement(hostOfRank)
-	r.direct = len(hosts) == 1 && len(members) <= w.settings.DirectMaxRanks && w.config.Platform.SharesMemory() &&
-		(sys.Supported || len(r.processes) == 1) && !slices.ContainsFunc(r.processes, forcesNetwork)
+	w.findSharing(&r)
+	r.direct = len(hosts) == 1 && r.sharing != sched.SharesNothing
 	return r
 }
 
-func forcesNetwork(p *membership.Process) bool {
-	return p.Netmod != "" && p.Netmod != "inproc" && p.Netmod != "shm"
+func (w *World) findSharing(r *roster) {
+	self, ranks, sharing, unmappable := w.node.Monitor.Self(), 0, sched.SharesAddresses, false
+	for _, member := range r.members {
+		process := member.Process
+		if process.Host != self.Host {
+			continue
+		}
+		ranks++
+		unmappable = unmappable || process.Socket == ""
+		switch {
+		case isNetwork(process.Netmod), process != self && !sys.Supported:
+			sharing = sched.SharesNothing
+		case process != self, process.Netmod == "shm":
+			sharing = min(sharing, sched.SharesMemory)
+		}
+	}
+	r.smallHost = ranks <= w.settings.DirectMaxRanks && w.config.Platform.SharesMemory()
+	if r.smallHost {
+		r.takeTurns = sharing == sched.SharesAddresses && len(r.members) > w.boards.threads
+		r.sharing, r.unmappable = sharing, unmappable && sharing == sched.SharesMemory
+	}
 }
+
+func isNetwork(netmod string) bool { return netmod != "" && netmod != "inproc" && netmod != "shm" }

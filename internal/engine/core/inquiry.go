@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/troupe/troupe/internal/engine/p2p/message"
 	"github.com/troupe/troupe/internal/network/wire"
 )
 
@@ -19,11 +20,8 @@ type inquiries struct {
 }
 
 // Awaits implements calls.Work.
-func (x *collective) Awaits(partners []int) (direct, ultimate []int) {
-	if x.onBoard {
-		partners = []int{x.awaited}
-	}
-	return partners, x.awaitedInTheEnd()
+func (x *collective) Awaits([]int) (direct, ultimate []int) {
+	return x.neighbours(), x.awaitedInTheEnd()
 }
 
 // Inquire sends a collective's signature to those it awaits. One that has called something
@@ -85,7 +83,7 @@ func (c *Comm) answerInquiry(from int, f *wire.Frame) {
 // abortIfShorthanded ends a collective that needs all the members if one has ended, although this
 // rank has yet to call it. Those who wait for this rank would else never get to wait for that one.
 func (c *Comm) abortIfShorthanded(id callID) {
-	if id.channel == wire.Keyed && c.keys.keys[id.key()].offered {
+	if id.channel == wire.Keyed && c.keys.keys.get(id.key()).offered {
 		return // this rank may have called it
 	}
 	for _, member := range c.members {
@@ -108,12 +106,12 @@ func (c *Comm) passed(from int, f *wire.Frame) {
 		x.fail(wire.Mismatch(c.context.Rank, &x.signature, from, &theirs))
 		return
 	}
-	stuck := x.onBoard && x.awaited == from && !c.seat.Met()
-	for op := range c.self.Engine.Pending() {
-		stuck = stuck || op.Owner == x && op.Unmatched() && op.Partner.Rank == from
-	}
-	if stuck {
+	if slices.ContainsFunc(x.ops, func(op *message.Op) bool { return op.Owner == x && op.Unmatched() && op.Partner.Rank == from }) {
 		x.fail(wire.Left(from))
+	} else if rank, waits := x.boardRank(); waits && rank == from {
+		x.watchPartner()
+		x.wait.left = true // it fails unless the board has what it needs
+		x.wake()
 	}
 }
 
@@ -167,10 +165,10 @@ func (c *Comm) waiting(from int, f *wire.Frame) {
 
 // neighbours lists, in order, the members whose messages, answers or slots the collective is waiting for.
 func (x *collective) neighbours() []int {
-	if x.onBoard {
-		return []int{x.awaited}
-	}
 	var ranks []int
+	if rank, waits := x.boardRank(); waits {
+		ranks = append(ranks, rank)
+	}
 	for _, op := range x.ops {
 		if op.Owner == x && !op.Done { // else it has ended, and may be another call's by now
 			ranks = append(ranks, op.Partner.Rank)

@@ -53,7 +53,7 @@ func (c *Comm) Merge(ctx context.Context, high bool) (*Comm, error) {
 	if err == nil && (slices.Contains(highs[:second], !highs[0]) || slices.Contains(highs[second:], !highs[second])) {
 		err = fmt.Errorf("%w: in one group, some ranks passed high as true and some as false", faults.ErrMismatch)
 	}
-	merged, err := child.complete(ctx, err, wire.ForMerge, func() []*membership.Member {
+	merged, err := child.complete(ctx, err, func() []*membership.Member {
 		if highs[0] && !highs[second] {
 			return slices.Concat(c.members[second:], c.members[:second])
 		}

@@ -3,6 +3,9 @@ package core
 import (
 	"slices"
 	"time"
+
+	"github.com/troupe/troupe/internal/board"
+	"github.com/troupe/troupe/internal/network/wire"
 )
 
 // mostSkippedKeys is how many keys a rank remembers having missed a use of.
@@ -85,7 +88,7 @@ func (t *keyTable) expire(now time.Time) {
 
 func (t *keyTable) expireUse(id callID, abortedBy error) {
 	key := id.key()
-	state := t.keys[key]
+	state := t.keys.get(key)
 	if state.offered {
 		t.awaitCall(id, abortedBy) // the call may be among the deferred
 		return
@@ -95,13 +98,13 @@ func (t *keyTable) expireUse(id callID, abortedBy error) {
 		_ = t.comm.abort(id, "", t.errExpired()) // a late call makes the error anew
 	}
 	t.comm.dropStrays(id)
-	if t.retiring.halted != nil && state == (keyState{}) && len(t.keys) >= t.mostKeys() {
+	if t.retiring.halted != nil && state == (keyState{}) && t.keys.live >= t.mostKeys() {
 		return // takeTurn refuses the key
 	}
 	if !usesBefore(id.use, state.next+state.missed) {
 		state.missed = id.use - state.next + 1
 	}
-	t.keys[key] = state
+	t.keys.set(key, state)
 	t.trouble(key)
 }
 
@@ -143,4 +146,25 @@ func (s *skippedKeys) take(key int64) bool {
 	_, found := s.places[key]
 	delete(s.places, key)
 	return found
+}
+
+// planAnnouncement is for a use that has posted on the board, and has ended without hearing from its readers.
+// A post tells nobody that it is there, so a member that never calls would never let the use expire.
+func (t *keyTable) planAnnouncement() {
+	const longestDelay = 100 * time.Millisecond
+	if t.announceAt.IsZero() {
+		t.announceAt = time.Now().Add(min(longestDelay, t.comm.self.Settings.KeyExpiry/16))
+		t.wakeBy(t.announceAt)
+	}
+}
+
+func (t *keyTable) announceIfDue(now time.Time) {
+	switch c := t.comm; {
+	case t.announceAt.IsZero():
+	case now.Before(t.announceAt):
+		t.wakeBy(t.announceAt)
+	default:
+		t.announceAt = time.Time{}
+		c.team.poster.Announce(func(call *board.Call) bool { return call.Context == c.context.ID && call.Channel == wire.Keyed })
+	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -90,13 +89,12 @@ func (t *keyTable) planSweep(now time.Time) {
 func (t *keyTable) sweep(now time.Time) {
 	t.sweepAt = time.Time{}
 	due := false
-	for key, state := range t.keys {
+	for _, state := range t.keys.all {
 		if state.idleSince == 0 {
 			state.idleSince = now.UnixNano()
-			t.keys[key] = state
 		}
 		if state.troubled {
-			due = due || t.isIdle(&state, now) && (!state.aligned || t.isSettled(&state, now))
+			due = due || t.isIdle(state, now) && (!state.aligned || t.isSettled(state, now))
 			t.planSweep(now)
 		}
 	}
@@ -125,8 +123,8 @@ func (t *keyTable) startRound() {
 		return
 	}
 	x.checking = false
-	x.build(x.Chosen, &x.shape)
-	for _, step := range x.schedule.Steps {
+	x.buildChosen()
+	for _, step := range x.plan.Steps {
 		if step.Action == sched.Recv {
 			x.ask(step.Peer) // that invites it
 		}
@@ -138,31 +136,30 @@ func (t *keyTable) startRound() {
 // offer lists the keys that are not in use, in order, and marks them as offered.
 func (t *keyTable) offer(now time.Time) []keyOffer {
 	inUse := map[int64]bool{}
-	for id := range t.comm.running {
-		if id.channel == wire.Keyed {
-			inUse[id.key()] = true
+	for x := range t.comm.running {
+		if x.id.channel == wire.Keyed {
+			inUse[x.id.key()] = true
 		}
 	}
 	for id := range t.early.byID {
 		inUse[id.key()] = true
 	}
-	offers := make([]keyOffer, 0, len(t.keys))
-	for key, state := range t.keys {
-		if inUse[key] {
+	offers := make([]keyOffer, 0, t.keys.live)
+	for key, state := range t.keys.all {
+		if len(inUse) > 0 && inUse[key] {
 			continue
 		}
 		offer := keyOffer{key: key, sum: state.sum, next: state.next, ranks: 1}
-		if t.isSettled(&state, now) {
+		if t.isSettled(state, now) {
 			offer.flags |= offerSettled
 		}
-		if t.isIdle(&state, now) {
+		if t.isIdle(state, now) {
 			offer.flags |= offerIdle
 		}
 		if state.idleSince == 0 {
 			state.idleSince = now.UnixNano()
 		}
 		state.offered = true
-		t.keys[key] = state
 		offers = append(offers, offer)
 	}
 	slices.SortFunc(offers, func(a, b keyOffer) int { return cmp.Compare(a.key, b.key) })
@@ -203,7 +200,7 @@ func (o *keyOffer) join(other *keyOffer) {
 
 // concludeRound applies the result of this rank's round, or its failure.
 func (t *keyTable) concludeRound(result []byte, err error) {
-	c, r, before := t.comm, &t.retiring, len(t.keys)
+	c, r := t.comm, &t.retiring
 	r.round = nil
 	r.concluded++
 	if err != nil {
@@ -215,16 +212,13 @@ func (t *keyTable) concludeRound(result []byte, err error) {
 		}
 	}
 	undecided := err != nil && (!errors.Is(err, faults.ErrClosed) || errors.Is(err, faults.ErrProcFailed))
-	for key, state := range t.keys {
+	for _, state := range t.keys.all {
 		if state.offered {
 			state.offered, state.lost = false, undecided
-			t.keys[key] = state
 		}
 	}
-	if before > 4*fewKeys && len(t.keys) < before/4 {
-		t.keys = maps.Collect(maps.All(t.keys)) // a map never shrinks
-	}
-	r.limit = fewKeys + 2*len(t.keys)
+	r.limit = fewKeys + 2*t.keys.live
+	t.keys.compact(r.limit)
 	c.audit.keysRetired(r.concluded)
 	t.dropPastUses()
 	t.resumeDeferred()
@@ -236,22 +230,25 @@ func (t *keyTable) concludeRound(result []byte, err error) {
 }
 
 func (t *keyTable) apply(offer *keyOffer, now time.Time) {
-	state, known := t.keys[offer.key]
 	byAll := int(offer.ranks) == len(t.comm.members)
+	if byAll && offer.flags&offerSettled != 0 {
+		t.keys.remove(offer.key)
+		return
+	}
+	state, known := t.keys.lookup(offer.key)
 	switch {
-	case byAll && offer.flags&offerSettled != 0:
-		delete(t.keys, offer.key)
 	case offer.flags&offerIdle == 0:
 	case byAll:
 		if behind := offer.next - state.next; behind > 0 {
 			t.skipped.add(offer.key)
 			t.comm.audit.enterSkipped(offer.key, behind)
 		}
-		t.keys[offer.key] = keyState{next: offer.next, idleSince: state.idleSince, troubled: true, aligned: true}
+		t.keys.set(offer.key, keyState{next: offer.next, idleSince: state.idleSince, troubled: true, aligned: true})
 		t.planSweep(now)
+		t.comm.withdrawPosts(offer.key)
 	case !known:
 		// No frame has told this rank of the key. It has to offer it too, or the others would keep it for good.
-		t.keys[offer.key] = keyState{}
+		t.keys.set(offer.key, keyState{})
 		t.trouble(offer.key)
 	}
 }

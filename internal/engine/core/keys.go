@@ -34,16 +34,17 @@ func usesBefore(a, b uint32) bool { return int32(a-b) < 0 }
 // It belongs to whoever runs the rank's mailbox.
 type keyTable struct {
 	comm     *Comm
-	keys     map[int64]keyState
+	keys     keyStates
 	early    earlyUses
 	skipped  skippedKeys
 	retiring retirement
 	deferred []deferredCall // in call order
 
-	sweepAt  time.Time // zero unless a key is being watched for idleness
-	timer    mailbox.Timer
-	timerAt  time.Time // zero unless the timer is set
-	released bool
+	sweepAt    time.Time // zero unless a key is being watched for idleness
+	announceAt time.Time // zero unless a use that has ended may have left a post unread
+	timer      mailbox.Timer
+	timerAt    time.Time // zero unless the timer is set
+	released   bool
 }
 
 // keyState is what a rank knows of one key. The zero value is a key that it has never used.
@@ -72,7 +73,7 @@ type deferredCall struct {
 // keyTable returns c's table, which is made at the first sign of a key.
 func (c *Comm) keyTable() *keyTable {
 	if c.keys == nil {
-		c.keys = &keyTable{comm: c, keys: map[int64]keyState{}}
+		c.keys = &keyTable{comm: c}
 		c.keys.retiring.limit = fewKeys
 	}
 	return c.keys
@@ -84,10 +85,10 @@ func (t *keyTable) admit(x *collective) bool {
 		x.id = keyedID(x.Key, 0)
 		return x.begin(nil)
 	}
-	if len(t.keys) >= t.retiring.limit {
+	if t.keys.live >= t.retiring.limit {
 		t.startRound()
 	}
-	state := t.keys[x.Key]
+	state := t.keys.get(x.Key)
 	if state.offered {
 		t.deferCall(x)
 		return false
@@ -97,7 +98,7 @@ func (t *keyTable) admit(x *collective) bool {
 	begun := x.begin(refusal)
 	if begun && x.term != 0 {
 		state.sum += x.term
-		t.keys[x.Key] = state
+		t.keys.set(x.Key, state)
 	}
 	return begun
 }
@@ -105,7 +106,7 @@ func (t *keyTable) admit(x *collective) bool {
 // takeTurn counts a call with a key. It returns the call's id, and why it must fail, if it must.
 func (t *keyTable) takeTurn(key int64, state *keyState) (id callID, refusal error) {
 	id = keyedID(key, state.next)
-	if t.retiring.halted != nil && *state == (keyState{}) && len(t.keys) >= t.mostKeys() {
+	if t.retiring.halted != nil && *state == (keyState{}) && t.keys.live >= t.mostKeys() {
 		// The table never shrinks again, so every call with this key ends here.
 		return id, fmt.Errorf("too many keys are new since the communicator lost a member: %w", t.retiring.halted)
 	}
@@ -127,7 +128,7 @@ func (t *keyTable) takeTurn(key int64, state *keyState) (id callID, refusal erro
 	}
 	state.next++
 	state.idleSince, state.aligned = 0, false
-	t.keys[key] = *state
+	t.keys.set(key, *state)
 	return id, refusal
 }
 
@@ -168,7 +169,7 @@ func (t *keyTable) resumeDeferred() {
 			}
 			continue
 		}
-		state := t.keys[call.key]
+		state := t.keys.get(call.key)
 		id, _ := t.takeTurn(call.key, &state) // the call has an error of its own
 		c.audit.enterFailed(id)
 		_ = c.abort(id, call.op, call.err) // its caller has had the error
@@ -180,20 +181,20 @@ func (t *keyTable) resumeDeferred() {
 
 // trouble notes that a use of a known key has failed on some rank.
 func (t *keyTable) trouble(key int64) {
-	state, known := t.keys[key]
+	state, known := t.keys.lookup(key)
 	if !known || t.released {
 		return
 	}
 	now := time.Now()
 	state.troubled, state.aligned, state.idleSince = true, false, now.UnixNano()
-	t.keys[key] = state
+	t.keys.set(key, state)
 	t.planSweep(now)
 }
 
 // isPast reports whether this rank has called a use that isn't running, or has let it expire.
 // While the key is offered that is open, since the sender may have forgotten the key already.
 func (t *keyTable) isPast(id callID) bool {
-	state := t.keys[id.key()]
+	state := t.keys.get(id.key())
 	return !state.offered && usesBefore(id.use, state.next+state.missed)
 }
 
@@ -237,6 +238,7 @@ func (t *keyTable) wake() {
 	if !t.sweepAt.IsZero() {
 		t.wakeBy(t.sweepAt)
 	}
+	t.announceIfDue(now)
 }
 
 // release frees the table of a communicator that has no calls.

@@ -201,7 +201,7 @@ func (w *rootWait) Inquire([]int)                         { w.comm.watchAll() }
 
 // obstacle says why c's next collective can't succeed, if that is known.
 func (c *Comm) obstacle() error {
-	if err := cmp.Or(c.scope.Unusable, c.aborted[c.sequence+1]); err != nil {
+	if err := cmp.Or(c.scope.Unusable, c.aborted.cause(c.sequence+1)); err != nil {
 		return err
 	}
 	for partner := range c.context.Partners() {
@@ -312,7 +312,7 @@ func (m *meeting) finish(remote []*membership.Member) (*Comm, error) {
 	m.err = cmp.Or(m.err, r.ending)
 	if r.world.node.Monitor.Part(m.met, m.err == nil); m.err != nil {
 		r.Leave()
-		return inter.complete(m.ctx, m.err, wire.ForPort, nil)
+		return inter.complete(m.ctx, m.err, nil)
 	}
 	defer r.Leave()
 	if m.accepts {

@@ -13,10 +13,12 @@ import (
 	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/engine/p2p"
+	"github.com/troupe/troupe/internal/engine/p2p/message"
 	"github.com/troupe/troupe/internal/engine/recovery"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/rendezvous"
 	"github.com/troupe/troupe/internal/network/transport"
+	"github.com/troupe/troupe/internal/sched"
 )
 
 // Rank is one member of a world, in this process.
@@ -43,6 +45,12 @@ type Rank struct {
 
 	spareCollective  *collective
 	spareCollectives int
+	plans            sched.Cache
+	pool             pool
+	tile             []byte // for the partial results of a fold
+	sites            [sched.SharesAddresses + 1]*site
+	waiters          waiters
+	boardFrames      message.Context
 
 	// failure is why the rank must fail, noted by a goroutine that can't end it on the spot. It needs no mailbox.
 	failure atomic.Pointer[failure]
@@ -58,6 +66,8 @@ func newRank(w *World, member *membership.Member) *Rank {
 	r.calls.Init(&r.Mailbox, calls.Config{Host: (*rankHost)(r), WorldRank: member.ID.Rank, Logger: w.logger, Observers: w.config.Observers})
 	r.p2p.Init(&r.Mailbox, &r.calls)
 	r.votes.Init(&r.Mailbox, func() bool { return r.cause != nil })
+	r.boardFrames.ID, r.boardFrames.Host = boardContext, (*boardHost)(r)
+	r.Engine.Open(&r.boardFrames)
 	r.Hosted = w.config.System != nil
 	return r
 }
@@ -107,20 +117,16 @@ func (h *rankHost) AwaitFailure() { (*Rank)(h).failNow() }
 const smallScratchBytes = 64 << 10
 
 func (h *rankHost) Oversized() bool {
-	for x := h.spareCollective; x != nil; x = x.nextSpare {
-		if len(x.scratch) > smallScratchBytes {
-			return true
-		}
-	}
-	return h.p2p.Spare.Oversized() || h.Engine.Oversized() || h.Endpoint.Oversized()
+	return h.pool.spareBytes+h.plans.Bytes() > smallScratchBytes || h.p2p.Spare.Oversized() || h.Engine.Oversized() || h.Endpoint.Oversized()
 }
 
 func (h *rankHost) Trim() {
 	// They are unlinked, so that a stale pointer to one doesn't keep the rest.
 	for x := h.spareCollective; x != nil; x = h.spareCollective {
-		h.spareCollective, x.nextSpare, x.scratch = x.nextSpare, nil, nil
+		h.spareCollective, x.nextSpare = x.nextSpare, nil
 	}
-	h.spareCollectives = 0
+	h.spareCollectives, h.plans, h.tile = 0, sched.Cache{}, nil
+	h.pool.empty()
 	h.p2p.Spare.Trim()
 	h.Engine.Trim()
 	h.Endpoint.Trim()

@@ -9,7 +9,6 @@ import (
 	"github.com/troupe/troupe/internal/engine/recovery"
 	"github.com/troupe/troupe/internal/engine/recovery/agree"
 	"github.com/troupe/troupe/internal/network/membership"
-	"github.com/troupe/troupe/internal/network/wire"
 )
 
 // An attempt of Retry is one agreement. Unless it succeeds undisturbed, it ends
@@ -158,20 +157,12 @@ func (c *Comm) decideAttempt(ctx context.Context, number int64, result *Attempt)
 	result.Shrunk = err == nil && value.Shrinks() && !c.isInter()
 	result.Succeeded = err == nil && value.OK && !result.Shrunk
 	if err != nil && !value.GivenUp || result.Succeeded && !value.Revoked {
-		seeksSeat := c.seatless && result.Succeeded
-		c.seatless = c.seatless && !seeksSeat
 		r.Leave()
-		_, _ = child.complete(ctx, errCommClosed, wire.ForShrink, nil) // it is not needed
-		if seeksSeat {
-			c.findSeat(ctx, wire.ForShrink)
-		}
+		_, _ = child.complete(ctx, errCommClosed, nil) // it is not needed
 		return err
 	}
 	c.handOver(child, number, value, result.Shrunk)
 	r.Leave()
-	if !value.GivenUp && !c.isInter() {
-		child.findSeat(ctx, wire.ForShrink)
-	}
 	result.Next = child
 	return err
 }
@@ -181,6 +172,7 @@ func (c *Comm) handOver(child *Comm, number int64, decision agree.Value, shrinks
 	r, s := c.self, c.agreements
 	child.scope.Name = c.scope.Name
 	child.inherit(c)
+	child.apart = c.apart
 	if shrinks {
 		child.form(c.survivors(decision))
 	} else {
@@ -189,8 +181,7 @@ func (c *Comm) handOver(child *Comm, number int64, decision agree.Value, shrinks
 		child.agreements, s.comm, s.Scope = s, child, &child.scope
 	}
 	if decision.GivenUp {
-		// Finding shared memory takes every member's program, so that waits for an attempt that succeeds.
-		child.givenUpIn, child.seatless = number, !c.isInter()
+		child.givenUpIn = number
 	}
 	// Unlike Close, this doesn't wait for sends or for the news to be heard, since a member may be frozen.
 	c.applyRevoke()

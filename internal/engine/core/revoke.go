@@ -31,10 +31,7 @@ func (c *Comm) applyRevoke() {
 		w.node.Monitor.Tell(c.processes, c.revokeNotice())
 	}
 	r.Engine.Revoke(&c.context.Context)
-	if c.blocking != nil {
-		c.blocking.stop(faults.ErrRevoked)
-	}
-	for _, x := range c.running {
+	for x := range c.running {
 		x.stop(faults.ErrRevoked)
 	}
 }

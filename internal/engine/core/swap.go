@@ -8,7 +8,6 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/codec"
-	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/network/transport"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
@@ -45,7 +44,7 @@ func (c *Comm) SwapNetmod(ctx context.Context, nameOrPath string) error {
 	if began {
 		r.Endpoint.BeginSwap(route)
 	}
-	moved, err := c.swap(ctx, route, problem)
+	err := c.swap(ctx, route, problem)
 	var unused []*transport.Route
 	if began {
 		unused = r.Endpoint.EndSwap()
@@ -56,32 +55,26 @@ func (c *Comm) SwapNetmod(ctx context.Context, nameOrPath string) error {
 	for _, old := range unused {
 		node.Release(old)
 	}
-	if moved { // even after an error, since it takes a sequence number on the members that had none
-		c.findSeat(ctx, wire.ForSwap)
-	}
 	return err
 }
 
-func (c *Comm) swap(ctx context.Context, route *transport.Route, problem error) (moved bool, err error) {
+func (c *Comm) swap(ctx context.Context, route *transport.Route, problem error) error {
 	failure := c.checkReadiness(ctx, route, problem)
 	decision, err := c.commit(ctx, "SwapNetmod", failure)
 	if err = cmp.Or(failure, err); err != nil {
-		return false, err
-	}
-	if decision.OK { // another goroutine's collective, though a mistake, may be using the board
-		var never mailbox.Signal
-		_ = c.self.Await(context.Background(), &never, mailbox.When(func() bool { return c.blocking == nil }))
+		return err
 	}
 	if !decision.OK || c.closed {
-		return false, fmt.Errorf("%w: a member left before the swap, so none has swapped", faults.ErrAborted)
+		return fmt.Errorf("%w: a member left before the swap, so none has swapped", faults.ErrAborted)
 	}
-	c.stand()
 	c.self.Endpoint.Reroute(route, c.members)
+	c.apart = isNetwork(route.Name)
+	c.reviewRoutes()
 	// The old netmod stays loaded until every member has left it.
 	if err := c.run(context.WithoutCancel(ctx), internal(sched.Barrier, wire.ForSwap)); err != nil {
-		return true, fmt.Errorf("after the swap: %w", err)
+		return fmt.Errorf("after the swap: %w", err)
 	}
-	return true, nil
+	return nil
 }
 
 func (c *Comm) checkReadiness(ctx context.Context, route *transport.Route, problem error) error {

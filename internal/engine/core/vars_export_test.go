@@ -14,3 +14,8 @@ func (c *Comm) LinkWith(rank int) *transport.Peer { return c.self.Endpoint.Peer(
 
 // Terms returns what a process without a tuning file must agree on with its job.
 func Terms(settings *vars.Settings) []vars.Assignment { return new(World).mustAgree(settings) }
+
+// LooksPerPoll returns how many words of boards the rank reads each time that it polls.
+func (c *Comm) LooksPerPoll() int {
+	return held(c, func() int { return len(c.self.waiters.polled) + len(c.self.waiters.slots) })
+}

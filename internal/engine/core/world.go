@@ -20,7 +20,6 @@ import (
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/rendezvous"
 	"github.com/troupe/troupe/internal/network/transport"
-	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/tuning"
 	"github.com/troupe/troupe/internal/vars"
 	"github.com/troupe/troupe/plugins/ftb"
@@ -41,6 +40,7 @@ type World struct {
 	tls        *tls.Config
 	job        *rendezvous.Job
 	node       *transport.Node
+	boards     *Boards
 	ports      rendezvous.Ports
 	bus        *faults.Bus
 	system     *actor.ActorSystem
@@ -202,6 +202,7 @@ func (w *World) startRanks(ctx context.Context, members []*membership.Member) (c
 	if w.log != nil {
 		w.log.Grow(len(members))
 	}
+	w.boards = NewBoards(w.node, &w.settings)
 	for _, member := range w.node.Monitor.Self().Members {
 		r := newRank(w, member)
 		r.first = r.newComm(w.worldID(), nil)
@@ -233,31 +234,18 @@ func (w *World) startRanks(ctx context.Context, members []*membership.Member) (c
 		err = w.tuning.Check(len(members), comms[0].placement.Hosts())
 	}
 	if err == nil {
-		seatAll(ctx, comms)
+		openBoards(ctx, comms)
 	}
 	return comms, err
-}
-
-func seatAll(ctx context.Context, comms []*Comm) {
-	if c := comms[0]; c.direct && c.self.Endpoint.Shares(c.members) == transport.SharesAddresses {
-		for _, c := range comms {
-			c.self.Enter()
-			c.sit(c.localBoard(0))
-			c.self.Leave()
-		}
-	} else if c.direct {
-		var seating sync.WaitGroup
-		for _, c := range comms {
-			seating.Go(func() { c.findSeat(ctx, wire.ForDup) })
-		}
-		seating.Wait()
-	}
 }
 
 // close releases whatever open has got so far.
 func (w *World) close(ctx context.Context) {
 	if w.job != nil {
 		_ = w.job.Close() // the launcher has no more to hear from this process
+	}
+	if w.boards != nil {
+		w.boards.Close()
 	}
 	if w.node != nil {
 		w.node.Close()

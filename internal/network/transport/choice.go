@@ -59,29 +59,10 @@ func (e *Endpoint) Netmod(member *membership.Member) string {
 	return e.transportFor(member).name
 }
 
-// Sharing is what memory a rank shares with a set of members, by their routes.
-type Sharing uint8
-
-// Each is more than the one before.
-const (
-	SharesNothing Sharing = iota
-	SharesSegments
-	SharesAddresses
-)
-
-// Shares says what memory this rank may share with all the members.
-func (e *Endpoint) Shares(members []*membership.Member) Sharing {
-	shares := SharesAddresses
-	for _, member := range members {
-		switch e.kindFor(member) {
-		case streamed, byCarrier:
-			return SharesNothing
-		case sharedRing:
-			shares = SharesSegments
-		default:
-		}
-	}
-	return shares
+// SharesMemory reports whether the route to a member allows them to exchange data in memory.
+func (e *Endpoint) SharesMemory(member *membership.Member) bool {
+	kind := e.kindFor(member)
+	return kind == inProcess || kind == sharedRing
 }
 
 func (e *Endpoint) routesInUse() []*Route {

@@ -17,6 +17,9 @@ import (
 // maxPolled is how many sources a rank polls. The others report when they have something.
 const maxPolled = 64
 
+// keptPosts is the longest list of posts whose memory is used again. A burst leaves no more behind.
+const keptPosts = 1024
+
 // Handler is the rank that an endpoint serves.
 type Handler interface {
 	// Notify says, from any goroutine, that Poll has work.
@@ -41,6 +44,14 @@ type source interface {
 	state() *sourceState
 }
 
+// Watcher is shared memory, other than the links, that a rank polls along with them.
+type Watcher interface {
+	// Poll reports whether it has found work.
+	Poll() bool
+	// Sleep arranges for a frame to come when there is work, or reports false if there already is. It may send.
+	Sleep() bool
+}
+
 type sourceState struct{ polled, closed bool }
 
 func (s *sourceState) state() *sourceState { return s }
@@ -63,6 +74,8 @@ type Endpoint struct {
 	// Corked lets streams hold small frames back until the next Poll or Sleep.
 	Corked  bool
 	Traffic map[string]*Traffic
+	// Watcher may be nil.
+	Watcher Watcher
 	// UncachedBytes were written to shared memory past the caches.
 	UncachedBytes uint64
 
@@ -173,7 +186,9 @@ func (e *Endpoint) runPosts() {
 		}
 	}
 	clear(posts)
-	e.taken = posts
+	if cap(posts) <= keptPosts {
+		e.taken = posts
+	}
 	e.evict()
 }
 
@@ -220,12 +235,15 @@ func (e *Endpoint) Poll() bool {
 	if !worked && len(e.polled) > maxPolled {
 		e.evict()
 	}
-	return worked
+	return e.Watcher != nil && e.Watcher.Poll() || worked
 }
 
 // Sleep arranges for Handler.Notify to be called when there is work, or reports false if there already is.
 func (e *Endpoint) Sleep() bool {
 	e.asleep = true
+	if e.Watcher != nil && !e.Watcher.Sleep() {
+		return false
+	}
 	for _, s := range e.polled {
 		if !s.sleep() {
 			return false

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -28,23 +27,15 @@ type sharedMemory struct {
 	used   atomic.Int64
 	warned atomic.Bool
 
-	mu        sync.Mutex
-	segments  map[uint64]*segment // made here, and still on offer
-	withdrawn []uint64            // the latest, which a slow member may yet ask for
-}
-
-const keptWithdrawals = 256
-
-type segment struct {
-	file    *os.File
-	release func()
+	mu       sync.Mutex
+	segments map[membership.MemberID]*os.File // of this process's ranks
 }
 
 // deal asks for a segment, or offers a ring. A ring's memory and doorbell follow it.
 type deal struct {
 	From, To     membership.MemberID
-	Segment      uint64 // 0 for a ring
-	Bytes        int    // of the segment, or of the ring's arena
+	Segment      bool // To's, and not a ring
+	Bytes        int  // of the segment, or of the ring's arena
 	GuardAddress uint64
 	Guard        uint64
 }
@@ -56,10 +47,10 @@ func (s *sharedMemory) close() {
 	if s.server != nil {
 		s.server.Close()
 	}
-	s.mu.Lock() // a killed rank may still be withdrawing one
+	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, segment := range s.segments {
-		segment.file.Close()
+		segment.Close()
 	}
 }
 
@@ -204,8 +195,8 @@ func (n *Node) serveDeal(accepted net.Conn) {
 		return
 	}
 	var file *os.File
-	if request.Segment != 0 {
-		file, err = n.offerSegment(request.Segment, request.Bytes)
+	if request.Segment {
+		file, err = n.segmentOf(request.To, request.Bytes)
 	} else {
 		file, err = n.acceptRing(conn, request)
 	}
@@ -276,49 +267,45 @@ func (p *Peer) attachRing(r *ringIn) {
 	p.endpoint.include(r)
 }
 
-func (n *Node) offerSegment(id uint64, bytes int) (*os.File, error) {
+// segmentOf returns the segment of a rank of this process, which is made when it is first asked for.
+func (n *Node) segmentOf(owner membership.MemberID, bytes int) (*os.File, error) {
+	if n.Endpoint(n.Monitor.Member(owner)) == nil {
+		return nil, errors.New("no such segment")
+	}
 	n.shm.mu.Lock()
 	defer n.shm.mu.Unlock()
-	if slices.Contains(n.shm.withdrawn, id) {
-		return nil, errors.New("the segment is withdrawn")
-	}
-	if n.shm.segments[id] == nil {
-		file, release, err := n.createMemory(bytes)
+	if n.shm.segments[owner] == nil {
+		file, _, err := n.createMemory(bytes) // it counts against the limit for as long as the node lasts
 		if err != nil {
 			return nil, err
 		}
 		if n.shm.segments == nil {
-			n.shm.segments = map[uint64]*segment{}
+			n.shm.segments = map[membership.MemberID]*os.File{}
 		}
-		n.shm.segments[id] = &segment{file, release}
+		n.shm.segments[owner] = file
 	}
-	return n.shm.segments[id].file, nil
+	return n.shm.segments[owner], nil
 }
 
-// MapSegment maps the zeroed memory that the owner's process keeps under a
-// nonzero id, and makes when the first rank asks. Undo it with sys.Unmap.
-func (n *Node) MapSegment(ctx context.Context, owner *membership.Process, id uint64, bytes int) ([]byte, error) {
+// MapSegment maps the one segment that a rank's process keeps for it, which is zeroed at first. Undo it with sys.Unmap.
+func (n *Node) MapSegment(ctx context.Context, owner *membership.Member, bytes int) ([]byte, error) {
+	switch {
+	case owner.Process.Host != n.config.Host || owner.Process.Socket == "":
+		return nil, errors.ErrUnsupported
+	case owner.Process == n.self:
+		file, err := n.segmentOf(owner.ID, bytes)
+		if err != nil {
+			return nil, err
+		}
+		return n.mapMemory(file, bytes)
+	}
 	ctx, cancel := context.WithTimeout(ctx, n.config.Settings.PeerTimeout)
 	defer cancel()
-	descriptor, err := n.makeDeal(ctx, owner, deal{Segment: id, Bytes: bytes})
+	descriptor, err := n.makeDeal(ctx, owner.Process, deal{To: owner.ID, Segment: true, Bytes: bytes})
 	if err != nil {
 		return nil, err
 	}
 	file := descriptor.File()
 	defer file.Close()
 	return n.mapMemory(file, bytes)
-}
-
-// WithdrawSegment stops offering a segment. Call what it returns when the memory is no longer used.
-func (n *Node) WithdrawSegment(id uint64) (release func()) {
-	n.shm.mu.Lock()
-	defer n.shm.mu.Unlock()
-	n.shm.withdrawn = append(n.shm.withdrawn[max(0, len(n.shm.withdrawn)-keptWithdrawals):], id)
-	segment := n.shm.segments[id]
-	if segment == nil {
-		return func() {}
-	}
-	delete(n.shm.segments, id)
-	segment.file.Close()
-	return segment.release
 }

@@ -33,6 +33,7 @@ const (
 	Passed                   // the sender has left that collective; its Signature, if remembered
 	Vote                     // a step of an agreement
 	Waiting                  // the sender is in the collective too, and waits for these ranks, each an int32
+	Recall                   // asks whether a post on the sender's board is still wanted
 )
 
 // Frames that a link handles itself.
@@ -118,7 +119,7 @@ func (h *Header) Check() error {
 		valid = length == SignatureBytes
 	case Passed:
 		valid = length == SignatureBytes || length == 0
-	case Data, Vote, Waiting:
+	case Data, Vote, Waiting, Recall:
 		valid = length >= 0
 	case Accept, Share, Copied, Done, Withdraw, Refuse, Credit, Watch, Closed, Kick, Ack, Switch, Close, CloseAck, Returned:
 		valid = length == 0

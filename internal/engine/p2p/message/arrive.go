@@ -255,6 +255,11 @@ func (e *Engine) dropMessages(c *Context) {
 // Holds reports whether any message waits on the channel.
 func (c *Context) Holds(channel wire.Channel) bool { return c.messages[channel].Len() > 0 }
 
+// Queued reports whether a message from a source with a tag waits on the channel.
+func (c *Context) Queued(channel wire.Channel, source int, tag int64) bool {
+	return c.messages[channel].Find(match.Key{Source: int64(source), Tag: tag}) != nil
+}
+
 // DropStrays drops each waiting message of one collective, after it has yielded its source and signature.
 func (e *Engine) DropStrays(c *Context, channel wire.Channel, tag int64) iter.Seq2[int, *wire.Signature] {
 	return func(yield func(int, *wire.Signature) bool) {

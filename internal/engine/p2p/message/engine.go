@@ -18,7 +18,7 @@ const (
 	envelopeCost = 256
 	// These bound what is kept for reuse.
 	freeOps          = 128
-	freeArrivalBytes = 256 << 10
+	freeArrivalBytes = 2 << 20 // more than a sender runs ahead by, on the usual credit
 )
 
 // Engine is one rank's end of the protocol.
@@ -272,7 +272,7 @@ func (e *Engine) Release(op *Op) {
 
 // Oversized reports whether the engine keeps more for reuse than light traffic needs.
 func (e *Engine) Oversized() bool {
-	return e.freeCount > freeOps/2 || e.freeDataBytes > freeArrivalBytes/8
+	return e.freeCount > freeOps/2 || e.freeDataBytes > freeArrivalBytes/64
 }
 
 // Trim drops what is kept for reuse.
@@ -350,6 +350,9 @@ func (e *Engine) conclude(op *Op, err error) {
 		e.lastDone.next, e.lastDone = op, op
 	}
 }
+
+// Complete has an operation that was never started reported to its owner, in turn with the others.
+func (e *Engine) Complete(op *Op) { e.finish(op, nil) }
 
 // Report tells owners of their completed operations. An owner may start more.
 func (e *Engine) Report() {

@@ -124,6 +124,11 @@ type Transfer struct {
 // Owner is told by [Engine.Report] that its operation is done.
 type Owner interface{ Completed(op *Op) }
 
+// Allocator is an Owner that finds the memory for its receives in mode Allocate.
+type Allocator interface {
+	Room(op *Op, bytes int) []byte
+}
+
 // Op is a send or receive in progress. After a receive, Tag and Data are the message's.
 type Op struct {
 	_ cpu.CacheLinePad

@@ -104,7 +104,7 @@ func (e *Engine) deliver(op *Op, message *arrival) {
 			return
 		}
 		if op.Mode == Allocate {
-			op.Data = make([]byte, bytes)
+			op.Data = op.allocate(bytes)
 		}
 	}
 	if !message.isOffer {
@@ -133,6 +133,13 @@ func (e *Engine) fill(op *Op, from *Peer, data []byte) {
 	e.conclude(op, nil)
 	e.owe(from, len(data))
 	copy(op.Data, data)
+}
+
+func (op *Op) allocate(bytes int) []byte {
+	if allocator, ok := op.Owner.(Allocator); ok {
+		return allocator.Room(op, bytes)
+	}
+	return make([]byte, bytes)
 }
 
 func (op *Op) check(message *arrival, bytes int) error {
