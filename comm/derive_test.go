@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"runtime"
 	"testing"
 
 	"github.com/troupe/troupe/coll"
@@ -196,4 +197,25 @@ func TestAbortOnErrorMakesAMistakeFatal(t *testing.T) {
 		return nil
 	})
 	worldtest.Is(t, err, faults.ErrAborted, "no rank 9")
+}
+
+func TestSplitOfTenThousandRanksTakesLittleMemory(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs 10,000 ranks")
+	}
+	const size, colors = 10_000, 100
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	worldtest.Inproc.Run(t, size, func(ctx context.Context, c *comm.Comm) error {
+		part, err := c.Split(ctx, c.Rank()%colors, -c.Rank())
+		if err == nil && (part.Size() != size/colors || part.Rank() != (size-1-c.Rank())/colors) {
+			t.Errorf("rank %d is %d of %d", c.Rank(), part.Rank(), part.Size())
+		}
+		return err
+	})
+	runtime.ReadMemStats(&after)
+	taken := after.TotalAlloc - before.TotalAlloc
+	if t.Logf("the job allocated %d MiB", taken>>20); taken > 500<<20 {
+		t.Error("that is over 500 MiB")
+	}
 }

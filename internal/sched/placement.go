@@ -47,6 +47,9 @@ func (p *Placement) Hosts() int { return len(p.leaders) }
 // HostOf returns the number of a rank's host.
 func (p *Placement) HostOf(rank int) int { return p.host[rank] }
 
+// Position returns a rank's place when the ranks are listed host after host.
+func (p *Placement) Position(rank int) int { return p.position[rank] }
+
 // RanksOn returns a host's ranks in ascending order. The caller must not change them.
 func (p *Placement) RanksOn(host int) []int {
 	end := p.starts[host+1]

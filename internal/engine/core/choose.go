@@ -94,7 +94,9 @@ func (x *collective) chooseAnew(form wire.Form) (err error) {
 		shape.Count, shape.ElementBytes = 1, assumedBlockBytes
 	}
 	var algorithm *sched.Algorithm
-	if x.Algorithm == "" || tuning.IsAuto(x.Algorithm) {
+	if (x.purpose == wire.ForSplit || x.purpose == wire.ForCreate) && len(c.processes) < len(c.members) {
+		algorithm, shape.Placement = sched.AllgatherByProcess, c.byProcess
+	} else if x.Algorithm == "" || tuning.IsAuto(x.Algorithm) {
 		algorithm = c.chooseAlgorithm(shape)
 	} else if algorithm, err = sched.Lookup(x.Kind, x.Algorithm); err != nil {
 		return err

@@ -38,7 +38,8 @@ type family struct {
 	handles map[*Comm]struct{}
 	revoked bool
 	recent  []abortRecord
-	audit   *finalAudit // nil until a member has reported
+	splits  map[int64]*splitTable // of the Splits under way, by sequence number
+	audit   *finalAudit           // nil until a member has reported
 
 	shared roster
 }
@@ -49,6 +50,7 @@ type roster struct {
 	rankOf    map[*membership.Member]int
 	processes []*membership.Process
 	placement *sched.Placement
+	byProcess *sched.Placement // with processes for hosts
 	crowded   bool
 	direct    bool // direct algorithms are the automatic choice
 	// sharing is what the members on this process's host share, by their settings.
@@ -115,19 +117,21 @@ func (f *family) sortedHandles() []*Comm {
 func (w *World) newRoster(members []*membership.Member) roster {
 	r := roster{members: members, rankOf: make(map[*membership.Member]int, len(members))}
 	hostOfRank, hosts, ranksIn := make([]int, len(members)), map[string]int{}, map[*membership.Process]int{}
+	processOfRank, processes := make([]int, len(members)), map[*membership.Process]int{}
 	for rank, member := range members {
 		process := member.Process
 		if ranksIn[process]++; ranksIn[process] == 1 {
+			processes[process] = len(r.processes)
 			r.processes = append(r.processes, process)
 		}
 		host := w.config.Platform.HostOf(member)
 		if _, known := hosts[host]; !known {
 			hosts[host] = len(hosts)
 		}
-		r.rankOf[member], hostOfRank[rank] = rank, hosts[host]
+		r.rankOf[member], hostOfRank[rank], processOfRank[rank] = rank, hosts[host], processes[process]
 		r.crowded = r.crowded || ranksIn[process] > crowdedRanks && w.config.Platform.SharesMemory()
 	}
-	r.placement = sched.NewPlacement(hostOfRank)
+	r.placement, r.byProcess = sched.NewPlacement(hostOfRank), sched.NewPlacement(processOfRank)
 	w.findSharing(&r)
 	r.direct = len(hosts) == 1 && r.sharing != sched.SharesNothing
 	return r

@@ -1,0 +1,107 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/network/membership"
+	"github.com/troupe/troupe/internal/network/wire"
+	"github.com/troupe/troupe/internal/sched"
+)
+
+// NoColor opts out of a Split.
+const NoColor = -1
+
+type splitChoice struct{ Color, Key int64 }
+
+// splitTable has every member's choice in one Split. The ranks of a process share it: see [sched.AllgatherByProcess].
+// A rank can succeed only while its leader is in the call too, so those that succeed have one table.
+type splitTable struct {
+	choices []splitChoice
+	holders int // under World.mu
+}
+
+// holdSplitTable returns the table for c's next collective.
+func (c *Comm) holdSplitTable() (choices []splitChoice, release func()) {
+	w, f, sequence := c.self.world, c.family, c.sequence
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if f.splits == nil {
+		f.splits = map[int64]*splitTable{}
+	}
+	table := f.splits[sequence]
+	if table == nil {
+		table = &splitTable{choices: make([]splitChoice, len(c.members))}
+		f.splits[sequence] = table
+	}
+	table.holders++
+	return table.choices, func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if table.holders--; table.holders == 0 {
+			delete(f.splits, sequence)
+		}
+	}
+}
+
+// Split makes a communicator for each color, ordered by key and then by rank.
+func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
+	var invalid error
+	if color < NoColor {
+		invalid = fmt.Errorf("%w: color %d is negative, and not NoColor", faults.ErrArgument, color)
+	}
+	return c.split(ctx, wire.ForSplit, color, key, invalid)
+}
+
+func (c *Comm) split(ctx context.Context, purpose wire.Purpose, color, key int, invalid error) (*Comm, error) {
+	requireContext(ctx)
+	d := internal(sched.Allgather, purpose)
+	d.Count, d.Src, d.Invalid = 1, Bytes([]splitChoice{{int64(color), int64(key)}}), invalid
+	c.self.Enter()
+	choices, release := c.holdSplitTable()
+	defer release()
+	d.Dst, d.Element.Size = Bytes(choices), len(d.Src)
+	child := c.openChild(d, color)
+	err := c.run(ctx, d)
+	c.self.Leave()
+	choiceOf := func(member *membership.Member) splitChoice { return choices[c.byProcess.Position(c.rankOf[member])] }
+	return child.complete(ctx, err, func() []*membership.Member {
+		var members []*membership.Member
+		for index, member := range c.members {
+			if choices[c.byProcess.Position(index)].Color == int64(color) {
+				members = append(members, member)
+			}
+		}
+		slices.SortStableFunc(members, func(a, b *membership.Member) int { return cmp.Compare(choiceOf(a).Key, choiceOf(b).Key) })
+		return members
+	})
+}
+
+// SplitByProcess makes a communicator for each process.
+func (c *Comm) SplitByProcess(ctx context.Context) (*Comm, error) {
+	return c.Split(ctx, slices.Index(c.processes, c.self.member.Process), 0)
+}
+
+// Create makes a communicator of a group of c's members, for those that are in it.
+func (c *Comm) Create(ctx context.Context, group []membership.MemberID) (*Comm, error) {
+	members := make([]*membership.Member, len(group))
+	for i, id := range group {
+		members[i] = c.self.world.node.Monitor.Member(id)
+		if _, among := c.rankOf[members[i]]; !among {
+			return c.split(ctx, wire.ForCreate, NoColor, 0, fmt.Errorf("%w: member %v is not in the communicator", faults.ErrArgument, id))
+		}
+	}
+	color, key := NoColor, slices.Index(members, c.self.member)
+	if key >= 0 {
+		color = c.rankOf[members[0]]
+	}
+	child, err := c.split(ctx, wire.ForCreate, color, key, nil)
+	if child == nil || slices.Equal(child.members, members) {
+		return child, err
+	}
+	child.Close(ctx)
+	return nil, fmt.Errorf("%w: the members of this rank's group of %d didn't all pass that group", faults.ErrMismatch, len(group))
+}
