@@ -147,6 +147,9 @@ func aQuorumRecovers(t *trial) {
 			// A confirmed death needs no time-out, but a swap takes many round trips.
 			limit = max(f.at, r.at) + peerTimeout/4 + 250*p.network.Latency
 		}
+		if f.delay > 0 && f.kind.scope == betweenHosts {
+			limit = f.at + f.length + 3*peerTimeout // packets still come, so the silence may begin at any moment of it
+		}
 		if f.kind.name == noDescriptors {
 			limit = max(f.at, r.at) + 3*peerTimeout // it does no harm until a round needs a new link
 		}

@@ -247,7 +247,8 @@ func collect(ctx context.Context, m *member, r *round) outcome {
 			return outcome{}
 		}
 		// A member that has gone on to the next round may revoke c.
-		if err := m.receiveAny(ctx, r, c, heard); err != nil && (!errors.Is(err, faults.ErrProcFailed) || m.dead()) {
+		err := m.receiveAny(ctx, r, c, heard)
+		if err != nil && (!errors.Is(err, faults.ErrProcFailed) || m.dead() || strings.Contains(err.Error(), "this rank has failed")) {
 			m.note("Recv: %v", err)
 			return outcome{}
 		}

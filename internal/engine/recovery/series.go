@@ -48,8 +48,9 @@ type Series struct {
 	state   *agree.Series              // nil until the first event
 	early   []vote                     // those that came before the members were known
 
-	called  int64
-	waiting []*agreement // called and without an outcome, in order
+	called   int64
+	noQuorum bool         // a call has had that outcome, so all later ones have
+	waiting  []*agreement // called and without an outcome, in order
 
 	// A member that has had a vote from this one answers with its farewell when it closes.
 	contacted, contacts map[int]bool
@@ -230,6 +231,10 @@ func (s *Series) proceed() {
 			}
 		}
 		outcome, value := state.Outcome(a.number)
+		if s.noQuorum { // it may have heard how a later one ended before it lost the quorum
+			outcome, value = agree.NoQuorum, agree.Value{}
+		}
+		s.noQuorum = outcome == agree.NoQuorum
 		if outcome == agree.Pending {
 			break
 		}
