@@ -145,6 +145,9 @@ func (x *collective) chooseSharing(algorithm *sched.Algorithm) wire.Form {
 		shape.ChunkBytes = math.MaxInt // elements that take no memory all fit at once
 	}
 	switch {
+	case c.unmappable && c.direct && algorithm.Direct():
+		shape.Sharing = sched.SharesNothing
+		return wire.Apart
 	case c.unmappable, !algorithm.TwoLevel() && (!algorithm.Direct() || !c.direct):
 		shape.Sharing = sched.SharesNothing
 	case c.apart && !x.Keyed: // a keyed call can straddle the swap

@@ -145,7 +145,11 @@ func (w *World) findSharing(r *roster) {
 			continue
 		}
 		ranks++
-		unmappable = unmappable || process.Socket == ""
+		socket := process.Socket
+		if process == self {
+			socket = w.node.Card().Socket // a world that began alone listens only since it met others
+		}
+		unmappable = unmappable || socket == ""
 		switch {
 		case isNetwork(process.Netmod), process != self && !sys.Supported:
 			sharing = sched.SharesNothing

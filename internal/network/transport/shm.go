@@ -290,7 +290,7 @@ func (n *Node) segmentOf(owner membership.MemberID, bytes int) (*os.File, error)
 // MapSegment maps the one segment that a rank's process keeps for it, which is zeroed at first. Undo it with sys.Unmap.
 func (n *Node) MapSegment(ctx context.Context, owner *membership.Member, bytes int) ([]byte, error) {
 	switch {
-	case owner.Process.Host != n.config.Host || owner.Process.Socket == "":
+	case owner.Process.Host != n.config.Host || n.addressOf(owner.Process).Socket == "":
 		return nil, errors.ErrUnsupported
 	case owner.Process == n.self:
 		file, err := n.segmentOf(owner.ID, bytes)

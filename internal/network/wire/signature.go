@@ -93,7 +93,7 @@ const (
 	Nonblocking Form = 1 << iota
 	Variable         // each block has a length of its own
 	Pedantic         // it begins with a checking round
-	Apart            // a swap has taken the ranks off shared memory
+	Apart            // the ranks of a host share no memory, as after a swap
 )
 
 // Purpose names the call on whose behalf Troupe runs a collective of its own.
