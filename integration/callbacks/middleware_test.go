@@ -77,6 +77,8 @@ func TestMiddlewareThatFailsFailsItsRankAlone(t *testing.T) {
 			}()
 			_, err := ranks[1].Split(ctx, 0, 0)
 			<-left
+			// A collective over shared memory may need no actor message, and this is one.
+			err = errors.Join(err, comm.Send(ctx, ranks[1], []int{0}, 0, 0))
 			worldtest.Is(t, errors.Join(err, worldtest.Second(comm.Recv(ctx, ranks[1], []int{0}, 0, neverSent))), faults.ErrProcFailed)
 			survivors, err := ranks[1].Shrink(ctx)
 			if err != nil {
