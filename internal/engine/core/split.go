@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/network/membership"
@@ -21,24 +22,28 @@ type splitChoice struct{ Color, Key int64 }
 // A rank can succeed only while its leader is in the call too, so those that succeed have one table.
 type splitTable struct {
 	choices []splitChoice
-	holders int // under World.mu
+	holders int                  // under World.mu
+	writer  atomic.Pointer[Rank] // the leader
 }
 
 // holdSplitTable returns the table for c's next collective.
-func (c *Comm) holdSplitTable() (choices []splitChoice, release func()) {
+func (c *Comm) holdSplitTable() (table *splitTable, release func()) {
 	w, f, sequence := c.self.world, c.family, c.sequence
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if f.splits == nil {
 		f.splits = map[int64]*splitTable{}
 	}
-	table := f.splits[sequence]
+	table = f.splits[sequence]
 	if table == nil {
 		table = &splitTable{choices: make([]splitChoice, len(c.members))}
 		f.splits[sequence] = table
 	}
 	table.holders++
-	return table.choices, func() {
+	if c.byProcess.RanksOn(c.byProcess.HostOf(c.context.Rank))[0] == c.context.Rank {
+		table.writer.Store(c.self)
+	}
+	return table, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		if table.holders--; table.holders == 0 {
@@ -61,12 +66,17 @@ func (c *Comm) split(ctx context.Context, purpose wire.Purpose, color, key int, 
 	d := internal(sched.Allgather, purpose)
 	d.Count, d.Src, d.Invalid = 1, Bytes([]splitChoice{{int64(color), int64(key)}}), invalid
 	c.self.Enter()
-	choices, release := c.holdSplitTable()
+	table, release := c.holdSplitTable()
 	defer release()
+	choices := table.choices
 	d.Dst, d.Element.Size = Bytes(choices), len(d.Src)
 	child := c.openChild(d, color)
 	err := c.run(ctx, d)
 	c.self.Leave()
+	if err == nil {
+		// The leader's word may have come over a socket or a ring, which orders nothing in Go's memory model. Its mailbox does.
+		table.writer.Load().Inspect(func() {})
+	}
 	choiceOf := func(member *membership.Member) splitChoice { return choices[c.byProcess.Position(c.rankOf[member])] }
 	return child.complete(ctx, err, func() []*membership.Member {
 		var members []*membership.Member
