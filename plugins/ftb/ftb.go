@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/url"
 	"slices"
 
 	"github.com/troupe/troupe/faults"
@@ -21,6 +22,9 @@ type Publisher struct {
 	Version string
 	// Settings must not include "filter", which Troupe adds to every publisher.
 	Settings []Setting
+	// NoTimeout lifts the limit of 30 seconds on [Sink.Publish], for a sink that
+	// limits each try itself and waits out an outage. Later events queue meanwhile.
+	NoTimeout bool
 
 	// Open is called once in each run of the plugin. ctx bounds the call only.
 	Open func(ctx context.Context, config Config) (Sink, error)
@@ -42,6 +46,14 @@ type Sink interface {
 	// ends. After an error the event counts as dropped, so any retry belongs here.
 	Publish(ctx context.Context, event faults.Event) error
 	Close() error
+}
+
+// EventID returns printable ASCII that is the same for each copy of an event and
+// differs between events, so that a receiver can drop repeats.
+func EventID(event faults.Event) string {
+	// The name tells the record of a gap from the event whose stamp it has.
+	return fmt.Sprintf("%s/%s/%d/%d-%d-%s", url.PathEscape(event.JobID), url.PathEscape(event.Host), event.PID,
+		event.Time.UnixNano(), event.Sequence, url.PathEscape(event.Name))
 }
 
 const filterSetting = "filter"

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	publishLimit = 30 * time.Second       // for one event, restarts included
+	publishLimit = 30 * time.Second       // for one event, restarts included, unless the publisher has NoTimeout
 	closeLimit   = 5 * time.Second        // for the queue, at Close
 	gapLimit     = 250 * time.Millisecond // for the record of what Close has dropped
 	// maxCrashes is how often one event may crash a publisher before it is
@@ -30,6 +30,7 @@ type Plugin struct {
 	subscription *faults.Subscription
 	open         context.Context
 	cancel       context.CancelFunc
+	limit        time.Duration // for one event
 	failed       atomic.Uint64
 
 	mu       sync.Mutex   // guards the rest
@@ -42,6 +43,10 @@ type Plugin struct {
 // the start only. Events wait in a bounded queue while the plugin restarts, and
 // the one that it was handling is sent again. [faults.Bus.Flush] waits for them.
 func Load(ctx context.Context, nameOrPath string, bus *faults.Bus, options plugins.Options) (*Plugin, error) {
+	return load(ctx, nameOrPath, bus, options, publishLimit)
+}
+
+func load(ctx context.Context, nameOrPath string, bus *faults.Bus, options plugins.Options, limit time.Duration) (*Plugin, error) {
 	if bus == nil {
 		return nil, fmt.Errorf("%w: a publisher needs a bus", faults.ErrArgument)
 	}
@@ -49,7 +54,7 @@ func Load(ctx context.Context, nameOrPath string, bus *faults.Bus, options plugi
 	if err != nil {
 		return nil, err
 	}
-	p := &Plugin{supervisor: supervisor}
+	p := &Plugin{supervisor: supervisor, limit: limit}
 	p.open, p.cancel = context.WithCancel(context.Background())
 	if p.subscription, err = bus.Subscribe(supervisor.Settings[filterSetting], p.publish); err != nil {
 		supervisor.Close()
@@ -67,8 +72,12 @@ func open(ctx context.Context, process *loader.Process, settings map[string]stri
 }
 
 func (p *Plugin) publish(event faults.Event) {
-	ctx, cancel := context.WithTimeout(p.open, publishLimit)
-	defer cancel()
+	ctx := p.open
+	if !p.supervisor.Description.NoTimeout {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, p.limit)
+		defer cancel()
+	}
 	err := p.send(ctx, event)
 	gap, isGap := gapOf(event)
 	if err != nil && !isGap {

@@ -25,6 +25,7 @@ func TestMain(m *testing.M) {
 		goleak.VerifyTestMain(m)
 	}
 	publisher := file.New()
+	publisher.NoTimeout = strings.Contains(plugintest.Role(), "unlimited")
 	publisher.Open = func(ctx context.Context, config ftb.Config) (ftb.Sink, error) {
 		sink, err := file.New().Open(ctx, config)
 		return obedient{sink, config.Settings["path"]}, err
@@ -130,6 +131,34 @@ func TestStuckPublisherDelaysNoOtherAndCountsItsDrops(t *testing.T) {
 	defer cancel()
 	if err := stuck.Close(ctx); !errors.Is(err, context.DeadlineExceeded) || stuck.Dropped() != 2001 {
 		t.Errorf("Close gave %v, with %d dropped", err, stuck.Dropped())
+	}
+}
+
+func TestOnlyAPublisherWithNoTimeoutOutlastsTheLimit(t *testing.T) {
+	for name, dropped := range map[string]uint64{"troupe-ftb-file": 1, "troupe-ftb-unlimited": 0} {
+		bus := faults.NewBus("job")
+		settings := map[string]string{"path": filepath.Join(t.TempDir(), "log")}
+		options := plugins.Options{Settings: func(string) map[string]string { return settings }}
+		plugin := must(ftb.LoadWithLimit(t.Context(), plugintest.Install(t, name), bus, options, 0))
+		publish(t, bus, "A")
+		if err := plugin.Close(t.Context()); err != nil || plugin.Dropped() != dropped {
+			t.Errorf("%s: Close gave %v, with %d dropped", name, err, plugin.Dropped())
+		}
+	}
+}
+
+func TestEventIDsTellEventsApart(t *testing.T) {
+	now := time.Now()
+	seen := map[string]faults.Event{}
+	for _, event := range []faults.Event{
+		{}, {JobID: "a/b"}, {JobID: "a", Host: "b/"}, {JobID: "a/b", Host: "\r\nü "}, {PID: 1}, {Sequence: 1},
+		{Time: now}, {Time: now.Add(1)}, {Time: now, Name: faults.EventsDropped},
+	} {
+		id := ftb.EventID(event)
+		if other, taken := seen[id]; taken || strings.ContainsFunc(id, func(r rune) bool { return r <= ' ' || r > '~' }) {
+			t.Errorf("%v has the id %q, which before was that of %v", event, id, other)
+		}
+		seen[id] = event
 	}
 }
 

@@ -19,7 +19,7 @@ const (
 // anything is printed. It never returns, and the process ends with its host.
 func Serve(p Publisher) {
 	description := loader.Description{
-		Kind: loader.Publisher, Name: p.Name, Version: p.Version,
+		Kind: loader.Publisher, Name: p.Name, Version: p.Version, NoTimeout: p.NoTimeout,
 		Settings: loader.ConvertSettings[loader.Setting](p.allSettings()),
 	}
 	loader.Serve(description, func(logger *slog.Logger) (loader.Server, error) {

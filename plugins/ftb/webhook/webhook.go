@@ -3,17 +3,21 @@
 package webhook
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
+	"math"
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
+	"github.com/hashicorp/go-retryablehttp"
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/troupe/troupe/faults"
@@ -23,23 +27,30 @@ import (
 const (
 	firstBackOff = 50 * time.Millisecond
 	maxBackOff   = 5 * time.Second
-	maxAttempts  = 10
 )
+
+var errGone = errors.New("webhook: status 410 Gone, so nothing more is posted")
 
 // New returns the webhook publisher.
 func New() ftb.Publisher {
-	return ftb.Publisher{Name: "webhook", Version: "1.0.0", Open: open, Settings: []ftb.Setting{
+	return ftb.Publisher{Name: "webhook", Version: "1.1.0", Open: open, NoTimeout: true, Settings: []ftb.Setting{
 		{Name: "url", Description: "where to post events; required"},
 		{Name: "token", Description: "a bearer token for the Authorization header"},
-		{Name: "attempts", Default: "4", Description: "tries for each event, from 1 to 10"},
+		{Name: "attempts", Default: "10", Description: "tries for each event"},
 		{Name: "timeout", Default: "5s", Description: "the limit on each try"},
 	}}
 }
 
+// sink needs no lock, since its methods and the client's hooks are called one at a time.
 type sink struct {
 	url, token string
-	attempts   int
-	client     *http.Client
+	secrets    *strings.Replacer
+	client     *retryablehttp.Client
+	logger     *slog.Logger
+
+	// A receiver's wishes hold for later events too.
+	notBefore time.Time // from the last Retry-After
+	gone      bool
 }
 
 // open's errors never quote the URL or the token: many services put their secret in the URL.
@@ -53,20 +64,46 @@ func open(_ context.Context, config ftb.Config) (ftb.Sink, error) {
 		return nil, fmt.Errorf("%w: the webhook's token holds a control character", faults.ErrArgument)
 	}
 	attempts, err := strconv.Atoi(settings["attempts"])
-	if err != nil || attempts < 1 || attempts > maxAttempts {
-		return nil, fmt.Errorf("%w: the webhook's attempts is %q, not a number from 1 to %d",
-			faults.ErrArgument, settings["attempts"], maxAttempts)
+	if err != nil || attempts < 1 {
+		return nil, fmt.Errorf("%w: the webhook's attempts is %q, not a number of 1 or more", faults.ErrArgument, settings["attempts"])
 	}
 	timeout, err := time.ParseDuration(settings["timeout"])
 	if err != nil || timeout <= 0 {
 		return nil, fmt.Errorf("%w: the webhook's timeout is %q, not a time such as 5s", faults.ErrArgument, settings["timeout"])
 	}
-	return &sink{url: target.String(), token: settings["token"], attempts: attempts, client: &http.Client{
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute},
-		Timeout:   timeout,
-		// Following a redirect would turn the POST into a GET, and report a lost event as delivered.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}, nil
+	s := &sink{
+		url: target.String(), token: settings["token"], secrets: secretsOf(target, settings["token"]),
+		logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+	}
+	s.client = &retryablehttp.Client{
+		HTTPClient: &http.Client{
+			Transport: &http.Transport{
+				Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute, TLSHandshakeTimeout: timeout, ForceAttemptHTTP2: true,
+				// HTTP/2 keeps its connection when a try times out. Only pings find one that has gone silent.
+				HTTP2: &http.HTTP2Config{SendPingTimeout: timeout, PingTimeout: timeout},
+			},
+			Timeout: timeout,
+			// Following a redirect would turn the POST into a GET, and report a lost event as delivered.
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
+		RetryWaitMin: firstBackOff, RetryWaitMax: maxBackOff, RetryMax: attempts - 1,
+		CheckRetry: s.checkRetry, Backoff: s.backOff,
+		// The library's own errors and log records quote the URL, so it makes neither.
+		ErrorHandler: retryablehttp.PassthroughErrorHandler, Logger: nil,
+	}
+	return s, nil
+}
+
+// secretsOf hides the token and all of the URL but its host, where an error quotes what the receiver has echoed.
+func secretsOf(target *url.URL, token string) *strings.Replacer {
+	password, _ := target.User.Password()
+	var pairs []string
+	for _, secret := range []string{token, password, target.EscapedPath(), target.Path, target.RawQuery} {
+		if secret != "" && secret != "/" {
+			pairs = append(pairs, secret, "[hidden]")
+		}
+	}
+	return strings.NewReplacer(pairs...)
 }
 
 type cloudEvent struct {
@@ -81,10 +118,13 @@ type cloudEvent struct {
 }
 
 func (s *sink) Publish(ctx context.Context, event faults.Event) error {
+	if s.gone {
+		return errGone
+	}
 	body, err := json.Marshal(cloudEvent{
 		SpecVersion: "1.0",
 		// Source and id are the same on every try, so that a receiver can drop repeats.
-		ID:     fmt.Sprintf("%d-%d", event.Time.UnixNano(), event.Sequence),
+		ID:     ftb.EventID(event),
 		Source: fmt.Sprintf("/troupe/%s/%s/%d", url.PathEscape(event.JobID), url.PathEscape(event.Host), event.PID),
 		Type:   event.Space + "." + event.Name, Time: event.Time, Severity: string(event.Severity),
 		DataContentType: "application/json", Data: event,
@@ -92,59 +132,81 @@ func (s *sink) Publish(ctx context.Context, event faults.Event) error {
 	if err != nil {
 		return err
 	}
-	for attempt := 1; ; attempt++ {
-		pause, err := s.post(ctx, body)
-		if err == nil {
-			return nil
-		}
-		if pause == never || attempt == s.attempts {
-			return fmt.Errorf("webhook, try %d of %d: %w", attempt, s.attempts, err)
-		}
-		select {
-		case <-time.After(min(max(pause, firstBackOff<<(attempt-1)), maxBackOff)):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-const never time.Duration = -1
-
-// post makes one try. With an error it returns the least pause before another, or never.
-func (s *sink) post(ctx context.Context, body []byte) (time.Duration, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url, bytes.NewReader(body))
+	request, err := retryablehttp.NewRequestWithContext(ctx, http.MethodPost, s.url, body)
 	if err != nil {
-		return never, withoutURL(err)
+		return s.failure(nil, err)
 	}
 	request.Header.Set("Content-Type", "application/cloudevents+json; charset=utf-8")
 	if s.token != "" {
 		request.Header.Set("Authorization", "Bearer "+s.token)
 	}
+	select {
+	case <-time.After(time.Until(s.notBefore)):
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	response, err := s.client.Do(request)
-	if err != nil {
-		return 0, withoutURL(err)
+	if response != nil {
+		defer response.Body.Close()
+		_, _ = io.CopyN(io.Discard, response.Body, 64<<10) // so that the connection can be reused
+		s.gone = response.StatusCode == http.StatusGone
+		if response.StatusCode/100 == 2 {
+			return nil
+		}
 	}
-	defer response.Body.Close()
-	_, _ = io.CopyN(io.Discard, response.Body, 64<<10) // so that the connection can be reused
-	refusal := fmt.Errorf("status %d %s", response.StatusCode, http.StatusText(response.StatusCode))
-	switch code := response.StatusCode; {
-	case code/100 == 2:
-		return 0, nil
-	case code/100 == 5, code == http.StatusRequestTimeout, code == http.StatusTooManyRequests:
-		seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
-		return time.Duration(seconds) * time.Second, refusal
-	}
-	return never, refusal
+	return cmp.Or(ctx.Err(), s.failure(response, err))
 }
 
-func withoutURL(err error) error {
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		return wrapped.Err
+// checkRetry adds status 408 to the library's policy. It sees every try, the last too, so it notes Retry-After.
+func (s *sink) checkRetry(ctx context.Context, response *http.Response, err error) (bool, error) {
+	retry, ended := retryablehttp.DefaultRetryPolicy(ctx, response, err)
+	if ended != nil || !retry && (err != nil || response.StatusCode != http.StatusRequestTimeout) {
+		return false, ended
 	}
-	return err
+	var asked time.Duration
+	if err == nil {
+		asked = retryAfter(response.Header)
+		s.notBefore = time.Now().Add(asked)
+	}
+	// The job may end before the last try does, and the cause would then be in no error.
+	s.logger.Warn("a try failed", "error", s.failure(response, err), "retry_after", asked.String())
+	return true, nil
+}
+
+// backOff is the library's doubling pause, or what the receiver has asked for if that is longer.
+func (s *sink) backOff(least, most time.Duration, attempt int, _ *http.Response) time.Duration {
+	return max(retryablehttp.DefaultBackoff(least, most, attempt, nil), time.Until(s.notBefore))
+}
+
+// retryAfter returns the pause that a response asks for, or 0. The library's own reading
+// would not do: it serves one request only, and lacks forms of date that HTTP requires.
+func retryAfter(header http.Header) time.Duration {
+	text := header.Get("Retry-After")
+	date, err := http.ParseTime(text)
+	if err != nil {
+		seconds, _ := strconv.ParseUint(text, 10, 64) // 0 for what is no number, and the largest for too large a one
+		return time.Duration(min(seconds, math.MaxInt32)) * time.Second
+	}
+	// The date is by the receiver's clock, which may differ from this host's.
+	now, err := http.ParseTime(header.Get("Date"))
+	if err != nil {
+		now = time.Now()
+	}
+	return max(date.Sub(now), 0)
+}
+
+// failure says why a try failed. It wraps nothing, since the causes hold the URL.
+func (s *sink) failure(response *http.Response, err error) error {
+	if err == nil {
+		return fmt.Errorf("webhook: status %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+	}
+	if quoting, ok := errors.AsType[*url.Error](err); ok {
+		err = quoting.Err
+	}
+	return errors.New("webhook: " + s.secrets.Replace(err.Error()))
 }
 
 func (s *sink) Close() error {
-	s.client.CloseIdleConnections()
+	s.client.HTTPClient.CloseIdleConnections()
 	return nil
 }

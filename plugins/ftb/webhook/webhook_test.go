@@ -115,7 +115,7 @@ func TestErrorsKeepSecrets(t *testing.T) {
 	}
 	for _, settings := range []map[string]string{
 		{}, {"url": "127.0.0.1/sesame"}, {"url": server.URL, "token": "sesame\r\nX: y"},
-		{"url": server.URL, "attempts": "11"}, {"url": server.URL, "timeout": "5"},
+		{"url": server.URL, "attempts": "0"}, {"url": server.URL, "timeout": "5"},
 	} {
 		if _, err := open(t, settings); !errors.Is(err, faults.ErrArgument) || strings.Contains(err.Error(), "sesame") {
 			t.Errorf("%v gave %v", settings, err)

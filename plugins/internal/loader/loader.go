@@ -68,4 +68,6 @@ type Description struct {
 	Name     string
 	Version  string
 	Settings []Setting
+	// NoTimeout is that of an ftb.Publisher.
+	NoTimeout bool
 }

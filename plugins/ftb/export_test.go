@@ -1,0 +1,3 @@
+package ftb
+
+var LoadWithLimit = load
