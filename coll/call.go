@@ -21,6 +21,7 @@ import (
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/engine/collective"
 	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/engine/p2p"
 	"github.com/troupe/troupe/internal/kernel"
@@ -61,7 +62,7 @@ func Algorithm(name string) Option { return Option{algorithm: name} }
 // call is a collective whose arguments are being gathered. A mistake in them
 // is only noted, since the call must still take its turn.
 type call struct {
-	core.Collective
+	collective.Spec
 	comm       *core.Comm
 	rank, size int
 }
@@ -105,7 +106,7 @@ func describe[T any](x *call, c *comm.Comm, name string, kind sched.Kind, dst, s
 		x.note(err)
 		return x
 	}
-	x.Src, x.Dst = core.Bytes(src), core.Bytes(dst)
+	x.Src, x.Dst = p2p.Bytes(src), p2p.Bytes(dst)
 	x.measure(len(dst), len(src))
 	return x
 }
@@ -133,7 +134,7 @@ func (x *call) measure(dstLen, srcLen int) {
 		x.refuse("src has %d elements, but dst has %d, so %d ranks need %d", srcLen, dstLen, x.size, wantedSrc)
 	case dstLen != wantedDst:
 		x.refuse("dst has %d elements, but src has %d, so it needs %d", dstLen, srcLen, wantedDst)
-	case core.Overlap(x.Src, x.Dst):
+	case p2p.Overlap(x.Src, x.Dst):
 		x.separate()
 	}
 }
@@ -162,10 +163,10 @@ func reducing[T any](x *call, op Op[T]) *call {
 	return x
 }
 
-func (x *call) run(ctx context.Context) error { return x.end(x.comm.Run(ctx, &x.Collective)) }
+func (x *call) run(ctx context.Context) error { return x.end(x.comm.Collectives().Call(ctx, &x.Spec)) }
 
 func (x *call) end(cause error) error { return x.comm.End(&x.Note, cause) }
 
 func (x *call) start(ctx context.Context) *comm.Request {
-	return (*comm.Request)(x.comm.Start(ctx, &x.Collective))
+	return (*comm.Request)(x.comm.Collectives().Start(ctx, &x.Spec))
 }

@@ -9,7 +9,8 @@ import (
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/engine/core"
+	"github.com/troupe/troupe/internal/engine/collective"
+	"github.com/troupe/troupe/internal/engine/p2p"
 	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/sched"
 )
@@ -121,7 +122,7 @@ func gathering[T any](x *call, dst [][]T, src []T) *call {
 	} else {
 		x.requireBlocks("dst", len(dst))
 	}
-	x.Src = core.Payload(src)
+	x.Src = p2p.Payload(src)
 	return describeUneven(x, dst, [][]T{src}, x.rank, 0)
 }
 
@@ -135,14 +136,14 @@ func scattering[T any](x *call, dst *[]T, src [][]T) *call {
 	} else {
 		x.requireBlocks("src", len(src))
 	}
-	x.Uneven.Src = core.Slices(src)
+	x.Uneven.Src = collective.Slices(src)
 	return describeUneven(x, unsafe.Slice(dst, 1), src, 0, x.rank)
 }
 
 func exchanging[T any](x *call, dst, src [][]T) *call {
 	x.requireBlocks("src", len(src))
 	x.requireBlocks("dst", len(dst))
-	x.Uneven.Src = core.Slices(src)
+	x.Uneven.Src = collective.Slices(src)
 	return describeUneven(x, dst, src, x.rank, x.rank)
 }
 
@@ -170,7 +171,7 @@ var manyExtents = sync.Pool{New: func() any { return new([]extent) }}
 func describeUneven[T any](x *call, dst, src [][]T, ownDst, ownSrc int) *call {
 	element, err := kernel.ElementOf[T]()
 	x.note(err)
-	x.Element, x.Uneven.Set, x.Uneven.Dst = element, true, core.Slices(dst)
+	x.Element, x.Uneven.Set, x.Uneven.Dst = element, true, collective.Slices(dst)
 	var few [16]extent
 	extents := few[:0]
 	if len(dst) > len(few) {

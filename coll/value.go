@@ -8,6 +8,7 @@ import (
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/codec"
+	"github.com/troupe/troupe/internal/engine/collective"
 	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/engine/p2p"
 	"github.com/troupe/troupe/internal/kernel"
@@ -19,7 +20,7 @@ import (
 func exchange[T any](ctx context.Context, x *call, src []T, encode func(T) ([]byte, error), decode func([]byte) (T, error)) ([]T, error) {
 	given, received := x.Kind.Lens(1, x.size, x.rank == x.Root)
 	if x.Blocks == nil {
-		x.Blocks = new(core.Blocks)
+		x.Blocks = new(collective.Blocks)
 	}
 	x.Blocks.Src, x.Blocks.Dst = make([][]byte, given), make([][]byte, received)
 	outgoing := x.Blocks.Src
@@ -33,7 +34,7 @@ func exchange[T any](ctx context.Context, x *call, src []T, encode func(T) ([]by
 		outgoing[i], x.Invalid = encode(src[i])
 		x.Bytes = max(x.Bytes, len(outgoing[i]))
 	}
-	err := x.comm.Run(ctx, &x.Collective)
+	err := x.comm.Collectives().Call(ctx, &x.Spec)
 	var dst []T
 	if received > 0 {
 		dst = make([]T, received)
@@ -66,7 +67,7 @@ func exchangeValues[T any](ctx context.Context, c *comm.Comm, name string, kind 
 		// Elsewhere a value need only fit the receiver's type. Here each rank
 		// computes in its own, so the type is part of the call's signature.
 		x.Element = kernel.Operand(fingerprint)
-		x.Blocks = &core.Blocks{Merge: merger[T](reducing(&x, op).Apply, limit)}
+		x.Blocks = &collective.Blocks{Merge: merger[T](reducing(&x, op).Apply, limit)}
 	}
 	// Once the collective has ended, nothing else refers to the blocks that it leaves.
 	return exchange(ctx, &x, src, func(v T) ([]byte, error) { return codec.MarshalWithin(v, limit) }, codec.Adopt[T])

@@ -7,7 +7,6 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/codec"
-	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/engine/p2p"
 	"github.com/troupe/troupe/internal/engine/p2p/message"
 	"github.com/troupe/troupe/internal/kernel"
@@ -27,7 +26,7 @@ type Status struct{ Source, Tag, Count int }
 // After the context's error, nothing has been consumed.
 func Recv[T any](ctx context.Context, c *Comm, buf []T, from, tag int) (Status, error) {
 	var m p2p.Message
-	describe(&m, "Recv", core.Bytes(buf), len(buf), from, tag, message.Standard)
+	describe(&m, "Recv", p2p.Bytes(buf), len(buf), from, tag, message.Standard)
 	m.Element, m.Invalid = kernel.ElementOf[T]()
 	err := c.scope().End(&m.Note, c.messages().Receive(ctx, &m))
 	return Status(m.Status(err)), err
@@ -42,7 +41,7 @@ func RecvAlloc[T any](ctx context.Context, c *Comm, from, tag int) ([]T, Status,
 	if err != nil {
 		return nil, Status(m.Status(err)), err
 	}
-	return core.Elements[T](m.Data), Status(m.Status(err)), nil
+	return p2p.Elements[T](m.Data), Status(m.Status(err)), nil
 }
 
 // RecvValue receives what [SendValue] has sent. A value that doesn't fit T is ErrMismatch, and is consumed.
@@ -65,11 +64,11 @@ func RecvValue[T any](ctx context.Context, c *Comm, from, tag int) (T, Status, e
 // receive's. The error says which half failed, and has that half's peer and tag.
 func Sendrecv[T any](ctx context.Context, c *Comm, dst []T, from, recvTag int, src []T, to, sendTag int) (Status, error) {
 	var in, out p2p.Message
-	describe(&in, "Sendrecv", core.Bytes(dst), len(dst), from, recvTag, message.Standard)
+	describe(&in, "Sendrecv", p2p.Bytes(dst), len(dst), from, recvTag, message.Standard)
 	in.Element, in.Invalid = kernel.ElementOf[T]()
-	describe(&out, "Sendrecv", core.Bytes(src), len(src), to, sendTag, message.Standard)
+	describe(&out, "Sendrecv", p2p.Bytes(src), len(src), to, sendTag, message.Standard)
 	out.Element, out.Invalid = kernel.ElementOf[T]()
-	if in.Invalid == nil && core.Overlap(in.Data, out.Data) {
+	if in.Invalid == nil && p2p.Overlap(in.Data, out.Data) {
 		in.Invalid = fmt.Errorf("%w: dst and src overlap", faults.ErrArgument)
 	}
 	status, err := c.messages().Exchange(ctx, &out, &in)
@@ -80,7 +79,7 @@ func Sendrecv[T any](ctx context.Context, c *Comm, dst []T, from, recvTag int, s
 // receives now. Leave buf alone until the request has ended.
 func Irecv[T any](ctx context.Context, c *Comm, buf []T, from, tag int) *Request {
 	var m p2p.Message
-	describe(&m, "Irecv", core.Bytes(buf), len(buf), from, tag, message.Standard)
+	describe(&m, "Irecv", p2p.Bytes(buf), len(buf), from, tag, message.Standard)
 	m.Element, m.Invalid = kernel.ElementOf[T]()
 	return (*Request)(c.messages().StartReceive(ctx, &m))
 }

@@ -33,7 +33,7 @@ func describeValue[T any](m *p2p.Message, c *Comm, op string, v T, to, tag int) 
 // raw memory. For anything else use [SendValue].
 func Send[T any](ctx context.Context, c *Comm, data []T, to, tag int) error {
 	var m p2p.Message
-	describe(&m, "Send", core.Bytes(data), len(data), to, tag, message.Standard)
+	describe(&m, "Send", p2p.Bytes(data), len(data), to, tag, message.Standard)
 	m.Element, m.Invalid = kernel.ElementOf[T]()
 	return c.scope().End(&m.Note, c.messages().Send(ctx, &m))
 }
@@ -41,7 +41,7 @@ func Send[T any](ctx context.Context, c *Comm, data []T, to, tag int) error {
 // Ssend is a [Send] that returns only once a receive has matched the message.
 func Ssend[T any](ctx context.Context, c *Comm, data []T, to, tag int) error {
 	var m p2p.Message
-	describe(&m, "Ssend", core.Bytes(data), len(data), to, tag, message.Synchronous)
+	describe(&m, "Ssend", p2p.Bytes(data), len(data), to, tag, message.Synchronous)
 	m.Element, m.Invalid = kernel.ElementOf[T]()
 	return c.scope().End(&m.Note, c.messages().Send(ctx, &m))
 }
@@ -62,7 +62,7 @@ func SendValue[T any](ctx context.Context, c *Comm, v T, to, tag int) error {
 // send, and return an error if it has failed.
 func Isend[T any](ctx context.Context, c *Comm, data []T, to, tag int) *Request {
 	var m p2p.Message
-	describe(&m, "Isend", core.Bytes(data), len(data), to, tag, message.Standard)
+	describe(&m, "Isend", p2p.Bytes(data), len(data), to, tag, message.Standard)
 	m.Element, m.Invalid = kernel.ElementOf[T]()
 	return (*Request)(c.messages().StartSend(ctx, &m))
 }
@@ -70,7 +70,7 @@ func Isend[T any](ctx context.Context, c *Comm, data []T, to, tag int) *Request 
 // Issend starts an [Ssend].
 func Issend[T any](ctx context.Context, c *Comm, data []T, to, tag int) *Request {
 	var m p2p.Message
-	describe(&m, "Issend", core.Bytes(data), len(data), to, tag, message.Synchronous)
+	describe(&m, "Issend", p2p.Bytes(data), len(data), to, tag, message.Synchronous)
 	m.Element, m.Invalid = kernel.ElementOf[T]()
 	return (*Request)(c.messages().StartSend(ctx, &m))
 }

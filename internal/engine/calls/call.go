@@ -220,3 +220,10 @@ func (p *Pool) Trim() {
 		p.Get().inTable.next = nil
 	}
 }
+
+// RequireContext panics on a nil context while that still leaves the rank's state whole.
+func RequireContext(ctx context.Context) {
+	if ctx == nil {
+		panic("troupe: nil context")
+	}
+}

@@ -22,6 +22,7 @@ type Scope struct {
 	Handler  func(error) // the program's error handler, or nil
 	Revoked  bool
 	Closing  bool // Close or the rank's end has begun
+	Closed   bool // it takes no more part in collectives, which is later
 	Reported bool // Close has reported the failures that nobody has seen
 
 	// The backlog is the calls that a closing communicator waits for.

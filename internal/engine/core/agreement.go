@@ -6,8 +6,11 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/engine/calls"
+	"github.com/troupe/troupe/internal/engine/collective"
 	"github.com/troupe/troupe/internal/engine/recovery/agree"
 	"github.com/troupe/troupe/internal/network/membership"
+	"github.com/troupe/troupe/internal/network/wire"
 )
 
 var errInStep = fmt.Errorf("%w: a step of Retry can't call Agree, Shrink or Retry on its own communicator", faults.ErrArgument)
@@ -17,12 +20,12 @@ var errInStep = fmt.Errorf("%w: a step of Retry can't call Agree, Shrink or Retr
 func (c *Comm) commit(ctx context.Context, op string, failure error) (agree.Value, error) {
 	own := agree.Value{OK: failure == nil, Calls: agree.Agree}
 	if failure != nil {
-		if !c.closed { // others may wait for this rank's vote, but there is no need to wait for theirs
+		if !c.scope.Closed { // others may wait for this rank's vote, but there is no need to wait for theirs
 			c.commits.Contribute(c.commits.Next(), own)
 		}
 		return agree.Value{}, failure
 	}
-	if c.closed {
+	if c.scope.Closed {
 		return agree.Value{}, c.scope.Unusable
 	}
 	// Every member has entered the call, so the wait ends by itself.
@@ -43,7 +46,7 @@ func (c *Comm) refusesAgreement() error {
 
 // Agree returns the AND of the flags of the members that took part.
 func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
-	requireContext(ctx)
+	calls.RequireContext(ctx)
 	c.self.Enter()
 	defer c.self.Leave()
 	if err := c.refusesAgreement(); err != nil {
@@ -55,10 +58,10 @@ func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
 
 // Shrink makes a communicator of the members that are agreed to be left.
 func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
-	requireContext(ctx)
+	calls.RequireContext(ctx)
 	r := c.self
 	if c.isInter() {
-		return nil, errInter
+		return nil, collective.ErrInter
 	}
 	r.Enter()
 	if err := c.refusesAgreement(); err != nil {
@@ -69,7 +72,7 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	child := c.agreements.openSuccessor(number)
 	value, err := c.agreements.Agree(ctx, "Shrink", number, agree.Value{OK: true, Calls: agree.Shrink})
 	if child != nil {
-		child.apart = c.apart
+		child.collectives.Inherit(&c.collectives)
 	}
 	r.Leave()
 	return child.complete(ctx, err, c.survivors(value))
@@ -79,7 +82,7 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 // so before it contributes, so after a complete agreement it is open everywhere.
 func (s *agreements) openSuccessor(number int64) *Comm {
 	c := s.comm
-	child := c.self.newComm(familyID{mix(s.ID.Context, ^uint64(number)), c.family.id.group}, c)
+	child := c.self.newComm(familyID{wire.Mix(s.ID.Context, ^uint64(number)), c.family.id.group}, c)
 	child.scope.Name = c.scope.Name
 	return child
 }

@@ -79,9 +79,9 @@ func (c *Comm) Peers() []*membership.Member { return c.members[c.remote.first:][
 // Placement says which members share a host.
 func (c *Comm) Placement() *sched.Placement {
 	if c.isInter() {
-		return c.self.world.newRoster(c.Members()).placement
+		return c.self.world.collectives.TopologyOf(c.Members()).Placement
 	}
-	return c.placement
+	return c.topology.Placement
 }
 
 // Bus returns the bus of this process's ranks.
@@ -98,7 +98,7 @@ func (c *Comm) MaxValue() int { return inspect(c.self, func() int { return c.sel
 
 // LastAlgorithm returns what the user's latest collective without a key used, or nil.
 func (c *Comm) LastAlgorithm() *sched.Algorithm {
-	return inspect(c.self, func() *sched.Algorithm { return c.lastAlgorithm })
+	return inspect(c.self, func() *sched.Algorithm { return c.collectives.LastAlgorithm() })
 }
 
 // Netmod names what carries this rank's messages in c. Several are joined by "+".
@@ -116,7 +116,7 @@ func (c *Comm) Netmod() string {
 
 // Counts returns how many collectives the user has called on c, and the message counts by peer and tag.
 func (c *Comm) Counts() (collectives uint64, messages []p2p.Count) {
-	c.self.Inspect(func() { collectives, messages = c.userCalls, c.context.Counts() })
+	c.self.Inspect(func() { collectives, messages = c.collectives.UserCalls(), c.context.Counts() })
 	return collectives, messages
 }
 

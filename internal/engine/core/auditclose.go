@@ -1,13 +1,12 @@
 package core
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/troupe/troupe/internal/engine/collective"
 	"github.com/troupe/troupe/internal/network/membership"
-	"github.com/troupe/troupe/internal/network/wire"
 )
 
 // mostClosedAudits is for how many closed communicators a process still takes other processes' reports.
@@ -25,7 +24,7 @@ const mostClosedAudits = 256
 // It is guarded by World.mu.
 type finalAudit struct {
 	id     familyID
-	merged *auditReport
+	merged *collective.Report
 	closer *Rank  // the latest of this process to close
 	name   string // of the communicator there
 	found  bool   // a rank has been given a mismatch
@@ -38,16 +37,16 @@ type closedAudits struct {
 }
 
 // add merges a report, and returns the mismatch that shows for the first time, if any.
-func (f *finalAudit) add(report *auditReport) (mismatch error) {
+func (f *finalAudit) add(report *collective.Report) (mismatch error) {
 	if f.merged == nil {
 		f.merged = report
 	} else {
-		f.merged.merge(report)
+		f.merged.Merge(report)
 	}
 	if f.found || f.closer == nil {
 		return nil
 	}
-	mismatch = cmp.Or(f.merged[orderedLedger].mismatch(), f.merged[keyedLedger].mismatch())
+	mismatch = f.merged.Mismatch()
 	f.found = mismatch != nil
 	return mismatch
 }
@@ -62,33 +61,18 @@ func (f *family) finalAudit() *finalAudit {
 // closeCollectives frees what c has for its collectives, and files its last report.
 // It must come before c leaves its family.
 func (c *Comm) closeCollectives() {
-	if c.keys != nil {
-		c.keys.release()
-	}
-	c.aborted = nil
-	c.leaveTeam()
+	report := c.collectives.Close()
 	// After a revocation or a failure, the members know that their calls have gone wrong.
-	if c.formed && len(c.members) > 1 && !c.scope.Revoked && c.self.cause == nil {
-		c.fileReport()
+	if report != nil && len(c.members) > 1 && !c.scope.Revoked && c.self.cause == nil {
+		c.fileReport(report)
 	}
 }
 
-func (c *Comm) fileReport() {
-	var marks [wire.Ledgers]ledgerMark
-	compared := true
-	for i := range marks {
-		l := &c.audit.ledgers[i]
-		l.mark(&marks[i])
-		compared = compared && l.unchecked <= l.verified
-	}
-	if compared {
-		return
-	}
+func (c *Comm) fileReport(report *collective.Report) {
 	w, rank, size := c.self.world, c.context.Rank, len(c.members)
-	report := c.audit.report(rank, &marks)
 	if len(c.processes) > 1 {
 		neighbours := []*membership.Process{c.members[(rank+1)%size].Process, c.members[(rank+size-1)%size].Process}
-		w.node.Monitor.Tell(slices.Compact(neighbours), membership.Notice{Context: c.family.id.context, Group: c.family.id.group, Report: report.encode()})
+		w.node.Monitor.Tell(slices.Compact(neighbours), membership.Notice{Context: c.family.id.context, Group: c.family.id.group, Report: report.Encode()})
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -114,7 +98,7 @@ func (a *closedAudits) keep(final *finalAudit, mismatch error) {
 
 // reported takes the report of a member in another process.
 func (w *World) reported(notice *membership.Notice) {
-	report, err := decodeReport(notice.Report)
+	report, err := collective.DecodeReport(notice.Report)
 	if err != nil {
 		w.logger.Warn("a peer's last collectives can't be compared", "cause", err)
 		return

@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"unsafe"
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/callback"
-	"github.com/troupe/troupe/internal/kernel"
 )
 
 // failure is the cause of a rank's end, and the event that reports it.
@@ -66,57 +64,6 @@ func (c *Comm) Aside(call func()) {
 	} else {
 		call()
 	}
-}
-
-// userOperator is the state of a collective whose operator is the user's code.
-type userOperator struct {
-	apply   kernel.Func // the user's
-	guarded kernel.Func // x.applyLent, kept since making it allocates
-}
-
-// guardOperator has the operator run with the mailbox lent. A value's is covered by merge.
-func (x *collective) guardOperator() {
-	x.call.Signal.RunsOperators = true
-	if x.Blocks != nil {
-		return
-	}
-	if x.user.guarded == nil {
-		x.user.guarded = x.applyLent
-	}
-	x.user.apply, x.Apply = x.Apply, x.user.guarded
-}
-
-func (x *collective) applyLent(dst, a, b unsafe.Pointer, n int) {
-	x.comm.self.CallOut(func() { x.user.apply(dst, a, b, n) })
-}
-
-// merge combines two encoded values. That runs their marshalling methods, whatever the operator.
-func (x *collective) merge(a, b []byte) (merged []byte, err error) {
-	x.comm.self.CallOut(func() { merged, err = x.Blocks.Merge(a, b) })
-	return merged, err
-}
-
-// advanceAside goes on with the schedule on a new goroutine, since the one that
-// runs the mailbox is in another call, which the operator must not be able to end.
-// It counts as a transfer meanwhile, so that nothing else advances or finishes x.
-func (x *collective) advanceAside() {
-	r := x.comm.self
-	x.transfers++
-	go func() {
-		r.Enter()
-		defer r.Leave()
-		x.transfers--
-		x.advanceHere()
-	}()
-}
-
-// advanceHere advances on a goroutine that may run operators.
-func (x *collective) advanceHere() {
-	r := x.comm.self
-	r.RunsOperators = x.Custom
-	x.advance()
-	r.Engine.Report()
-	r.RunsOperators = false
 }
 
 // causeOfEnd returns why a rank that is about to end fails, if it does, and the event for that.

@@ -24,7 +24,7 @@ import (
 // Close says that this rank is done with c. The last one ends a rank that has no body.
 // It returns an error if messages were not delivered, and no other call has said so.
 func (c *Comm) Close(ctx context.Context) error {
-	requireContext(ctx)
+	calls.RequireContext(ctx)
 	r := c.self
 	r.Enter()
 	if c.scope.Closing {
@@ -55,8 +55,8 @@ func (c *Comm) beginClose(cause error) {
 	if c.agreements.comm == c {
 		c.agreements.dropUnclaimed()
 	}
-	c.closed = !c.scope.AwaitsCollectives()
-	if !c.closed {
+	c.scope.Closed = !c.scope.AwaitsCollectives()
+	if !c.scope.Closed {
 		r.Engine.RefuseOffers(&c.context.Context)
 	}
 	c.scope.CancelAllButBacklog(cause)
@@ -118,7 +118,7 @@ func (r *Rank) drain(ctx context.Context, comms []*Comm, done mailbox.When) erro
 // closeContext is the second step of closing. It may leave the mailbox for a while.
 func (c *Comm) closeContext(ctx context.Context) {
 	r := c.self
-	c.closed = true
+	c.scope.Closed = true
 	if r.ending != nil || r.comms[c.context.ID] != c {
 		return
 	}
@@ -137,7 +137,7 @@ func (c *Comm) closeContext(ctx context.Context) {
 
 // discard closes a communicator that has no calls, other than the sends of its backlog.
 func (c *Comm) discard() {
-	if !c.closed {
+	if !c.scope.Closed {
 		c.stop(errCommClosed)
 	}
 	if c.self.ending == nil {
@@ -151,7 +151,7 @@ func (c *Comm) stop(cause error) {
 	if !c.scope.Closing {
 		c.scope.Unusable = cause
 	}
-	c.scope.Closing, c.closed = true, true
+	c.scope.Closing, c.scope.Closed = true, true
 	c.scope.CancelAll(cause)
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/engine/calls"
+	"github.com/troupe/troupe/internal/engine/collective"
 	"github.com/troupe/troupe/internal/engine/p2p"
 	"github.com/troupe/troupe/internal/engine/p2p/message"
 	"github.com/troupe/troupe/internal/engine/recovery"
@@ -33,12 +34,13 @@ type Comm struct {
 	// local is this rank's group, and remote the one that it sends to. They differ in an intercommunicator.
 	local, remote span
 
-	closed bool // it takes no more part in collectives, which is later than scope.Closing
+	collectives collective.Context
+	agreements  *agreements      // of Agree, Shrink and Retry
+	commits     *recovery.Series // of SwapNetmod and SetAll
+	givenUpIn   int64            // the attempt of Retry that c succeeds, if that was given up
 
-	collectives
-	agreements *agreements      // of Agree, Shrink and Retry
-	commits    *recovery.Series // of SwapNetmod and SetAll
-	givenUpIn  int64            // the attempt of Retry that c succeeds, if that was given up
+	// mismatchAtClose is what the comparison with the members that closed earlier has found.
+	mismatchAtClose error
 
 	info    map[string]string
 	handler func(*Comm, error)
@@ -50,6 +52,7 @@ func (r *Rank) newComm(id familyID, parent *Comm) *Comm {
 	c := &Comm{self: r}
 	c.scope.Init(&r.calls)
 	c.context.Open(&r.p2p, id.context, &c.scope, (*contextHost)(c))
+	c.collectives.Open(&r.collectives, &c.scope, &c.context, (*contextHost)(c))
 	c.agreements, c.commits = c.openAgreements(), r.votes.Open(recovery.SeriesID{Context: id.context, Commits: true}, &c.scope)
 	if parent != nil {
 		c.inherit(parent)
@@ -80,6 +83,7 @@ func (c *Comm) setGroups(local, remote span) {
 	c.local, c.remote = local, remote
 	c.scope.Rank, c.scope.Members, c.scope.Peers = c.rankOf[c.self.member]-local.first, c.members, c.Peers()
 	c.context.Form(c.rankOf, remote.first)
+	c.collectives.Form(c.topology)
 }
 
 // Scope returns c as its calls see it, or nil for a nil c.
@@ -96,6 +100,14 @@ func (c *Comm) Messages() *p2p.Context {
 		return nil
 	}
 	return &c.context
+}
+
+// Collectives returns the context in which c's collectives run, or nil for a nil c.
+func (c *Comm) Collectives() *collective.Context {
+	if c == nil {
+		return nil
+	}
+	return &c.collectives
 }
 
 // Rank returns this rank's place in its group.
@@ -122,7 +134,7 @@ func (c *Comm) admits(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// contextHost is a Comm as the engine sees it.
+// contextHost is a Comm as its messages and its collectives see it.
 type contextHost Comm
 
 func (h *contextHost) Met(index int) {
@@ -132,7 +144,7 @@ func (h *contextHost) Met(index int) {
 }
 
 func (h *contextHost) Expects(header *wire.Header, signature *wire.Signature) bool {
-	return (*Comm)(h).expects(idOf(header, signature), int(header.Source), signature)
+	return h.collectives.Expects(header, signature)
 }
 
 func (h *contextHost) Handle(from *message.Peer, f *wire.Frame) {
@@ -142,11 +154,9 @@ func (h *contextHost) Handle(from *message.Peer, f *wire.Frame) {
 	case !among:
 	case f.Kind == wire.Closed:
 		c.context.PartnerClosed(index)
-	case f.Kind == wire.Inquiry:
-		c.answerInquiry(index, f)
-	case f.Kind == wire.Passed:
-		c.passed(index, f)
-	case f.Kind == wire.Waiting:
-		c.waiting(index, f)
+	default:
+		c.collectives.Handle(index, f)
 	}
 }
+
+func (h *contextHost) Revoke() { (*Comm)(h).applyRevoke() }

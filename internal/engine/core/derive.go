@@ -5,37 +5,32 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/engine/calls"
+	"github.com/troupe/troupe/internal/engine/collective"
 	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
 )
 
-// internal describes a collective that Troupe runs for a purpose of its own.
-func internal(kind sched.Kind, purpose wire.Purpose) *Collective {
-	return &Collective{Note: calls.Note{Op: purpose.String(), Peer: faults.None, Tag: faults.None}, Kind: kind, purpose: purpose}
-}
-
 // allgather describes an allgather of blocks of any length, for Troupe's own use.
-func (c *Comm) allgather(own []byte, purpose wire.Purpose) *Collective {
-	d := internal(sched.Allgather, purpose)
-	d.Element, d.Blocks = kernel.Element{Size: 1}, &Blocks{Src: [][]byte{own}, Dst: make([][]byte, len(c.members))}
+func (c *Comm) allgather(own []byte, purpose wire.Purpose) *collective.Spec {
+	d := collective.Internal(sched.Allgather, purpose)
+	d.Element, d.Blocks = kernel.Element{Size: 1}, &collective.Blocks{Src: [][]byte{own}, Dst: make([][]byte, len(c.members))}
 	return d
 }
 
 // openChild opens the communicator of those that give one color to the next collective, or
 // returns nil. Each member does so first, so it is open everywhere by the time that any can send in it.
-func (c *Comm) openChild(d *Collective, color int) *Comm {
+func (c *Comm) openChild(d *collective.Spec, color int) *Comm {
 	if c.isInter() {
-		d.Invalid = errInter
+		d.Invalid = collective.ErrInter
 	}
-	if color == NoColor || c.closed {
+	if color == NoColor || c.scope.Closed {
 		return nil
 	}
-	child := c.self.newComm(familyID{mix(c.context.ID, uint64(c.sequence+1)), mix(c.family.id.group, uint64(color))}, c)
-	child.apart = c.apart
+	child := c.self.newComm(familyID{wire.Mix(c.context.ID, uint64(c.collectives.Sequence()+1)), wire.Mix(c.family.id.group, uint64(color))}, c)
+	child.collectives.Inherit(&c.collectives)
 	child.scope.Name = fmt.Sprintf("%s/%s", c.scope.Name, d.Op)
 	return child
 }
@@ -62,14 +57,14 @@ func (c *Comm) complete(ctx context.Context, err error, list func() []*membershi
 
 // Dup makes a communicator with the same members.
 func (c *Comm) Dup(ctx context.Context) (*Comm, error) {
-	requireContext(ctx)
-	d := internal(sched.Barrier, wire.ForDup)
+	calls.RequireContext(ctx)
+	d := collective.Internal(sched.Barrier, wire.ForDup)
 	c.self.Enter()
 	child := c.openChild(d, 0)
 	if child != nil {
 		child.family.forming.Do(func() { child.family.shared = c.roster })
 	}
-	err := c.run(ctx, d)
+	err := c.collectives.Run(ctx, d)
 	c.self.Leave()
 	return child.complete(ctx, err, nil)
 }

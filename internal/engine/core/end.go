@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"strings"
 	"sync"
 	"time"
 
@@ -111,7 +110,7 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 	defer close(r.ended)
 	r.outcome = membership.End{Fate: membership.Finished}
 	if r.ending = errRankDone; cause != nil {
-		r.outcome = membership.End{Fate: membership.Dead, Cause: summary(cause)}
+		r.outcome = membership.End{Fate: membership.Dead, Cause: membership.Summary(cause)}
 		if r.ending = cause; event != faults.ProcsAborted {
 			r.ending = failedBy(cause)
 		}
@@ -188,7 +187,7 @@ func (r *Rank) reportUnseen() {
 
 // failLate turns the finish that is under way into a failure, for the reason in r.cause.
 func (r *Rank) failLate() {
-	r.outcome = membership.End{Fate: membership.Dead, Cause: summary(r.cause)}
+	r.outcome = membership.End{Fate: membership.Dead, Cause: membership.Summary(r.cause)}
 	r.world.node.Monitor.Raise(faults.ProcsDead, r.member, r.outcome.Cause)
 }
 
@@ -268,10 +267,4 @@ func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 		timer.Stop()
 		cancel(nil)
 	}
-}
-
-// summary is the start of an error's text, for other ranks.
-func summary(err error) string {
-	text, _, _ := strings.Cut(strings.TrimPrefix(fmt.Sprint(err), faults.ErrProcFailed.Error()+": "), "\n")
-	return strings.ToValidUTF8(text[:min(len(text), membership.MaxTextBytes)], "")
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/plugins"
 )
 
@@ -22,7 +23,7 @@ const (
 func (w *World) publisherOptions() plugins.Options {
 	options := w.pluginOptions("publisher")
 	options.OnFailure = func(cause error) {
-		payload := "a publisher was given up: " + summary(cause)
+		payload := "a publisher was given up: " + membership.Summary(cause)
 		payload = strings.ToValidUTF8(payload[:min(len(payload), faults.MaxPayload)], "")
 		_ = w.bus.Publish(faults.Event{Name: faults.Other, Payload: payload}) // fails only once the bus is closed
 	}

@@ -2,31 +2,16 @@ package core
 
 import (
 	"maps"
-	"math/bits"
 	"slices"
 	"sync"
 	"sync/atomic"
 
+	"github.com/troupe/troupe/internal/engine/collective"
 	"github.com/troupe/troupe/internal/network/membership"
-	"github.com/troupe/troupe/internal/sched"
-	"github.com/troupe/troupe/internal/sys"
 )
-
-// crowdedRanks in one process take turns on the CPUs of any machine. The
-// number of CPUs plays no part, since a result's bits must not depend on it.
-const crowdedRanks = 64
 
 // familyID names a communicator. The children of one Split share a context, and differ in group.
 type familyID struct{ context, group uint64 }
-
-// mix derives an id that no other communicator has, but for a chance in 2⁶⁴.
-func mix(parent, salt uint64) uint64 {
-	for range 2 {
-		high, low := bits.Mul64(parent^0x9e3779b97f4a7c15, 0xd6e8feb86659fd93)
-		parent = bits.RotateLeft64(high^low, 29) + salt
-	}
-	return parent
-}
 
 // family is what this process's handles on one communicator share.
 type family struct {
@@ -49,17 +34,7 @@ type roster struct {
 	members   []*membership.Member
 	rankOf    map[*membership.Member]int
 	processes []*membership.Process
-	placement *sched.Placement
-	byProcess *sched.Placement // with processes for hosts
-	crowded   bool
-	direct    bool // direct algorithms are the automatic choice
-	// sharing is what the members on this process's host share, by their settings.
-	sharing sched.Sharing
-	// unmappable says that one of them has no way to pass memory, although they need one.
-	unmappable bool
-	// takeTurns says that the members are in this process, and outnumber its threads.
-	takeTurns bool
-	smallHost bool // they are few enough for direct algorithms
+	topology  *collective.Topology
 }
 
 func (w *World) join(id familyID, c *Comm) *family {
@@ -94,74 +69,18 @@ func (w *World) rememberRevoke(id familyID) {
 	}
 }
 
-// noticed takes another process's notice.
-func (w *World) noticed(notice membership.Notice) {
-	if notice.Report != nil {
-		w.reported(&notice)
-		return
-	}
-	id := familyID{notice.Context, notice.Group}
-	w.mu.Lock()
-	if notice.Revoke && w.families[id] == nil {
-		w.rememberRevoke(id)
-	}
-	w.mu.Unlock()
-	w.spread(notice)
-}
-
 // sortedHandles has a fixed order, so that a simulation repeats itself.
 func (f *family) sortedHandles() []*Comm {
 	return slices.SortedFunc(maps.Keys(f.handles), func(a, b *Comm) int { return a.self.member.ID.Rank - b.self.member.ID.Rank })
 }
 
 func (w *World) newRoster(members []*membership.Member) roster {
-	r := roster{members: members, rankOf: make(map[*membership.Member]int, len(members))}
-	hostOfRank, hosts, ranksIn := make([]int, len(members)), map[string]int{}, map[*membership.Process]int{}
-	processOfRank, processes := make([]int, len(members)), map[*membership.Process]int{}
+	r := roster{members: members, rankOf: make(map[*membership.Member]int, len(members)), topology: w.collectives.TopologyOf(members)}
 	for rank, member := range members {
-		process := member.Process
-		if ranksIn[process]++; ranksIn[process] == 1 {
-			processes[process] = len(r.processes)
-			r.processes = append(r.processes, process)
+		r.rankOf[member] = rank
+		if r.topology.ByProcess.HostOf(rank) == len(r.processes) {
+			r.processes = append(r.processes, member.Process)
 		}
-		host := w.config.Platform.HostOf(member)
-		if _, known := hosts[host]; !known {
-			hosts[host] = len(hosts)
-		}
-		r.rankOf[member], hostOfRank[rank], processOfRank[rank] = rank, hosts[host], processes[process]
-		r.crowded = r.crowded || ranksIn[process] > crowdedRanks && w.config.Platform.SharesMemory()
 	}
-	r.placement, r.byProcess = sched.NewPlacement(hostOfRank), sched.NewPlacement(processOfRank)
-	w.findSharing(&r)
-	r.direct = len(hosts) == 1 && r.sharing != sched.SharesNothing
 	return r
 }
-
-func (w *World) findSharing(r *roster) {
-	self, ranks, sharing, unmappable := w.node.Monitor.Self(), 0, sched.SharesAddresses, false
-	for _, member := range r.members {
-		process := member.Process
-		if process.Host != self.Host {
-			continue
-		}
-		ranks++
-		socket := process.Socket
-		if process == self {
-			socket = w.node.Card().Socket // a world that began alone listens only since it met others
-		}
-		unmappable = unmappable || socket == ""
-		switch {
-		case isNetwork(process.Netmod), process != self && !sys.Supported:
-			sharing = sched.SharesNothing
-		case process != self, process.Netmod == "shm":
-			sharing = min(sharing, sched.SharesMemory)
-		}
-	}
-	r.smallHost = ranks <= w.settings.DirectMaxRanks && w.config.Platform.SharesMemory()
-	if r.smallHost {
-		r.takeTurns = sharing == sched.SharesAddresses && len(r.members) > w.boards.threads
-		r.sharing, r.unmappable = sharing, unmappable && sharing == sched.SharesMemory
-	}
-}
-
-func isNetwork(netmod string) bool { return netmod != "" && netmod != "inproc" && netmod != "shm" }

@@ -7,7 +7,9 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/engine/collective"
 	"github.com/troupe/troupe/internal/engine/mailbox"
+	"github.com/troupe/troupe/internal/engine/p2p"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
@@ -34,16 +36,16 @@ func (c *Comm) Merge(ctx context.Context, high bool) (*Comm, error) {
 		return nil, fmt.Errorf("%w: only an intercommunicator can be merged", faults.ErrArgument)
 	}
 	all := make([]merger, len(c.members))
-	d := internal(sched.Allgather, wire.ForMerge)
-	d.Count, d.Src, d.Dst = 1, Bytes([]merger{{r.world.node.Monitor.Generation(), high}}), Bytes(all)
+	d := collective.Internal(sched.Allgather, wire.ForMerge)
+	d.Count, d.Src, d.Dst = 1, p2p.Bytes([]merger{{r.world.node.Monitor.Generation(), high}}), p2p.Bytes(all)
 	d.Element.Size = len(d.Src)
 	r.Enter()
 	var child *Comm
-	if !c.closed {
-		child = r.newComm(familyID{mix(c.context.ID, uint64(c.sequence+1)), c.family.id.group}, c)
+	if !c.scope.Closed {
+		child = r.newComm(familyID{wire.Mix(c.context.ID, uint64(c.collectives.Sequence()+1)), c.family.id.group}, c)
 		child.scope.Name = c.scope.Name + "/Merge"
 	}
-	err := c.run(ctx, d)
+	err := c.collectives.Run(ctx, d)
 	r.Leave()
 	highs, generation := make([]bool, len(all)), uint64(0)
 	for i, member := range all {
@@ -69,12 +71,12 @@ func (c *Comm) Merge(ctx context.Context, high bool) (*Comm, error) {
 // Disconnect closes c once every member's calls on it have ended, or at the first error.
 func (c *Comm) Disconnect(ctx context.Context) error {
 	r := c.self
-	d := internal(sched.Barrier, wire.ForPort)
+	d := collective.Internal(sched.Barrier, wire.ForPort)
 	d.Op = "Disconnect"
 	r.Enter()
 	var never mailbox.Signal
 	d.Invalid = r.Await(ctx, &never, mailbox.When(func() bool { return c.scope.Pending() == 0 }))
-	err := c.run(ctx, d)
+	err := c.collectives.Run(ctx, d)
 	r.Leave()
 	return cmp.Or(err, c.Close(ctx))
 }

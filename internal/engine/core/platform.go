@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/troupe/troupe/internal/engine/collective"
 	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/engine/p2p/match"
 	"github.com/troupe/troupe/internal/network/membership"
@@ -13,12 +14,9 @@ import (
 // Platform is what a world runs on: the [System], or the simulator.
 type Platform interface {
 	mailbox.Runtime
+	collective.Hosts
 	// Carrier returns what takes the place of the transport's own paths, if anything does.
 	Carrier() transport.Carrier
-	// HostOf names the host of a member.
-	HostOf(member *membership.Member) string
-	// SharesMemory reports whether the ranks of one process or host can read each other's buffers, and compete for its CPUs.
-	SharesMemory() bool
 	// CanMeet says why the world can't meet another, if it can't.
 	CanMeet() error
 	// Draining bounds the wait of a rank that finishes with ctx for its nonblocking calls.

@@ -3,7 +3,6 @@ package core
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
@@ -13,6 +12,7 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/codec"
 	"github.com/troupe/troupe/internal/engine/calls"
+	"github.com/troupe/troupe/internal/engine/collective"
 	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/rendezvous"
@@ -60,7 +60,7 @@ type word[T any] struct {
 
 func (c *Comm) meet(ctx context.Context, root int, accepts bool, reach func(context.Context) (*rendezvous.Parley, error)) (*Comm, error) {
 	if c.isInter() {
-		return nil, errInter
+		return nil, collective.ErrInter
 	}
 	if err := c.self.world.config.Platform.CanMeet(); err != nil {
 		return nil, err
@@ -111,7 +111,7 @@ func share[T any](m *meeting, own T) []T {
 	encoded, err := codec.Marshal(own)
 	d := m.comm.allgather(encoded, wire.ForPort)
 	d.Op, d.Invalid = m.op(), cmp.Or(m.err, err)
-	m.err = cmp.Or(d.Invalid, m.comm.Run(m.ctx, d))
+	m.err = cmp.Or(d.Invalid, m.comm.collectives.Call(m.ctx, d))
 	values := make([]T, m.comm.Size())
 	for rank := 0; rank < len(values) && m.err == nil; rank++ {
 		values[rank], m.err = codec.Unmarshal[T](d.Blocks.Dst[rank])
@@ -133,8 +133,8 @@ func trade[T any](m *meeting, own T) (theirs T) {
 		return theirs
 	}
 	if m.err != nil {
-		class := slices.IndexFunc(classes[:], func(class error) bool { return errors.Is(m.err, class) })
-		rendezvous.Farewell(m.parley, word[T]{Problem: summary(m.err), Class: max(class, 0)})
+		class := membership.ClassOf(m.err)
+		rendezvous.Farewell(m.parley, word[T]{Problem: membership.Summary(m.err), Class: max(class, 0)})
 		m.hangUp()
 		return theirs
 	}
@@ -144,7 +144,7 @@ func trade[T any](m *meeting, own T) (theirs T) {
 		return err
 	})
 	if m.err == nil && answer.Problem != "" {
-		class := classes[uint(answer.Class)%uint(len(classes))]
+		class := membership.Class(answer.Class)
 		m.err = fmt.Errorf("%w: in the other group: %s", class, strings.TrimPrefix(answer.Problem, class.Error()+": "))
 	}
 	return answer.Value
@@ -201,7 +201,7 @@ func (w *rootWait) Inquire([]int)                         { w.comm.watchAll() }
 
 // obstacle says why c's next collective can't succeed, if that is known.
 func (c *Comm) obstacle() error {
-	if err := cmp.Or(c.scope.Unusable, c.aborted.cause(c.sequence+1)); err != nil {
+	if err := cmp.Or(c.scope.Unusable, c.collectives.NextAborted()); err != nil {
 		return err
 	}
 	for partner := range c.context.Partners() {
@@ -228,7 +228,7 @@ func (m *meeting) greet() briefing {
 	c, w := m.comm, m.comm.self.world
 	ours := greeting{Host: w.job.Host, Context: rand.Uint64()}
 	ours.Terms = append(rendezvous.BuildTerms(), held(c, func() []vars.Assignment { return w.mustAgree(&c.self.Settings) })...)
-	if c.placement.Hosts() > 1 {
+	if c.topology.Placement.Hosts() > 1 {
 		ours.Outward = w.node.IP().String()
 	}
 	theirs := trade(m, ours)

@@ -9,7 +9,6 @@ import (
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/transport"
 	"github.com/troupe/troupe/internal/network/transport/lifecycle"
-	"github.com/troupe/troupe/internal/sched"
 )
 
 // tally holds a performance variable's values by their labels, joined. A timer
@@ -38,7 +37,7 @@ var sources = map[string]func(c *Comm) tally{
 	"credit_stalls":       func(c *Comm) tally { return single(c.self.Engine.Counters.CreditStalls) },
 	"uncached_bytes":      func(c *Comm) tally { return single(c.self.Endpoint.UncachedBytes) },
 	"algorithm_calls":     (*Comm).tallyAlgorithms,
-	"collective_calls":    func(c *Comm) tally { return single(c.userCalls) },
+	"collective_calls":    func(c *Comm) tally { return single(c.collectives.UserCalls()) },
 	"plugin_restarts":     func(c *Comm) tally { return single(c.self.world.pluginRestarts.Load()) },
 	"undelivered_events":  (*Comm).tallyUndelivered,
 	"members":             func(c *Comm) tally { return single(len(c.members)) },
@@ -79,11 +78,8 @@ func byPeer(values func(*p2p.Count) (sent, received uint64)) func(*Comm) tally {
 
 func (c *Comm) tallyAlgorithms() tally {
 	t := tally{}
-	for id, calls := range &c.self.callsByAlgorithm {
-		if calls > 0 {
-			algorithm := sched.ByID(uint8(id))
-			t[joinLabels(algorithm.Kind.String(), algorithm.Name)] = calls
-		}
+	for algorithm, calls := range c.self.collectives.Algorithms {
+		t[joinLabels(algorithm.Kind.String(), algorithm.Name)] = calls
 	}
 	return t
 }

@@ -7,18 +7,16 @@ import (
 	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
-
 	"golang.org/x/sys/cpu"
 
 	"github.com/troupe/troupe/internal/engine/calls"
+	"github.com/troupe/troupe/internal/engine/collective"
 	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/engine/p2p"
-	"github.com/troupe/troupe/internal/engine/p2p/message"
 	"github.com/troupe/troupe/internal/engine/recovery"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/rendezvous"
 	"github.com/troupe/troupe/internal/network/transport"
-	"github.com/troupe/troupe/internal/sched"
 )
 
 // Rank is one member of a world, in this process.
@@ -40,24 +38,15 @@ type Rank struct {
 	votes   recovery.Votes
 	gaveUp  bool // its end has stopped waiting for them
 
-	calls calls.Table
-	p2p   p2p.Rank
-
-	spareCollective  *collective
-	spareCollectives int
-	plans            sched.Cache
-	pool             pool
-	tile             []byte // for the partial results of a fold
-	sites            [sched.SharesAddresses + 1]*site
-	waiters          waiters
-	boardFrames      message.Context
+	calls       calls.Table
+	p2p         p2p.Rank
+	collectives collective.Rank
 
 	// failure is why the rank must fail, noted by a goroutine that can't end it on the spot. It needs no mailbox.
 	failure atomic.Pointer[failure]
 
-	callsByAlgorithm [128]uint64
-	watermarks       watermarks
-	_                cpu.CacheLinePad
+	watermarks watermarks
+	_          cpu.CacheLinePad
 }
 
 func newRank(w *World, member *membership.Member) *Rank {
@@ -65,9 +54,9 @@ func newRank(w *World, member *membership.Member) *Rank {
 	r.Init((*rankHost)(r), w.node.Endpoint(member), w.settings, w.config.Platform)
 	r.calls.Init(&r.Mailbox, calls.Config{Host: (*rankHost)(r), WorldRank: member.ID.Rank, Logger: w.logger, Observers: w.config.Observers})
 	r.p2p.Init(&r.Mailbox, &r.calls)
-	r.votes.Init(&r.Mailbox, func() bool { return r.cause != nil })
-	r.boardFrames.ID, r.boardFrames.Host = boardContext, (*boardHost)(r)
-	r.Engine.Open(&r.boardFrames)
+	failed := func() bool { return r.cause != nil }
+	r.votes.Init(&r.Mailbox, failed)
+	r.collectives.Init(w.collectives, &r.Mailbox, &r.calls, failed)
 	r.Hosted = w.config.System != nil
 	return r
 }
@@ -113,20 +102,12 @@ func (h *rankHost) CallbackFailed(who string, recovered any) error {
 
 func (h *rankHost) AwaitFailure() { (*Rank)(h).failNow() }
 
-// smallScratchBytes of a collective's are not worth a timer.
-const smallScratchBytes = 64 << 10
-
 func (h *rankHost) Oversized() bool {
-	return h.pool.spareBytes+h.plans.Bytes() > smallScratchBytes || h.p2p.Spare.Oversized() || h.Engine.Oversized() || h.Endpoint.Oversized()
+	return h.collectives.Oversized() || h.p2p.Spare.Oversized() || h.Engine.Oversized() || h.Endpoint.Oversized()
 }
 
 func (h *rankHost) Trim() {
-	// They are unlinked, so that a stale pointer to one doesn't keep the rest.
-	for x := h.spareCollective; x != nil; x = h.spareCollective {
-		h.spareCollective, x.nextSpare = x.nextSpare, nil
-	}
-	h.spareCollectives, h.plans, h.tile = 0, sched.Cache{}, nil
-	h.pool.empty()
+	h.collectives.Trim()
 	h.p2p.Spare.Trim()
 	h.Engine.Trim()
 	h.Endpoint.Trim()

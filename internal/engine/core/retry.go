@@ -86,7 +86,7 @@ type Attempt struct {
 
 // Attempt runs a step on this rank, and agrees on the outcome. If Next is not c, then c is closed.
 func (c *Comm) Attempt(ctx context.Context, step func() error) (Attempt, error) {
-	requireContext(ctx)
+	calls.RequireContext(ctx)
 	result := Attempt{Next: c}
 	var note calls.Note
 	c.Begin(&note, "Retry", faults.None, faults.None)
@@ -172,7 +172,7 @@ func (c *Comm) handOver(child *Comm, number int64, decision agree.Value, shrinks
 	r, s := c.self, c.agreements
 	child.scope.Name = c.scope.Name
 	child.inherit(c)
-	child.apart = c.apart
+	child.collectives.Inherit(&c.collectives)
 	if shrinks {
 		child.form(c.survivors(decision))
 	} else {
@@ -189,7 +189,7 @@ func (c *Comm) handOver(child *Comm, number int64, decision agree.Value, shrinks
 	var never mailbox.Signal
 	_ = r.Await(context.Background(), &never, mailbox.When(func() bool { return c.scope.OnlySendsLeft() }))
 	if r.ending == nil {
-		c.closed, c.scope.Reported = true, true
+		c.scope.Closed, c.scope.Reported = true, true
 		c.discard()
 	}
 }

@@ -13,7 +13,7 @@ func (c *Comm) revokeNotice() membership.Notice {
 func (c *Comm) Revoke() {
 	c.self.Enter()
 	defer c.self.Leave()
-	if !c.closed {
+	if !c.scope.Closed {
 		c.applyRevoke()
 		c.self.Engine.Report()
 	}
@@ -22,7 +22,7 @@ func (c *Comm) Revoke() {
 // applyRevoke revokes c on this rank. Each process passes the news on, in case the first teller dies.
 func (c *Comm) applyRevoke() {
 	r, w := c.self, c.self.world
-	if c.context.Revoked() || c.closed {
+	if c.context.Revoked() || c.scope.Closed {
 		return
 	}
 	c.scope.Revoked, c.scope.Unusable = true, faults.ErrRevoked
@@ -31,7 +31,5 @@ func (c *Comm) applyRevoke() {
 		w.node.Monitor.Tell(c.processes, c.revokeNotice())
 	}
 	r.Engine.Revoke(&c.context.Context)
-	for x := range c.running {
-		x.stop(faults.ErrRevoked)
-	}
+	c.collectives.Revoke()
 }

@@ -8,6 +8,9 @@ import (
 	"sync/atomic"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/engine/calls"
+	"github.com/troupe/troupe/internal/engine/collective"
+	"github.com/troupe/troupe/internal/engine/p2p"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
@@ -28,7 +31,7 @@ type splitTable struct {
 
 // holdSplitTable returns the table for c's next collective.
 func (c *Comm) holdSplitTable() (table *splitTable, release func()) {
-	w, f, sequence := c.self.world, c.family, c.sequence
+	w, f, sequence := c.self.world, c.family, c.collectives.Sequence()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if f.splits == nil {
@@ -40,7 +43,7 @@ func (c *Comm) holdSplitTable() (table *splitTable, release func()) {
 		f.splits[sequence] = table
 	}
 	table.holders++
-	if c.byProcess.RanksOn(c.byProcess.HostOf(c.context.Rank))[0] == c.context.Rank {
+	if c.topology.ByProcess.RanksOn(c.topology.ByProcess.HostOf(c.context.Rank))[0] == c.context.Rank {
 		table.writer.Store(c.self)
 	}
 	return table, func() {
@@ -62,26 +65,28 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 }
 
 func (c *Comm) split(ctx context.Context, purpose wire.Purpose, color, key int, invalid error) (*Comm, error) {
-	requireContext(ctx)
-	d := internal(sched.Allgather, purpose)
-	d.Count, d.Src, d.Invalid = 1, Bytes([]splitChoice{{int64(color), int64(key)}}), invalid
+	calls.RequireContext(ctx)
+	d := collective.Internal(sched.Allgather, purpose)
+	d.Count, d.Src, d.Invalid, d.ByProcess = 1, p2p.Bytes([]splitChoice{{int64(color), int64(key)}}), invalid, true
 	c.self.Enter()
 	table, release := c.holdSplitTable()
 	defer release()
 	choices := table.choices
-	d.Dst, d.Element.Size = Bytes(choices), len(d.Src)
+	d.Dst, d.Element.Size = p2p.Bytes(choices), len(d.Src)
 	child := c.openChild(d, color)
-	err := c.run(ctx, d)
+	err := c.collectives.Run(ctx, d)
 	c.self.Leave()
 	if err == nil {
 		// The leader's word may have come over a socket or a ring, which orders nothing in Go's memory model. Its mailbox does.
 		table.writer.Load().Inspect(func() {})
 	}
-	choiceOf := func(member *membership.Member) splitChoice { return choices[c.byProcess.Position(c.rankOf[member])] }
+	choiceOf := func(member *membership.Member) splitChoice {
+		return choices[c.topology.ByProcess.Position(c.rankOf[member])]
+	}
 	return child.complete(ctx, err, func() []*membership.Member {
 		var members []*membership.Member
 		for index, member := range c.members {
-			if choices[c.byProcess.Position(index)].Color == int64(color) {
+			if choices[c.topology.ByProcess.Position(index)].Color == int64(color) {
 				members = append(members, member)
 			}
 		}

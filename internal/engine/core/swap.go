@@ -8,6 +8,8 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/codec"
+	"github.com/troupe/troupe/internal/engine/collective"
+	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/transport"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
@@ -23,10 +25,10 @@ type readiness struct {
 func (c *Comm) SwapNetmod(ctx context.Context, nameOrPath string) error {
 	r, node := c.self, c.self.world.node
 	if c.isInter() {
-		return errInter
+		return collective.ErrInter
 	}
 	r.Enter()
-	id, closed := mix(mix(c.family.id.context, c.family.id.group), uint64(c.sequence))|1<<63, c.closed
+	id, closed := wire.Mix(wire.Mix(c.family.id.context, c.family.id.group), uint64(c.collectives.Sequence()))|1<<63, c.scope.Closed
 	r.Leave()
 	if closed {
 		return held(c, func() error { return c.scope.Unusable })
@@ -64,14 +66,13 @@ func (c *Comm) swap(ctx context.Context, route *transport.Route, problem error) 
 	if err = cmp.Or(failure, err); err != nil {
 		return err
 	}
-	if !decision.OK || c.closed {
+	if !decision.OK || c.scope.Closed {
 		return fmt.Errorf("%w: a member left before the swap, so none has swapped", faults.ErrAborted)
 	}
 	c.self.Endpoint.Reroute(route, c.members)
-	c.apart = isNetwork(route.Name)
-	c.reviewRoutes()
+	c.collectives.Swapped(route.Name)
 	// The old netmod stays loaded until every member has left it.
-	if err := c.run(context.WithoutCancel(ctx), internal(sched.Barrier, wire.ForSwap)); err != nil {
+	if err := c.collectives.Run(context.WithoutCancel(ctx), collective.Internal(sched.Barrier, wire.ForSwap)); err != nil {
 		return fmt.Errorf("after the swap: %w", err)
 	}
 	return nil
@@ -80,13 +81,13 @@ func (c *Comm) swap(ctx context.Context, route *transport.Route, problem error) 
 func (c *Comm) checkReadiness(ctx context.Context, route *transport.Route, problem error) error {
 	var own readiness
 	if problem != nil {
-		own.Problem = summary(problem)
+		own.Problem = membership.Summary(problem)
 	} else {
 		own.Netmod = route.Name
 	}
 	encoded, _ := codec.Marshal(own) // it holds only text
 	d := c.allgather(encoded, wire.ForSwap)
-	if err := c.run(ctx, d); err != nil || problem != nil {
+	if err := c.collectives.Run(ctx, d); err != nil || problem != nil {
 		return errors.Join(problem, err)
 	}
 	for rank, block := range d.Blocks.Dst {

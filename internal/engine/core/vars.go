@@ -8,6 +8,7 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/codec"
 	"github.com/troupe/troupe/internal/engine/calls"
+	"github.com/troupe/troupe/internal/engine/collective"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/vars"
@@ -94,12 +95,12 @@ type place struct {
 // SetVarAll changes a control variable on all of c's members, or on none.
 func (c *Comm) SetVarAll(ctx context.Context, name, value string) error {
 	if c.isInter() {
-		return errInter
+		return collective.ErrInter
 	}
 	v, problem := c.writable(name)
 	c.self.Enter()
 	defer c.self.Leave()
-	if c.closed {
+	if c.scope.Closed {
 		return c.scope.Unusable
 	}
 	var own proposal
@@ -145,7 +146,7 @@ func (c *Comm) propose(v *vars.Var, value string) (own proposal, err error) {
 			whole = whole && alive
 		}
 		if whole { // a failure stops the members at different places
-			own.Places = append(own.Places, place{other.family.id.context, other.family.id.group, other.sequence})
+			own.Places = append(own.Places, place{other.family.id.context, other.family.id.group, other.collectives.Sequence()})
 		}
 	}
 	return own, nil
@@ -153,11 +154,11 @@ func (c *Comm) propose(v *vars.Var, value string) (own proposal, err error) {
 
 func (c *Comm) compareProposals(ctx context.Context, own proposal, problem error) error {
 	if problem != nil {
-		own = proposal{Problem: summary(problem), NotNow: errors.Is(problem, ErrNotNow)}
+		own = proposal{Problem: membership.Summary(problem), NotNow: errors.Is(problem, ErrNotNow)}
 	}
 	encoded, _ := codec.Marshal(own) // it holds only text and numbers
 	d := c.allgather(encoded, wire.ForSetting)
-	if err := c.run(ctx, d); problem != nil {
+	if err := c.collectives.Run(ctx, d); problem != nil {
 		return problem
 	} else if err != nil {
 		return err

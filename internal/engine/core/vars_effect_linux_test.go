@@ -17,6 +17,7 @@ import (
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/engine/collective"
 	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/engine/p2p/message"
 	"github.com/troupe/troupe/internal/network/wire"
@@ -264,9 +265,9 @@ func (r trial) combinesSmallPieces() bool {
 	const bytes = 256 << 10
 	var sawLarge atomic.Bool
 	require(r.T, together(r.ranks(2), func(c *comm.Comm) error {
-		d := &core.Collective{Kind: sched.Allreduce, Count: bytes, Src: make([]byte, bytes), Dst: make([]byte, bytes), Commutative: true}
+		d := &collective.Spec{Kind: sched.Allreduce, Count: bytes, Src: make([]byte, bytes), Dst: make([]byte, bytes), Commutative: true}
 		d.Element.Size, d.Apply = 1, func(_, _, _ unsafe.Pointer, n int) { sawLarge.CompareAndSwap(false, n > 64) }
-		return (*core.Comm)(c).Run(r.Context(), d)
+		return (*core.Comm)(c).Collectives().Call(r.Context(), d)
 	})...)
 	return !sawLarge.Load()
 }

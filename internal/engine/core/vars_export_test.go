@@ -17,5 +17,5 @@ func Terms(settings *vars.Settings) []vars.Assignment { return new(World).mustAg
 
 // LooksPerPoll returns how many words of boards the rank reads each time that it polls.
 func (c *Comm) LooksPerPoll() int {
-	return held(c, func() int { return len(c.self.waiters.polled) + len(c.self.waiters.slots) })
+	return held(c, c.self.collectives.LooksPerPoll)
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/callback"
 	"github.com/troupe/troupe/internal/codec"
+	"github.com/troupe/troupe/internal/engine/calls"
+	"github.com/troupe/troupe/internal/engine/collective"
 	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/network"
 	"github.com/troupe/troupe/internal/network/auth"
@@ -32,20 +34,20 @@ const (
 
 // World is what the ranks of one job share within a process.
 type World struct {
-	config     Config
-	settings   vars.Settings // as they were at the start
-	logger     *slog.Logger
-	log        *callback.Log // the logger's queue; nil if it is silent
-	tuning     *tuning.Table
-	tls        *tls.Config
-	job        *rendezvous.Job
-	node       *transport.Node
-	boards     *Boards
-	ports      rendezvous.Ports
-	bus        *faults.Bus
-	system     *actor.ActorSystem
-	publishers []*ftb.Plugin
-	ranks      []*Rank
+	config      Config
+	settings    vars.Settings // as they were at the start
+	logger      *slog.Logger
+	log         *callback.Log // the logger's queue; nil if it is silent
+	tuning      *tuning.Table
+	tls         *tls.Config
+	job         *rendezvous.Job
+	node        *transport.Node
+	collectives *collective.Process
+	ports       rendezvous.Ports
+	bus         *faults.Bus
+	system      *actor.ActorSystem
+	publishers  []*ftb.Plugin
+	ranks       []*Rank
 
 	living         atomic.Int32
 	pluginRestarts atomic.Uint64
@@ -58,7 +60,7 @@ type World struct {
 
 // Start makes n ranks in this process, and returns their world communicators.
 func Start(ctx context.Context, op string, n int, config Config) ([]*Comm, error) {
-	requireContext(ctx)
+	calls.RequireContext(ctx)
 	if config.Platform == nil {
 		config.Platform = System{}
 	}
@@ -202,7 +204,7 @@ func (w *World) startRanks(ctx context.Context, members []*membership.Member) (c
 	if w.log != nil {
 		w.log.Grow(len(members))
 	}
-	w.boards = NewBoards(w.node, &w.settings)
+	w.collectives = collective.NewProcess(w.node, w.config.Platform, &w.settings, w.tuning)
 	for _, member := range w.node.Monitor.Self().Members {
 		r := newRank(w, member)
 		r.first = r.newComm(w.worldID(), nil)
@@ -231,10 +233,14 @@ func (w *World) startRanks(ctx context.Context, members []*membership.Member) (c
 		cancel()
 	}
 	if err == nil && w.tuning != nil {
-		err = w.tuning.Check(len(members), comms[0].placement.Hosts())
+		err = w.tuning.Check(len(members), comms[0].topology.Placement.Hosts())
 	}
 	if err == nil {
-		openBoards(ctx, comms)
+		contexts := make([]*collective.Context, len(comms))
+		for i, c := range comms {
+			contexts[i] = &c.collectives
+		}
+		w.collectives.OpenBoards(ctx, contexts)
 	}
 	return comms, err
 }
@@ -244,8 +250,8 @@ func (w *World) close(ctx context.Context) {
 	if w.job != nil {
 		_ = w.job.Close() // the launcher has no more to hear from this process
 	}
-	if w.boards != nil {
-		w.boards.Close()
+	if w.collectives != nil {
+		w.collectives.Close()
 	}
 	if w.node != nil {
 		w.node.Close()

@@ -229,8 +229,8 @@ func (n *Node) CheckRoute(route *Route, members []*membership.Member) error {
 	return nil
 }
 
-// addressOf returns a process's card. This process's own gains addresses when it starts to listen.
-func (n *Node) addressOf(process *membership.Process) membership.Card {
+// CardOf returns a process's card. This process's own gains addresses when it starts to listen.
+func (n *Node) CardOf(process *membership.Process) membership.Card {
 	if process == n.self {
 		return n.Card()
 	}
@@ -240,7 +240,7 @@ func (n *Node) addressOf(process *membership.Process) membership.Card {
 // findAddress asks each time, since a plugin that has been restarted listens elsewhere.
 func (n *Node) findAddress(ctx context.Context, process *membership.Process, via *loadedNetmod) (address string, err error) {
 	if via.id == 0 {
-		return n.addressOf(process).Address, nil
+		return n.CardOf(process).Address, nil
 	}
 	if process == n.self {
 		address = n.listeningAt(via.id)

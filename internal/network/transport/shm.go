@@ -125,7 +125,7 @@ func (e *Endpoint) doorbell() (*os.File, error) {
 
 // makeDeal sends a deal and its files to a process, and returns the descriptor that answers it.
 func (n *Node) makeDeal(ctx context.Context, with *membership.Process, request deal, files ...*os.File) (sys.Descriptor, error) {
-	conn, err := dialUnix(ctx, n.addressOf(with).Socket)
+	conn, err := dialUnix(ctx, n.CardOf(with).Socket)
 	if err != nil {
 		return 0, err
 	}
@@ -290,7 +290,7 @@ func (n *Node) segmentOf(owner membership.MemberID, bytes int) (*os.File, error)
 // MapSegment maps the one segment that a rank's process keeps for it, which is zeroed at first. Undo it with sys.Unmap.
 func (n *Node) MapSegment(ctx context.Context, owner *membership.Member, bytes int) ([]byte, error) {
 	switch {
-	case owner.Process.Host != n.config.Host || n.addressOf(owner.Process).Socket == "":
+	case owner.Process.Host != n.config.Host || n.CardOf(owner.Process).Socket == "":
 		return nil, errors.ErrUnsupported
 	case owner.Process == n.self:
 		file, err := n.segmentOf(owner.ID, bytes)

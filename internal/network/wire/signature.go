@@ -193,3 +193,12 @@ func Mismatch(rank int, ours *Signature, peer int, theirs *Signature) error {
 func Left(rank int) error {
 	return fmt.Errorf("%w: rank %d has left the collective", faults.ErrAborted, rank)
 }
+
+// Mix derives an id that no other communicator has, but for a chance in 2⁶⁴.
+func Mix(parent, salt uint64) uint64 {
+	for range 2 {
+		high, low := bits.Mul64(parent^0x9e3779b97f4a7c15, 0xd6e8feb86659fd93)
+		parent = bits.RotateLeft64(high^low, 29) + salt
+	}
+	return parent
+}

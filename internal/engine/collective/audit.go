@@ -1,4 +1,4 @@
-package core
+package collective
 
 import (
 	"math/bits"
@@ -19,7 +19,7 @@ const recentCalls = 16
 // message. They also differ after a call that failed on some ranks, so then the
 // collective goes on with a review, in which the ranks merge reports on their
 // recent calls. What no such collective follows is compared when the ranks close:
-// see auditclose.go.
+// see [Context.Close].
 //
 // It belongs to whoever runs the rank's mailbox.
 type audit struct {
@@ -81,13 +81,13 @@ func (a *audit) count(id callID) (*ledger, uint64) {
 	l := a.ledgerOf(id)
 	l.calls++
 	if id.channel == wire.Keyed {
-		l.keys += mix(uint64(id.key()), 0)
+		l.keys += wire.Mix(uint64(id.key()), 0)
 	}
 	return l, l.calls
 }
 
 // enter records the start of a collective, which has a signature unless it has already failed.
-func (a *audit) enter(x *collective) {
+func (a *audit) enter(x *operation) {
 	var l *ledger
 	l, x.position = a.count(x.id)
 	x.term, x.comparing, x.reviewing = 0, false, false
@@ -132,7 +132,7 @@ func (a *audit) enterFailed(id callID) {
 func (a *audit) enterSkipped(key int64, uses uint32) {
 	l := &a.ledgers[keyedLedger]
 	l.calls += uint64(uses)
-	l.keys += uint64(uses) * mix(uint64(key), 0)
+	l.keys += uint64(uses) * wire.Mix(uint64(key), 0)
 	l.excused = l.calls
 }
 
@@ -153,7 +153,7 @@ func (l *ledger) slot(position uint64) *pastCall {
 }
 
 // leave records the end of a collective. It returns the mismatch that its review has found, if any.
-func (a *audit) leave(x *collective) (mismatch error) {
+func (a *audit) leave(x *operation) (mismatch error) {
 	l, failed := a.ledgerOf(x.id), x.err != nil
 	if past := l.slot(x.position); past.position < x.position {
 		past.position, past.tag, past.failed, past.signed = x.position, x.id.tag, failed, x.signed
@@ -192,25 +192,25 @@ func (a *audit) signatureOf(id callID) *wire.Signature {
 }
 
 // needsReview reports whether a collective that has done its work must go on with a review. All ranks get the same answer.
-func (x *collective) needsReview() bool {
+func (x *operation) needsReview() bool {
 	return x.comparing && !x.reviewing && x.signature.Digests.Differ()
 }
 
 // beginReview makes a collective into the allreduce of the ranks' reports. It keeps its id and
 // signature: between two ranks, the review's messages follow the collective's own.
-func (x *collective) beginReview() {
+func (x *operation) beginReview() {
 	own := x.comm.audit.report(x.shape.Rank, &x.marks)
 	x.reviewing, x.checking = true, false
 	x.deliverUneven()
 	x.Element.Size, x.Element.Code = 1, 0
-	x.Blocks = &Blocks{Src: [][]byte{own.encode()}, Dst: make([][]byte, 1), Merge: mergeEncodedReports}
+	x.Blocks = &Blocks{Src: [][]byte{own.Encode()}, Dst: make([][]byte, 1), Merge: mergeEncodedReports}
 	x.build(treeAllreduce, &sched.Call{
 		Kind: sched.Allreduce, Rank: x.shape.Rank, Size: x.shape.Size, Count: 1, ElementBytes: assumedBlockBytes, Commutative: true,
 	})
 }
 
-func (a *audit) concludeReview(x *collective) (mismatch error) {
-	merged, err := decodeReport(x.Blocks.Dst[0])
+func (a *audit) concludeReview(x *operation) (mismatch error) {
+	merged, err := DecodeReport(x.Blocks.Dst[0])
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package core
+package collective
 
 import (
 	"cmp"
@@ -14,8 +14,8 @@ import (
 // mostReportedCalls bounds the calls in a merged report. The latest stay.
 const mostReportedCalls = 4 * recentCalls
 
-// auditReport is what one rank, or several together, have in their ledgers.
-type auditReport [wire.Ledgers]ledgerReport
+// Report is what one rank, or several together, have in their ledgers.
+type Report [wire.Ledgers]ledgerReport
 
 type ledgerReport struct {
 	ledgerSummary
@@ -42,9 +42,24 @@ type reportedCall struct {
 	Ours, Theirs wire.Signature
 }
 
+// lastReport describes the calls that no collective has compared. It returns nil if there are none.
+func (a *audit) lastReport(rank int) *Report {
+	var marks [wire.Ledgers]ledgerMark
+	compared := true
+	for i := range marks {
+		l := &a.ledgers[i]
+		l.mark(&marks[i])
+		compared = compared && l.unchecked <= l.verified
+	}
+	if compared {
+		return nil
+	}
+	return a.report(rank, &marks)
+}
+
 // report describes this rank's ledgers as they were at the marks.
-func (a *audit) report(rank int, marks *[wire.Ledgers]ledgerMark) *auditReport {
-	var report auditReport
+func (a *audit) report(rank int, marks *[wire.Ledgers]ledgerMark) *Report {
+	var report Report
 	for i := range report {
 		l, mark, part := &a.ledgers[i], &marks[i], &report[i]
 		part.ledgerSummary = ledgerSummary{
@@ -66,10 +81,16 @@ func (a *audit) report(rank int, marks *[wire.Ledgers]ledgerMark) *auditReport {
 	return &report
 }
 
-func (r *auditReport) merge(other *auditReport) {
+// Merge adds the report of other ranks.
+func (r *Report) Merge(other *Report) {
 	for i := range r {
 		r[i].merge(&other[i])
 	}
+}
+
+// Mismatch returns the error for calls that differed among the report's ranks although none of them failed, or nil.
+func (r *Report) Mismatch() error {
+	return cmp.Or(r[orderedLedger].mismatch(), r[keyedLedger].mismatch())
 }
 
 func (r *ledgerReport) merge(other *ledgerReport) {
@@ -141,7 +162,8 @@ func (r *ledgerReport) mismatch() error {
 	return nil
 }
 
-func (r *auditReport) encode() (encoded []byte) {
+// Encode returns the report as it travels.
+func (r *Report) Encode() (encoded []byte) {
 	for i := range r {
 		// These fail only for a type that has no fixed size.
 		encoded, _ = binary.Append(encoded, binary.NativeEndian, &r[i].ledgerSummary)
@@ -151,8 +173,9 @@ func (r *auditReport) encode() (encoded []byte) {
 	return encoded
 }
 
-func decodeReport(encoded []byte) (*auditReport, error) {
-	var report auditReport
+// DecodeReport is the reverse of Encode.
+func DecodeReport(encoded []byte) (*Report, error) {
+	var report Report
 	for i := range report {
 		part := &report[i]
 		read, err := binary.Decode(encoded, binary.NativeEndian, &part.ledgerSummary)
@@ -170,14 +193,14 @@ func decodeReport(encoded []byte) (*auditReport, error) {
 }
 
 func mergeEncodedReports(first, second []byte) ([]byte, error) {
-	a, err := decodeReport(first)
+	a, err := DecodeReport(first)
 	if err != nil {
 		return nil, err
 	}
-	b, err := decodeReport(second)
+	b, err := DecodeReport(second)
 	if err != nil {
 		return nil, err
 	}
-	a.merge(b)
-	return a.encode(), nil
+	a.Merge(b)
+	return a.Encode(), nil
 }

@@ -1,9 +1,7 @@
-package core
+package p2p
 
 import (
 	"unsafe"
-
-	"github.com/troupe/troupe/internal/engine/p2p"
 )
 
 // Bytes returns the memory of a slice.
@@ -14,7 +12,7 @@ func Bytes[T any](data []T) []byte {
 // Payload returns what travels for a slice whose length the receiver doesn't know.
 func Payload[T any](data []T) []byte {
 	if unsafe.Sizeof(data[0]) == 0 {
-		return p2p.EncodeLength(len(data))
+		return EncodeLength(len(data))
 	}
 	return Bytes(data)
 }
@@ -26,7 +24,7 @@ func Elements[T any](data []byte) []T {
 	case len(data) == 0:
 		return nil
 	case unsafe.Sizeof(zero) == 0:
-		return make([]T, p2p.DecodeLength(data))
+		return make([]T, DecodeLength(data))
 	}
 	return unsafe.Slice((*T)(unsafe.Pointer(&data[0])), len(data)/int(unsafe.Sizeof(zero)))
 }

@@ -1,10 +1,8 @@
-package core
+package collective
 
 import (
-	"fmt"
 	"unsafe"
 
-	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/engine/p2p/message"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
@@ -31,13 +29,13 @@ type executor struct {
 	wakeUp message.Op
 }
 
-func (x *collective) start() {
+func (x *operation) start() {
 	x.buildFirst()
 	x.advanceHere()
 }
 
-func (x *collective) buildFirst() {
-	x.checking = x.comm.self.Settings.Pedantic && x.Kind != sched.Barrier
+func (x *operation) buildFirst() {
+	x.checking = x.self.Settings.Pedantic && x.Kind != sched.Barrier
 	if x.checking { // a barrier completes only if every rank's signature is the same
 		x.build(sched.Of(sched.Barrier)[0], &sched.Call{Kind: sched.Barrier, Rank: x.shape.Rank, Size: x.shape.Size})
 	} else {
@@ -45,7 +43,7 @@ func (x *collective) buildFirst() {
 	}
 }
 
-func (x *collective) buildChosen() {
+func (x *operation) buildChosen() {
 	if x.choice.planned {
 		x.beginPlan(x.shape.Sharing)
 		return
@@ -55,22 +53,22 @@ func (x *collective) buildChosen() {
 }
 
 // build makes a plan the current one. The collective holds it until it needs another, which may be in a later call.
-func (x *collective) build(algorithm *sched.Algorithm, shape *sched.Call) {
+func (x *operation) build(algorithm *sched.Algorithm, shape *sched.Call) {
 	if x.plan != nil {
 		x.plan.Release()
 	}
-	x.plan, x.choice.planned = x.comm.self.plans.Plan(algorithm, shape), false
+	x.plan, x.choice.planned = x.self.plans.Plan(algorithm, shape), false
 	x.beginPlan(shape.Sharing)
 }
 
-func (x *collective) beginPlan(sharing sched.Sharing) {
+func (x *operation) beginPlan(sharing sched.Sharing) {
 	x.next, x.team = 0, nil
 	if c := x.comm; x.plan.Posts && sharing != sched.SharesNothing {
 		if c.team == nil {
 			c.makeTeam()
 		}
 		x.team = c.team
-		x.name.Context, x.name.Tag, x.name.Source, x.name.Channel = c.context.ID, x.id.tag, int32(c.context.Rank), x.id.channel
+		x.name.Context, x.name.Tag, x.name.Source, x.name.Channel = c.messages.ID, x.id.tag, int32(c.messages.Rank), x.id.channel
 	}
 	switch {
 	case x.plan.Scratch == 0:
@@ -82,7 +80,7 @@ func (x *collective) beginPlan(sharing sched.Sharing) {
 }
 
 // retire gives back all that the call has taken to run its plans.
-func (x *collective) retire() {
+func (x *operation) retire() {
 	if x.Blocks != nil {
 		if x.err == nil {
 			x.deliverUneven()
@@ -92,7 +90,7 @@ func (x *collective) retire() {
 		clear(x.blocks)
 	}
 	if len(x.held) > 0 || x.outbox != nil {
-		pool := &x.comm.self.pool
+		pool := &x.self.pool
 		for _, buffer := range x.held {
 			pool.put(buffer)
 		}
@@ -108,9 +106,9 @@ func (x *collective) retire() {
 }
 
 // advance takes steps until one has to wait.
-func (x *collective) advance() {
+func (x *operation) advance() {
 	if x.wait.kind != forNothing {
-		x.comm.self.waiters.remove(x)
+		x.self.waiters.remove(x)
 	}
 	for x.err == nil {
 		if steps := x.plan.Steps; x.next < len(steps) {
@@ -136,7 +134,7 @@ func (x *collective) advance() {
 }
 
 // nextPhase builds the plan that follows the one which has ended, and reports whether there is one.
-func (x *collective) nextPhase() bool {
+func (x *operation) nextPhase() bool {
 	switch {
 	case x.checking:
 		x.checking = false
@@ -150,7 +148,7 @@ func (x *collective) nextPhase() bool {
 }
 
 // take takes a step, or goes on with it, and reports whether it has ended.
-func (x *collective) take(step *sched.Step) bool {
+func (x *operation) take(step *sched.Step) bool {
 	switch step.Action {
 	case sched.Post, sched.Lend:
 		return x.post(step)
@@ -178,15 +176,15 @@ func (x *collective) take(step *sched.Step) bool {
 }
 
 // mayCombine reports whether this goroutine may run the operator. If not, another goes on with the plan.
-func (x *collective) mayCombine() bool {
-	if x.Custom && !x.comm.self.MayRunOperators() {
+func (x *operation) mayCombine() bool {
+	if x.Custom && !x.self.MayRunOperators() {
 		x.advanceAside()
 		return false
 	}
 	return true
 }
 
-func (x *collective) memory(s sched.Span) []byte {
+func (x *operation) memory(s sched.Span) []byte {
 	buffer := x.scratch
 	switch {
 	case s.Len == 0:
@@ -199,7 +197,7 @@ func (x *collective) memory(s sched.Span) []byte {
 	return buffer[s.Offset*x.Element.Size:][:s.Len*x.Element.Size]
 }
 
-func (x *collective) copy(to, from sched.Span) {
+func (x *operation) copy(to, from sched.Span) {
 	if x.Blocks == nil {
 		copy(x.memory(to), x.memory(from))
 		return
@@ -210,23 +208,23 @@ func (x *collective) copy(to, from sched.Span) {
 }
 
 // payload returns a span as it travels in a message.
-func (x *collective) payload(s sched.Span) []byte {
+func (x *operation) payload(s sched.Span) []byte {
 	if x.Blocks != nil {
 		return x.pack(x.blocksOf(s))
 	}
 	return x.memory(s)
 }
 
-func (x *collective) describe(t *message.Transfer, peer int) {
-	t.Context, t.Partner, t.Channel, t.Tag = &x.comm.context.Context, x.comm.context.Partner(peer), x.id.channel, x.id.tag
+func (x *operation) describe(t *message.Transfer, peer int) {
+	t.Context, t.Partner, t.Channel, t.Tag = &x.comm.messages.Context, x.comm.messages.Partner(peer), x.id.channel, x.id.tag
 	t.Element, t.Signature = x.Element, &x.signature
 }
 
 // noTarget is the Note of an Op that leaves nothing to be done. Another's is the number of its Recv, or the member in a Read.
 const noTarget = -1
 
-func (x *collective) newOp(note int) *message.Op {
-	op := x.comm.self.Engine.NewOp()
+func (x *operation) newOp(note int) *message.Op {
+	op := x.self.Engine.NewOp()
 	op.Owner, op.Note = x, note
 	if x.transfers == 0 {
 		x.ops = x.ops[:0]
@@ -236,26 +234,26 @@ func (x *collective) newOp(note int) *message.Op {
 	return op
 }
 
-func (x *collective) send(data []byte, peer int) {
+func (x *operation) send(data []byte, peer int) {
 	var t message.Transfer
 	x.describe(&t, peer)
 	t.Data = data
-	if engine := &x.comm.self.Engine; !engine.SendEager(&t) {
+	if engine := &x.self.Engine; !engine.SendEager(&t) {
 		op := x.newOp(noTarget)
 		op.Transfer = t
 		engine.Offer(op)
 	}
 }
 
-func (x *collective) receiveInto(data []byte, peer int) {
+func (x *operation) receiveInto(data []byte, peer int) {
 	op := x.newOp(noTarget)
 	x.describe(&op.Transfer, peer)
 	op.Data = data
-	x.comm.self.Engine.Receive(op)
+	x.self.Engine.Receive(op)
 }
 
 // receive starts to fill a span of the current step, which is a Recv, or a Read from a member.
-func (x *collective) receive(to sched.Span, peer, member int) {
+func (x *operation) receive(to sched.Span, peer, member int) {
 	if x.Blocks == nil {
 		x.receiveInto(x.memory(to), peer)
 		return
@@ -267,13 +265,13 @@ func (x *collective) receive(to sched.Span, peer, member int) {
 	x.describe(&op.Transfer, peer)
 	op.Mode = message.Allocate
 	if x.Element.IsValue() {
-		op.Limit = packedLimit(to.Len, x.comm.self.Settings.MaxValue)
+		op.Limit = packedLimit(to.Len, x.self.Settings.MaxValue)
 	}
-	x.comm.self.Engine.Receive(op)
+	x.self.Engine.Receive(op)
 }
 
 // target returns the blocks that a receive is for. A Read stays the current step until its receives have ended.
-func (x *collective) target(op *message.Op) sched.Span {
+func (x *operation) target(op *message.Op) sched.Span {
 	if x.landing {
 		step := &x.plan.Steps[x.next]
 		return step.Layout.Part(step.To, op.Note)
@@ -281,7 +279,7 @@ func (x *collective) target(op *message.Op) sched.Span {
 	return x.plan.Steps[op.Note].To
 }
 
-func (x *collective) combine(step *sched.Step) {
+func (x *operation) combine(step *sched.Step) {
 	returned := false
 	defer func() {
 		if !returned {
@@ -296,24 +294,8 @@ func (x *collective) combine(step *sched.Step) {
 	returned = true
 }
 
-// operatorFailed makes an operator's panic the collective's error, since it may run on any goroutine.
-func (x *collective) operatorFailed(reason any) {
-	if reason != nil {
-		x.fail(fmt.Errorf("%w: operator %q panicked: %v", faults.ErrArgument, x.Operator, reason))
-		return
-	}
-	x.comm.self.RunsOperators, x.inline = false, false
-	x.fail(fmt.Errorf("%w: operator %q called runtime.Goexit", faults.ErrArgument, x.Operator))
-	x.endLoans()
-	if endpoint := x.comm.self.Endpoint; x.transfers == 0 {
-		endpoint.Post(x.advance)
-	} else {
-		endpoint.Post(func() {}) // another goroutine has to run the mailbox now
-	}
-}
-
 // Completed implements message.Owner.
-func (x *collective) Completed(op *message.Op) {
+func (x *operation) Completed(op *message.Op) {
 	if op == &x.wakeUp {
 		x.transfers--
 		x.advance()
@@ -323,7 +305,7 @@ func (x *collective) Completed(op *message.Op) {
 	if err == nil && op.Note != noTarget {
 		err = x.unpack(x.target(op), op.Data)
 	}
-	x.comm.self.Engine.Release(op)
+	x.self.Engine.Release(op)
 	x.hash = 0 // a receive may have changed the signature's digests
 	if err != nil {
 		x.fail(err)
@@ -335,7 +317,7 @@ func (x *collective) Completed(op *message.Op) {
 }
 
 // fail makes the collective end with an error, once its transfers have. It tells the members.
-func (x *collective) fail(cause error) {
+func (x *operation) fail(cause error) {
 	switch {
 	case x.deferred != 0:
 		x.comm.keys.dropDeferred(x, cause)
@@ -346,14 +328,14 @@ func (x *collective) fail(cause error) {
 
 // Cancel is fail for a cause on this rank's side: its context, or its closing. A round that retires
 // keys goes on unless the rank has failed, since the members must all get its result or none.
-func (x *collective) Cancel(cause error) {
-	if x.purpose != wire.ForKeys || x.comm.self.cause != nil {
+func (x *operation) Cancel(cause error) {
+	if x.Purpose != wire.ForKeys || x.self.failed() {
 		x.fail(cause)
 	}
 }
 
 // stop is fail for a cause that the members know.
-func (x *collective) stop(cause error) {
+func (x *operation) stop(cause error) {
 	if x.err != nil {
 		return
 	}
@@ -361,7 +343,7 @@ func (x *collective) stop(cause error) {
 	x.wake()
 	for _, op := range x.ops {
 		if op.Owner == x && !op.Done { // else it has ended, and may be another call's by now
-			x.comm.self.Engine.Cancel(op, cause)
+			x.self.Engine.Cancel(op, cause)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package core
+package collective
 
 import (
 	"fmt"
@@ -33,7 +33,7 @@ func usesBefore(a, b uint32) bool { return int32(a-b) < 0 }
 //
 // It belongs to whoever runs the rank's mailbox.
 type keyTable struct {
-	comm     *Comm
+	comm     *Context
 	keys     keyStates
 	early    earlyUses
 	skipped  skippedKeys
@@ -65,13 +65,13 @@ type keyState struct {
 // deferredCall is a call that has yet to get its use number, because its key is offered.
 type deferredCall struct {
 	key int64
-	x   *collective // nil once the call has ended, with err; it still takes its turn
+	x   *operation // nil once the call has ended, with err; it still takes its turn
 	op  string
 	err error
 }
 
 // keyTable returns c's table, which is made at the first sign of a key.
-func (c *Comm) keyTable() *keyTable {
+func (c *Context) keyTable() *keyTable {
 	if c.keys == nil {
 		c.keys = &keyTable{comm: c}
 		c.keys.retiring.limit = fewKeys
@@ -80,7 +80,7 @@ func (c *Comm) keyTable() *keyTable {
 }
 
 // admit gives a keyed call its use, and reports whether it is to be started now.
-func (t *keyTable) admit(x *collective) bool {
+func (t *keyTable) admit(x *operation) bool {
 	if x.tooLate() {
 		x.id = keyedID(x.Key, 0)
 		return x.begin(nil)
@@ -119,7 +119,7 @@ func (t *keyTable) takeTurn(key int64, state *keyState) (id callID, refusal erro
 		refusal = fmt.Errorf("the ranks may have counted this key's uses differently: %w", t.retiring.halted)
 	case state.unpaired:
 		refusal = fmt.Errorf("%w: rank %d missed a use of this key by far more than key_expiry, so its calls can't be paired "+
-			"with the others'; take another key, or leave this one unused for twice key_expiry", faults.ErrAborted, t.comm.context.Rank)
+			"with the others'; take another key, or leave this one unused for twice key_expiry", faults.ErrAborted, t.comm.messages.Rank)
 	case state.missed > 0 && refusal == nil:
 		refusal = t.errExpired()
 	}
@@ -134,11 +134,11 @@ func (t *keyTable) takeTurn(key int64, state *keyState) (id callID, refusal erro
 
 func (t *keyTable) errExpired() error {
 	return fmt.Errorf("%w: rank %d didn't call the collective within key_expiry, which is %v",
-		faults.ErrAborted, t.comm.context.Rank, t.comm.self.Settings.KeyExpiry)
+		faults.ErrAborted, t.comm.messages.Rank, t.comm.self.Settings.KeyExpiry)
 }
 
 // deferCall keeps a call until the round in progress has ended.
-func (t *keyTable) deferCall(x *collective) {
+func (t *keyTable) deferCall(x *operation) {
 	x.deferred = len(t.deferred) + 1
 	t.deferred = append(t.deferred, deferredCall{key: x.Key, x: x})
 	if x.Invalid != nil {
@@ -149,7 +149,7 @@ func (t *keyTable) deferCall(x *collective) {
 }
 
 // dropDeferred ends a deferred call. The members hear of that once its use is known.
-func (t *keyTable) dropDeferred(x *collective, cause error) {
+func (t *keyTable) dropDeferred(x *operation, cause error) {
 	t.deferred[x.deferred-1] = deferredCall{key: x.Key, op: x.Op, err: cause}
 	x.deferred, x.err = 0, cause
 	x.release()

@@ -1,4 +1,4 @@
-package core
+package collective
 
 import (
 	"math"
@@ -16,7 +16,7 @@ var treeAllreduce, _ = sched.Lookup(sched.Allreduce, "tree")
 // choice is all that a collective's algorithm, signature and plan follow from. A
 // spare collective keeps those for the next call, which is most often the same.
 type choice struct {
-	placement          *sched.Placement // stands for the roster; nil if nothing is kept
+	placement          *sched.Placement // stands for the topology; nil if nothing is kept
 	count, root        int
 	element            kernel.Element
 	operator, forced   string
@@ -27,6 +27,7 @@ type choice struct {
 	commutative, keyed bool
 	inPlace, uneven    bool
 	pedantic, apart    bool
+	byProcess          bool
 
 	algorithm *sched.Algorithm
 	hash      uint64 // of the signature, without what differs from call to call
@@ -34,34 +35,34 @@ type choice struct {
 }
 
 // fits compares field by field, since building a choice and then reading it would stall on the stores.
-func (k *choice) fits(x *collective) bool {
-	c, settings := x.comm, &x.comm.self.Settings
-	return k.placement == c.placement && k.count == x.Count && k.root == x.Root && k.element == x.Element &&
-		k.kind == x.Kind && k.form == x.form && k.purpose == x.purpose && k.commutative == x.Commutative &&
-		k.keyed == x.Keyed && k.inPlace == x.InPlace && k.uneven == (x.Blocks != nil) && k.apart == c.apart &&
+func (k *choice) fits(x *operation) bool {
+	c, settings := x.comm, &x.self.Settings
+	return k.placement == c.Placement && k.count == x.Count && k.root == x.Root && k.element == x.Element &&
+		k.kind == x.Kind && k.form == x.form && k.purpose == x.Purpose && k.commutative == x.Commutative &&
+		k.keyed == x.Keyed && k.inPlace == x.InPlace && k.uneven == (x.Blocks != nil) && k.apart == c.apart && k.byProcess == x.ByProcess &&
 		k.segment == settings.Segment && k.latency == settings.LatencyBytes && k.pedantic == settings.Pedantic &&
 		k.operator == x.Operator && k.forced == x.Algorithm
 }
 
 // choose finds the algorithm, and with it the signature.
-func (x *collective) choose() error {
-	c, settings := x.comm, &x.comm.self.Settings
+func (x *operation) choose() error {
+	c, settings := x.comm, &x.self.Settings
 	if !x.choice.fits(x) {
 		x.choice.placement = nil
 		if err := x.chooseAnew(x.form); err != nil {
 			return err
 		}
 		x.choice = choice{
-			placement: c.placement, count: x.Count, root: x.Root, element: x.Element, operator: x.Operator, forced: x.Algorithm,
-			segment: settings.Segment, latency: settings.LatencyBytes, kind: x.Kind, form: x.form, purpose: x.purpose,
+			placement: c.Placement, count: x.Count, root: x.Root, element: x.Element, operator: x.Operator, forced: x.Algorithm,
+			segment: settings.Segment, latency: settings.LatencyBytes, kind: x.Kind, form: x.form, purpose: x.Purpose,
 			commutative: x.Commutative, keyed: x.Keyed, inPlace: x.InPlace, uneven: x.Blocks != nil, pedantic: settings.Pedantic,
-			apart: c.apart, algorithm: x.Chosen, hash: x.signature.Hash(),
+			apart: c.apart, byProcess: x.ByProcess, algorithm: x.Chosen, hash: x.signature.Hash(),
 		}
 	}
 	algorithm := x.choice.algorithm
 	x.Chosen, x.call.Note.Chosen = algorithm, algorithm
 	x.signature.Use, x.signature.Digests, x.signed = x.id.use, wire.Digests{}, true
-	if x.purpose == wire.ForUser {
+	if x.Purpose == wire.ForUser {
 		c.userCalls++
 		c.self.callsByAlgorithm[algorithm.ID]++
 		if !x.Keyed {
@@ -72,7 +73,7 @@ func (x *collective) choose() error {
 }
 
 // signatureHash is never 0. It is worked out when it is first needed, and again once the digests have changed.
-func (x *collective) signatureHash() uint64 {
+func (x *operation) signatureHash() uint64 {
 	if x.hash == 0 {
 		s := &x.signature
 		calls := uint64(s.Use)<<32 | uint64(s.Digests.Calls[0])<<16 | uint64(s.Digests.Calls[1])
@@ -83,19 +84,19 @@ func (x *collective) signatureHash() uint64 {
 	return x.hash
 }
 
-func (x *collective) chooseAnew(form wire.Form) (err error) {
-	c, r, shape := x.comm, x.comm.self, &x.shape
-	shape.Kind, shape.Rank, shape.Size, shape.Root, shape.Count = x.Kind, c.context.Rank, len(c.members), x.Root, x.Count
+func (x *operation) chooseAnew(form wire.Form) (err error) {
+	c, r, shape := x.comm, x.self, &x.shape
+	shape.Kind, shape.Rank, shape.Size, shape.Root, shape.Count = x.Kind, c.messages.Rank, len(c.scope.Members), x.Root, x.Count
 	shape.ElementBytes, shape.SegmentBytes = max(x.Element.Size, 1), r.Settings.Segment
-	shape.Commutative, shape.InPlace, shape.Placement = x.Commutative, x.InPlace, c.placement
+	shape.Commutative, shape.InPlace, shape.Placement = x.Commutative, x.InPlace, c.Placement
 	shape.Uneven = x.Blocks != nil
 	if shape.Uneven {
 		form |= wire.Variable
 		shape.Count, shape.ElementBytes = 1, assumedBlockBytes
 	}
 	var algorithm *sched.Algorithm
-	if (x.purpose == wire.ForSplit || x.purpose == wire.ForCreate) && len(c.processes) < len(c.members) {
-		algorithm, shape.Placement = sched.AllgatherByProcess, c.byProcess
+	if x.ByProcess && c.ByProcess.Hosts() < shape.Size {
+		algorithm, shape.Placement = sched.AllgatherByProcess, c.ByProcess
 	} else if x.Algorithm == "" || tuning.IsAuto(x.Algorithm) {
 		algorithm = c.chooseAlgorithm(shape)
 	} else if algorithm, err = sched.Lookup(x.Kind, x.Algorithm); err != nil {
@@ -109,7 +110,7 @@ func (x *collective) chooseAnew(form wire.Form) (err error) {
 	s := &x.signature
 	*s = wire.Signature{}
 	s.Count, s.Root, s.Element = int64(shape.Count), int32(x.Root), x.Element.Code
-	s.Kind, s.Algorithm, s.Form, s.Purpose = x.Kind, algorithm.ID, form, x.purpose
+	s.Kind, s.Algorithm, s.Form, s.Purpose = x.Kind, algorithm.ID, form, x.Purpose
 	if x.Keyed && r.Settings.Pedantic {
 		s.Form |= wire.Pedantic
 	}
@@ -122,9 +123,9 @@ func (x *collective) chooseAnew(form wire.Form) (err error) {
 	return nil
 }
 
-func (c *Comm) chooseAlgorithm(shape *sched.Call) *sched.Algorithm {
-	if table := c.self.world.tuning; table != nil {
-		tuned := table.Choose(shape.Kind, shape.Size, c.placement.Hosts(), shape.Count*shape.ElementBytes)
+func (c *Context) chooseAlgorithm(shape *sched.Call) *sched.Algorithm {
+	if table := c.self.process.tuning; table != nil {
+		tuned := table.Choose(shape.Kind, shape.Size, c.Placement.Hosts(), shape.Count*shape.ElementBytes)
 		if tuned != nil && tuned.Check(shape) == nil && (c.direct || !tuned.Direct()) {
 			return tuned
 		}
@@ -137,7 +138,7 @@ func (c *Comm) chooseAlgorithm(shape *sched.Call) *sched.Algorithm {
 }
 
 // chooseSharing says what memory the plan may count on. It returns the part of that which the ranks must compare.
-func (x *collective) chooseSharing(algorithm *sched.Algorithm) wire.Form {
+func (x *operation) chooseSharing(algorithm *sched.Algorithm) wire.Form {
 	c, shape := x.comm, &x.shape
 	shape.Sharing, shape.SmallHost, shape.ChunkBytes = c.sharing, c.smallHost, c.self.Settings.DirectChunk
 	shape.TakeTurns = c.takeTurns
@@ -145,12 +146,9 @@ func (x *collective) chooseSharing(algorithm *sched.Algorithm) wire.Form {
 		shape.ChunkBytes = math.MaxInt // elements that take no memory all fit at once
 	}
 	switch {
-	case c.unmappable && c.direct && algorithm.Direct():
+	case !algorithm.TwoLevel() && (!algorithm.Direct() || !c.direct):
 		shape.Sharing = sched.SharesNothing
-		return wire.Apart
-	case c.unmappable, !algorithm.TwoLevel() && (!algorithm.Direct() || !c.direct):
-		shape.Sharing = sched.SharesNothing
-	case c.apart && !x.Keyed: // a keyed call can straddle the swap
+	case c.unmappable, c.apart && !x.Keyed: // a keyed call can straddle the swap
 		shape.Sharing = sched.SharesNothing
 		return wire.Apart
 	}

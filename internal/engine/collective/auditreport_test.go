@@ -1,4 +1,4 @@
-package core
+package collective
 
 import (
 	"errors"
@@ -8,7 +8,7 @@ import (
 )
 
 func FuzzDecodeReport(f *testing.F) {
-	whole := (&auditReport{{recent: make([]reportedCall, 2)}}).encode()
+	whole := (&Report{{recent: make([]reportedCall, 2)}}).Encode()
 	f.Add(whole)
 	f.Add(whole[:len(whole)-1])
 	f.Add(whole[:len(whole)/2])
@@ -20,7 +20,7 @@ func FuzzDecodeReport(f *testing.F) {
 			}
 			return
 		}
-		if _, err := decodeReport(merged); err != nil {
+		if _, err := DecodeReport(merged); err != nil {
 			t.Fatalf("a merged report can't be read: %v", err)
 		}
 	})

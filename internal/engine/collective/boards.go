@@ -1,4 +1,4 @@
-package core
+package collective
 
 import (
 	"context"
@@ -16,9 +16,9 @@ import (
 // Every board has rows for so many readers, or for direct_max_ranks up to the most.
 const fewestReaders, mostReaders = 64, 1024
 
-// Boards is a process's directory of its ranks' boards, and of those that it has mapped.
+// boards is a process's directory of its ranks' boards, and of those that it has mapped.
 // All communicators share them. Any goroutine may use it; mu is a leaf.
-type Boards struct {
+type boards struct {
 	node    *transport.Node
 	shape   board.Shape
 	threads int             // GOMAXPROCS at the start, since the ranks must all plan with one value
@@ -31,7 +31,7 @@ type Boards struct {
 	mapped map[*membership.Member]*mapping
 }
 
-// mapping is one rank's board in shared memory, as this process has it. It is guarded by Boards.mu.
+// mapping is one rank's board in shared memory, as this process has it. It is guarded by boards.mu.
 type mapping struct {
 	users   int
 	settled bool // the attempt has ended; board is nil if it has failed
@@ -40,16 +40,15 @@ type mapping struct {
 	waiting []func(*board.Board)
 }
 
-// NewBoards returns an empty directory.
-func NewBoards(node *transport.Node, settings *vars.Settings) *Boards {
-	d := &Boards{node: node, threads: runtime.GOMAXPROCS(0), onHeap: map[*membership.Member]*board.Board{}, mapped: map[*membership.Member]*mapping{}}
+func newBoards(node *transport.Node, settings *vars.Settings) *boards {
+	d := &boards{node: node, threads: runtime.GOMAXPROCS(0), onHeap: map[*membership.Member]*board.Board{}, mapped: map[*membership.Member]*mapping{}}
 	d.shape = board.Shape{Readers: min(max(settings.DirectMaxRanks, fewestReaders), mostReaders), PostBytes: settings.DirectChunk}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	return d
 }
 
 // local returns the board on which a rank of this process posts for others in it.
-func (d *Boards) local(member *membership.Member) *board.Board {
+func (d *boards) local(member *membership.Member) *board.Board {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.onHeap[member] == nil {
@@ -60,7 +59,7 @@ func (d *Boards) local(member *membership.Member) *board.Board {
 
 // open keeps a member's shared board mapped until release. If that has been settled it returns the board,
 // which is nil if it can't be had. Otherwise another goroutine gives it to later, which must not block.
-func (d *Boards) open(member *membership.Member, later func(*board.Board)) (b *board.Board, settled bool) {
+func (d *boards) open(member *membership.Member, later func(*board.Board)) (b *board.Board, settled bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	m := d.mapped[member]
@@ -76,7 +75,7 @@ func (d *Boards) open(member *membership.Member, later func(*board.Board)) (b *b
 	return m.board, m.settled
 }
 
-func (d *Boards) fetch(member *membership.Member, m *mapping) {
+func (d *boards) fetch(member *membership.Member, m *mapping) {
 	// Without the board, its owner's posts come as messages. The node has warned of any shortage.
 	memory, err := d.node.MapSegment(d.ctx, member, d.shape.Bytes())
 	d.mu.Lock()
@@ -93,7 +92,7 @@ func (d *Boards) fetch(member *membership.Member, m *mapping) {
 	}
 }
 
-func (d *Boards) release(member *membership.Member) {
+func (d *boards) release(member *membership.Member) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	m := d.mapped[member]
@@ -101,7 +100,7 @@ func (d *Boards) release(member *membership.Member) {
 	d.dropIfUnused(member, m)
 }
 
-func (d *Boards) dropIfUnused(member *membership.Member, m *mapping) {
+func (d *boards) dropIfUnused(member *membership.Member, m *mapping) {
 	if m.users > 0 || !m.settled {
 		return
 	}
@@ -111,8 +110,8 @@ func (d *Boards) dropIfUnused(member *membership.Member, m *mapping) {
 	}
 }
 
-// MapAll maps the members' boards for good, and waits for that until ctx ends.
-func (d *Boards) MapAll(ctx context.Context, members []*membership.Member) {
+// mapAll maps the members' boards for good, and waits for that until ctx ends.
+func (d *boards) mapAll(ctx context.Context, members []*membership.Member) {
 	for _, member := range members {
 		done := make(chan struct{})
 		_, settled := d.open(member, func(*board.Board) { close(done) })
@@ -126,8 +125,8 @@ func (d *Boards) MapAll(ctx context.Context, members []*membership.Member) {
 	}
 }
 
-// Close unmaps everything. The process's ranks must have ended.
-func (d *Boards) Close() {
+// close unmaps everything. The process's ranks must have ended.
+func (d *boards) close() {
 	d.cancel()
 	d.mapping.Wait()
 	d.mu.Lock()

@@ -1,4 +1,4 @@
-package core
+package collective
 
 import (
 	"encoding/binary"
@@ -25,7 +25,7 @@ type Blocks struct {
 	appends bool
 }
 
-func (x *collective) blocksOf(s sched.Span) [][]byte {
+func (x *operation) blocksOf(s sched.Span) [][]byte {
 	switch {
 	case s.Len == 0:
 		return nil
@@ -38,12 +38,12 @@ func (x *collective) blocksOf(s sched.Span) [][]byte {
 }
 
 // fillsInPlace reports whether a span's blocks are the caller's own memory.
-func (x *collective) fillsInPlace(s sched.Span) bool {
+func (x *operation) fillsInPlace(s sched.Span) bool {
 	return x.Blocks.appends && s.Buffer == sched.Dst
 }
 
 // setBlock gives the i-th block of a span data that lasts as long as the call.
-func (x *collective) setBlock(s sched.Span, i int, data []byte) {
+func (x *operation) setBlock(s sched.Span, i int, data []byte) {
 	if block := &x.blocksOf(s)[i]; x.fillsInPlace(s) {
 		*block = append((*block)[:0], data...)
 	} else {
@@ -52,14 +52,14 @@ func (x *collective) setBlock(s sched.Span, i int, data []byte) {
 }
 
 // copyBlock gives it a copy of data.
-func (x *collective) copyBlock(s sched.Span, i int, data []byte) {
+func (x *operation) copyBlock(s sched.Span, i int, data []byte) {
 	if !x.fillsInPlace(s) {
 		data = append([]byte(nil), data...)
 	}
 	x.setBlock(s, i, data)
 }
 
-func (x *collective) mergeBlocks(step *sched.Step) {
+func (x *operation) mergeBlocks(step *sched.Step) {
 	to, a, b := x.blocksOf(step.To), x.blocksOf(step.From), x.blocksOf(step.With)
 	for i := range to {
 		merged, err := x.merge(a[i], b[i])
@@ -72,8 +72,8 @@ func (x *collective) mergeBlocks(step *sched.Step) {
 }
 
 // hold returns a buffer that lasts as long as the call.
-func (x *collective) hold(bytes int) []byte {
-	buffer := x.comm.self.pool.get(bytes)
+func (x *operation) hold(bytes int) []byte {
+	buffer := x.self.pool.get(bytes)
 	x.held = append(x.held, buffer)
 	return buffer
 }
@@ -93,7 +93,7 @@ func packedLimit(blocks, blockLimit int) int {
 	return blocks * (blockLimit + 2*wordBytes)
 }
 
-func (x *collective) pack(blocks [][]byte) []byte {
+func (x *operation) pack(blocks [][]byte) []byte {
 	if len(blocks) == 1 {
 		return blocks[0]
 	}
@@ -111,7 +111,7 @@ func (x *collective) pack(blocks [][]byte) []byte {
 }
 
 // Room implements message.Allocator. A lone block lands where it belongs.
-func (x *collective) Room(op *message.Op, bytes int) []byte {
+func (x *operation) Room(op *message.Op, bytes int) []byte {
 	to := x.target(op)
 	switch {
 	case !x.Blocks.appends:
@@ -123,7 +123,7 @@ func (x *collective) Room(op *message.Op, bytes int) []byte {
 	return make([]byte, bytes)
 }
 
-func (x *collective) unpack(to sched.Span, packed []byte) error {
+func (x *operation) unpack(to sched.Span, packed []byte) error {
 	if to.Len == 1 {
 		x.blocksOf(to)[0] = packed
 		return nil
@@ -143,14 +143,14 @@ func (x *collective) unpack(to sched.Span, packed []byte) error {
 const boundBytes = 4
 
 // postedBlock returns the i-th block of a post, or nothing if only this rank would read it.
-func (x *collective) postedBlock(step *sched.Step, i int) []byte {
+func (x *operation) postedBlock(step *sched.Step, i int) []byte {
 	if step.Layout.Stride > 0 && i/step.Layout.Stride == x.plan.Member {
 		return nil
 	}
 	return x.blocksOf(step.From)[i]
 }
 
-func (x *collective) stagedBlockBytes(step *sched.Step) int {
+func (x *operation) stagedBlockBytes(step *sched.Step) int {
 	bytes := (step.From.Len + 1) * boundBytes
 	for i := range step.From.Len {
 		bytes += len(x.postedBlock(step, i))
@@ -158,7 +158,7 @@ func (x *collective) stagedBlockBytes(step *sched.Step) int {
 	return bytes
 }
 
-func (x *collective) stageBlocks(room []byte, step *sched.Step) {
+func (x *operation) stageBlocks(room []byte, step *sched.Step) {
 	bound := (step.From.Len + 1) * boundBytes
 	binary.NativeEndian.PutUint32(room, uint32(bound))
 	for i := range step.From.Len {
@@ -182,7 +182,7 @@ func stagedBlock(staged []byte, i int) (block []byte, ok bool) {
 }
 
 // readBlocks fills a span from a post's blocks, beginning with the first, and reports whether it could.
-func (x *collective) readBlocks(to sched.Span, post board.Post, first int) bool {
+func (x *operation) readBlocks(to sched.Span, post board.Post, first int) bool {
 	var loan *board.Loan
 	if post.Lent() {
 		loan = post.Pin()
@@ -199,7 +199,7 @@ func (x *collective) readBlocks(to sched.Span, post board.Post, first int) bool 
 		} else {
 			block, ok = stagedBlock(post.Data(), first+i)
 		}
-		if ok && x.Element.IsValue() && len(block) > x.comm.self.Settings.MaxValue {
+		if ok && x.Element.IsValue() && len(block) > x.self.Settings.MaxValue {
 			x.fail(fmt.Errorf("%w: the value takes %d bytes, more than variable max_value allows", faults.ErrTruncated, len(block)))
 			return false
 		}
@@ -229,7 +229,7 @@ type Uneven struct {
 }
 
 // viewUneven makes Blocks of the caller's slices, in memory that the next call uses again.
-func (x *collective) viewUneven() {
+func (x *operation) viewUneven() {
 	b, size := &x.uneven, x.Element.Size
 	b.Src, b.Dst, b.appends, x.Blocks = b.Src[:0], b.Dst[:0], true, b
 	if x.Uneven.Src == nil {
@@ -248,7 +248,7 @@ func (x *collective) viewUneven() {
 }
 
 // deliverUneven gives the caller's slices what has been received, if they are the call's Blocks.
-func (x *collective) deliverUneven() {
+func (x *operation) deliverUneven() {
 	if x.Blocks != &x.uneven {
 		return
 	}

@@ -1,4 +1,4 @@
-package core
+package collective
 
 import (
 	"unsafe"
@@ -12,7 +12,7 @@ import (
 const tileBytes = 8 << 10
 
 // fold gathers the operands, which stay valid until they are acknowledged, and combines them once it has all.
-func (x *collective) fold(step *sched.Step) bool {
+func (x *operation) fold(step *sched.Step) bool {
 	if cap(x.operands) < step.End {
 		x.operands = make([]operand, step.End+2)[1:] // the margins keep other ranks' memory off these cache lines
 	}
@@ -31,7 +31,7 @@ func (x *collective) fold(step *sched.Step) bool {
 		case where == missing:
 			return false
 		case where == inMessage:
-			o.data = x.comm.self.pool.get(length)
+			o.data = x.self.pool.get(length)
 			x.landing, x.inboxes = true, append(x.inboxes, o.data)
 			x.receiveInto(o.data, x.rankOf(x.taken))
 		case post.Lent():
@@ -61,7 +61,7 @@ func (x *collective) fold(step *sched.Step) bool {
 	return true
 }
 
-func (x *collective) combineOperands(to []byte, offset int) {
+func (x *operation) combineOperands(to []byte, offset int) {
 	returned := false
 	defer func() {
 		if !returned {
@@ -78,8 +78,8 @@ func (x *collective) combineOperands(to []byte, offset int) {
 }
 
 // combineBorrowed takes a chunk at a time, so that a lender that has to leave doesn't wait long.
-func (x *collective) combineBorrowed(to []byte, offset int) {
-	chunk := max(x.comm.self.Settings.DirectChunk/x.Element.Size, 1) * x.Element.Size
+func (x *operation) combineBorrowed(to []byte, offset int) {
+	chunk := max(x.self.Settings.DirectChunk/x.Element.Size, 1) * x.Element.Size
 	for done := 0; done < len(to); done += chunk {
 		for member := range x.operands {
 			o := &x.operands[member]
@@ -99,7 +99,7 @@ func (x *collective) combineBorrowed(to []byte, offset int) {
 	}
 }
 
-func (x *collective) unpinOperands() {
+func (x *operation) unpinOperands() {
 	for i := range x.operands {
 		if o := &x.operands[i]; o.loan != nil {
 			o.loan.Unpin()
@@ -109,13 +109,13 @@ func (x *collective) unpinOperands() {
 }
 
 // dropOperands lets go of all memory but the boards'.
-func (x *collective) dropOperands() {
+func (x *operation) dropOperands() {
 	if own := x.plan.Member; own < len(x.operands) {
 		x.operands[own].data = nil
 	}
 	if len(x.inboxes) > 0 {
 		for _, inbox := range x.inboxes {
-			x.comm.self.pool.put(inbox)
+			x.self.pool.put(inbox)
 		}
 		clear(x.inboxes)
 		clear(x.operands)
@@ -125,7 +125,7 @@ func (x *collective) dropOperands() {
 }
 
 // applyInOrder sets to, which may be one of the operands, to their left fold from an offset on.
-func (x *collective) applyInOrder(to []byte, offset int) {
+func (x *operation) applyInOrder(to []byte, offset int) {
 	operands, size := x.operands, x.Element.Size
 	last := len(operands) - 1
 	switch last {
@@ -137,7 +137,7 @@ func (x *collective) applyInOrder(to []byte, offset int) {
 		return
 	}
 	width := min(max(tileBytes/size, 1)*size, len(to))
-	r := x.comm.self
+	r := x.self
 	if len(r.tile) < width {
 		r.tile = make([]byte, max(width, 128))
 	}

@@ -1,4 +1,4 @@
-package core
+package collective
 
 import (
 	"slices"
@@ -10,6 +10,9 @@ import (
 
 // mostSkippedKeys is how many keys a rank remembers having missed a use of.
 const mostSkippedKeys = 1024
+
+// voidExpiries may be kept beyond one for each that counts.
+const voidExpiries = 16
 
 // earlyUses are the uses that other ranks have begun or aborted, and this one has yet to call.
 type earlyUses struct {
@@ -29,7 +32,7 @@ type expiry struct {
 
 // noteEarly records an early use, and the cause of its abort if that is not nil. It returns the error that awaits the call.
 func (t *keyTable) noteEarly(id callID, cause error) error {
-	if t.comm.closed {
+	if t.comm.scope.Closed {
 		return t.comm.scope.Unusable
 	}
 	use, seen := t.early.byID[id]
@@ -62,7 +65,7 @@ func (e *earlyUses) claim(id callID) error {
 	err := e.byID[id].err
 	delete(e.byID, id)
 	// A void expiry needn't wait for its time.
-	if len(e.expiries) > 2*len(e.byID)+recentAborts {
+	if len(e.expiries) > 2*len(e.byID)+voidExpiries {
 		e.expiries = slices.DeleteFunc(e.expiries, func(due expiry) bool { return e.byID[due.id].expires != due.at })
 	}
 	return err
@@ -165,6 +168,6 @@ func (t *keyTable) announceIfDue(now time.Time) {
 		t.wakeBy(t.announceAt)
 	default:
 		t.announceAt = time.Time{}
-		c.team.poster.Announce(func(call *board.Call) bool { return call.Context == c.context.ID && call.Channel == wire.Keyed })
+		c.team.poster.Announce(func(call *board.Call) bool { return call.Context == c.messages.ID && call.Channel == wire.Keyed })
 	}
 }

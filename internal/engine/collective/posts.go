@@ -1,4 +1,4 @@
-package core
+package collective
 
 import (
 	"fmt"
@@ -44,14 +44,14 @@ type operand struct {
 }
 
 // rankOf returns the rank of a member of the plan's team.
-func (x *collective) rankOf(member int) int {
+func (x *operation) rankOf(member int) int {
 	if x.plan.Team != nil {
 		return x.plan.Team[member]
 	}
 	return member
 }
 
-func (x *collective) post(step *sched.Step) bool {
+func (x *operation) post(step *sched.Step) bool {
 	t := x.team
 	if t == nil || !t.posts {
 		return x.postByMessage(step)
@@ -92,8 +92,8 @@ func (x *collective) post(step *sched.Step) bool {
 
 // mayWaitForReaders reports whether a loan is worth the wait for its return. A rank that needs
 // nothing of its readers goes on without them if its data is as short as an eager message.
-func (x *collective) mayWaitForReaders(bytes int) bool {
-	return x.signature.NeedsAll() || bytes > x.comm.self.Settings.EagerLimit
+func (x *operation) mayWaitForReaders(bytes int) bool {
+	return x.signature.NeedsAll() || bytes > x.self.Settings.EagerLimit
 }
 
 // packedLen is the length of a post whose parts lie one after another.
@@ -105,7 +105,7 @@ func packedLen(step *sched.Step) int {
 }
 
 // stage copies the readers' parts of a post into room, one after another.
-func (x *collective) stage(room []byte, step *sched.Step) {
+func (x *operation) stage(room []byte, step *sched.Step) {
 	if step.Layout.Stride == 0 {
 		x.copyToShare(room, x.memory(step.From))
 		return
@@ -117,7 +117,7 @@ func (x *collective) stage(room []byte, step *sched.Step) {
 	}
 }
 
-func (x *collective) copyToShare(to, from []byte) {
+func (x *operation) copyToShare(to, from []byte) {
 	if x.team == nil {
 		copy(to, from)
 	} else {
@@ -126,12 +126,12 @@ func (x *collective) copyToShare(to, from []byte) {
 }
 
 // postByMessage sends each reader its part. A Post must leave its span free, so it sends from a copy.
-func (x *collective) postByMessage(step *sched.Step) bool {
+func (x *operation) postByMessage(step *sched.Step) bool {
 	if step.Action == sched.Post {
 		if x.transfers > 0 {
 			return false // an earlier round may still be using the outbox
 		}
-		pool := &x.comm.self.pool
+		pool := &x.self.pool
 		pool.put(x.outbox)
 		x.outbox = pool.get(packedLen(step) * x.Element.Size)
 		x.stage(x.outbox, step)
@@ -151,7 +151,7 @@ func (x *collective) postByMessage(step *sched.Step) bool {
 }
 
 // loansReturned reports whether all that the call has lent has been read, and then takes it back.
-func (x *collective) loansReturned() bool {
+func (x *operation) loansReturned() bool {
 	poster := x.team.poster
 	unread, reader := poster.Unread(poster.Loans(&x.name))
 	for spins := x.spins(); reader != nil && spins > 0; spins-- {
@@ -166,7 +166,7 @@ func (x *collective) loansReturned() bool {
 	return true
 }
 
-func (x *collective) endLoans() {
+func (x *operation) endLoans() {
 	if x.lends {
 		x.lends = false
 		x.team.poster.EndLoans(x.team.poster.Loans(&x.name))
@@ -180,14 +180,14 @@ const (
 	inMessage
 )
 
-func (x *collective) locate(step *sched.Step, member int) (post board.Post, where int) {
+func (x *operation) locate(step *sched.Step, member int) (post board.Post, where int) {
 	if x.team == nil {
 		return post, inMessage
 	}
 	peer, at := x.team.peers[member], x.name.At(step.Round, step.Peer)
 	post, found := peer.Find(at)
 	if !found {
-		if context := &x.comm.context.Context; context.Holds(x.id.channel) && context.Queued(x.id.channel, x.rankOf(member), x.id.tag) {
+		if context := &x.comm.messages.Context; context.Holds(x.id.channel) && context.Queued(x.id.channel, x.rankOf(member), x.id.tag) {
 			return board.Post{}, inMessage
 		}
 		for spins := x.spins(); !found && spins > 0; spins-- {
@@ -206,7 +206,7 @@ func (x *collective) locate(step *sched.Step, member int) (post board.Post, wher
 }
 
 // spins is how often to look for a post before waiting. Only a caller that has nothing else to do looks twice.
-func (x *collective) spins() int {
+func (x *operation) spins() int {
 	if x.inline && x.team.posts {
 		return x.team.spins
 	}
@@ -214,19 +214,19 @@ func (x *collective) spins() int {
 }
 
 // meet compares the signature of a post whose hash differs, and reports whether it is of the same call.
-func (x *collective) meet(post board.Post, member int) bool {
+func (x *operation) meet(post board.Post, member int) bool {
 	theirs := post.Signature()
 	x.hash = 0 // Meet may change the digests
 	if !x.signature.Meet(&theirs) {
-		x.fail(wire.Mismatch(x.comm.context.Rank, &x.signature, x.rankOf(member), &theirs))
+		x.fail(wire.Mismatch(x.comm.messages.Rank, &x.signature, x.rankOf(member), &theirs))
 	}
 	return x.err == nil
 }
 
 // landed reports whether the step's receives have ended.
-func (x *collective) landed() bool { return x.err == nil && (!x.landing || x.transfers == 0) }
+func (x *operation) landed() bool { return x.err == nil && (!x.landing || x.transfers == 0) }
 
-func (x *collective) read(step *sched.Step) bool {
+func (x *operation) read(step *sched.Step) bool {
 	for count := step.End - step.First; x.taken < count && x.err == nil; x.taken++ {
 		member := step.First
 		if count > 1 { // each rank begins after itself, so that none is everyone's first
@@ -256,7 +256,7 @@ func (x *collective) read(step *sched.Step) bool {
 }
 
 // conclude acknowledges a post, and fails the call unless all of it could be read.
-func (x *collective) conclude(post board.Post, member int, whole bool) {
+func (x *operation) conclude(post board.Post, member int, whole bool) {
 	if !post.Acknowledge() {
 		x.fail(errEvicted)
 	} else if !whole {
@@ -265,12 +265,12 @@ func (x *collective) conclude(post board.Post, member int, whole bool) {
 }
 
 // readPost fills to from an offset in a post, and reports whether it could.
-func (x *collective) readPost(to []byte, post board.Post, offset int) bool {
+func (x *operation) readPost(to []byte, post board.Post, offset int) bool {
 	if !post.Lent() {
 		data := post.Data()
 		return len(to) == 0 || offset+len(to) <= len(data) && copy(to, data[offset:]) > 0
 	}
-	for chunk := x.comm.self.Settings.DirectChunk; len(to) > 0; {
+	for chunk := x.self.Settings.DirectChunk; len(to) > 0; {
 		loan := post.Pin()
 		if loan == nil {
 			return false

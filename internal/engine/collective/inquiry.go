@@ -1,9 +1,10 @@
-package core
+package collective
 
 import (
 	"maps"
 	"slices"
 
+	"github.com/troupe/troupe/internal/engine/p2p"
 	"github.com/troupe/troupe/internal/engine/p2p/message"
 	"github.com/troupe/troupe/internal/network/wire"
 )
@@ -20,19 +21,19 @@ type inquiries struct {
 }
 
 // Awaits implements calls.Work.
-func (x *collective) Awaits([]int) (direct, ultimate []int) {
+func (x *operation) Awaits([]int) (direct, ultimate []int) {
 	return x.neighbours(), x.awaitedInTheEnd()
 }
 
 // Inquire sends a collective's signature to those it awaits. One that has called something
 // else, or has left, says so, and the wait ends in an error instead of a hang.
-func (x *collective) Inquire(awaited []int) {
+func (x *operation) Inquire(awaited []int) {
 	for _, index := range awaited {
 		x.ask(index)
 	}
 }
 
-func (x *collective) ask(index int) {
+func (x *operation) ask(index int) {
 	c := x.comm
 	if x.behind == nil {
 		x.behind = map[int][]int{}
@@ -40,22 +41,22 @@ func (x *collective) ask(index int) {
 	if x.behind[index] == nil {
 		x.behind[index] = []int{index}
 	}
-	header := wire.Header{Kind: wire.Inquiry, Context: c.context.ID, Channel: x.id.channel, Tag: x.id.tag}
+	header := wire.Header{Kind: wire.Inquiry, Context: c.messages.ID, Channel: x.id.channel, Tag: x.id.tag}
 	if c.keys != nil {
 		header.Element = uint32(c.keys.retiring.concluded)
 	}
-	c.self.Engine.Tell(c.context.Partner(index).Peer, header, wire.Bytes(&x.signature))
+	c.self.Engine.Tell(c.messages.Partner(index).Peer, header, wire.Bytes(&x.signature))
 }
 
 // answer sends a frame about a collective that a member has asked about.
-func (c *Comm) answer(to int, kind wire.Kind, id callID, payload []byte) {
-	header := wire.Header{Kind: kind, Context: c.context.ID, Channel: id.channel, Tag: id.tag, Element: id.use}
-	c.self.Engine.Tell(c.context.Partner(to).Peer, header, payload)
+func (c *Context) answer(to int, kind wire.Kind, id callID, payload []byte) {
+	header := wire.Header{Kind: kind, Context: c.messages.ID, Channel: id.channel, Tag: id.tag, Element: id.use}
+	c.self.Engine.Tell(c.messages.Partner(to).Peer, header, payload)
 }
 
 func answeredID(f *wire.Frame) callID { return callID{tag: f.Tag, use: f.Element, channel: f.Channel} }
 
-func (c *Comm) answerInquiry(from int, f *wire.Frame) {
+func (c *Context) answerInquiry(from int, f *wire.Frame) {
 	var theirs wire.Signature
 	copy(wire.Bytes(&theirs), f.Payload)
 	id := idOf(&f.Header, &theirs)
@@ -82,11 +83,11 @@ func (c *Comm) answerInquiry(from int, f *wire.Frame) {
 
 // abortIfShorthanded ends a collective that needs all the members if one has ended, although this
 // rank has yet to call it. Those who wait for this rank would else never get to wait for that one.
-func (c *Comm) abortIfShorthanded(id callID) {
+func (c *Context) abortIfShorthanded(id callID) {
 	if id.channel == wire.Keyed && c.keys.keys.get(id.key()).offered {
 		return // this rank may have called it
 	}
-	for _, member := range c.members {
+	for _, member := range c.scope.Members {
 		if err := member.Err(); err != nil {
 			c.noteAborted(id, c.abort(id, "", err))
 			return
@@ -95,7 +96,7 @@ func (c *Comm) abortIfShorthanded(id callID) {
 }
 
 // passed takes a member's word that it has left a collective. All that it sent for it has come by now.
-func (c *Comm) passed(from int, f *wire.Frame) {
+func (c *Context) passed(from int, f *wire.Frame) {
 	x := c.find(answeredID(f))
 	if x == nil {
 		return
@@ -103,7 +104,7 @@ func (c *Comm) passed(from int, f *wire.Frame) {
 	theirs := x.signature
 	copy(wire.Bytes(&theirs), f.Payload)
 	if !theirs.Matches(&x.signature) {
-		x.fail(wire.Mismatch(c.context.Rank, &x.signature, from, &theirs))
+		x.fail(wire.Mismatch(c.messages.Rank, &x.signature, from, &theirs))
 		return
 	}
 	if slices.ContainsFunc(x.ops, func(op *message.Op) bool { return op.Owner == x && op.Unmatched() && op.Partner.Rank == from }) {
@@ -116,7 +117,7 @@ func (c *Comm) passed(from int, f *wire.Frame) {
 }
 
 // inform tells a member that waits for this rank whom this rank waits for, and asks those in turn.
-func (x *collective) inform(asker int) {
+func (x *operation) inform(asker int) {
 	if x.err != nil {
 		return
 	}
@@ -131,28 +132,28 @@ func (x *collective) inform(asker int) {
 	x.tellAwaited(asker)
 }
 
-func (x *collective) tellAwaited(askers ...int) {
+func (x *operation) tellAwaited(askers ...int) {
 	ranks := x.awaitedInTheEnd()
 	payload := make([]int32, min(len(ranks), mostNamedRanks))
 	for i := range payload {
 		payload[i] = int32(ranks[i])
 	}
 	for _, asker := range askers {
-		x.comm.answer(asker, wire.Waiting, x.id, Bytes(payload))
+		x.comm.answer(asker, wire.Waiting, x.id, p2p.Bytes(payload))
 	}
 }
 
 // waiting takes a member's word that it is in a collective too, and waits for others.
-func (c *Comm) waiting(from int, f *wire.Frame) {
+func (c *Context) waiting(from int, f *wire.Frame) {
 	x := c.find(answeredID(f))
 	if x == nil || x.behind[from] == nil {
 		return
 	}
 	named := make([]int32, len(f.Payload)/4)
-	copy(Bytes(named), f.Payload)
+	copy(p2p.Bytes(named), f.Payload)
 	ranks := []int{} // never nil, which stands for a member that wasn't asked
 	for _, rank := range named {
-		if rank >= 0 && int(rank) < len(c.members) && int(rank) != c.context.Rank {
+		if rank >= 0 && int(rank) < len(c.scope.Members) && int(rank) != c.messages.Rank {
 			ranks = append(ranks, int(rank))
 		}
 	}
@@ -164,7 +165,7 @@ func (c *Comm) waiting(from int, f *wire.Frame) {
 }
 
 // neighbours lists, in order, the members whose messages, answers or slots the collective is waiting for.
-func (x *collective) neighbours() []int {
+func (x *operation) neighbours() []int {
 	var ranks []int
 	if rank, waits := x.boardRank(); waits {
 		ranks = append(ranks, rank)
@@ -180,7 +181,7 @@ func (x *collective) neighbours() []int {
 
 // awaitedInTheEnd lists the ranks that hold the collective up: those that have not called it,
 // as far as the members in between have told, and else its neighbours.
-func (x *collective) awaitedInTheEnd() []int {
+func (x *operation) awaitedInTheEnd() []int {
 	if x.deferred != 0 {
 		if round := x.comm.keys.retiring.round; round != nil {
 			return round.awaitedInTheEnd()

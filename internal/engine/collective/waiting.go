@@ -1,4 +1,4 @@
-package core
+package collective
 
 import (
 	"slices"
@@ -45,8 +45,8 @@ type wait struct {
 
 // waiters is a rank's calls that wait on boards. The rank's endpoint polls it along with its links.
 type waiters struct {
-	polled  []*collective
-	indexed map[awaitedPost]*collective
+	polled  []*operation
+	indexed map[awaitedPost]*operation
 	slots   map[awaitedSlot]*slotWatch
 }
 
@@ -66,13 +66,13 @@ type slotWatch struct {
 	calls int
 }
 
-func (x *collective) awaitPost(member int, at board.Address) {
+func (x *operation) awaitPost(member int, at board.Address) {
 	x.wait.peer, x.wait.at = x.team.peers[member], at
 	x.suspend(forPost, x.rankOf(member))
 }
 
 // awaitReaders waits until one of the posts in some of the call's own slots has been read, by this reader among others.
-func (x *collective) awaitReaders(own board.Slots, reader *board.Peer) {
+func (x *operation) awaitReaders(own board.Slots, reader *board.Peer) {
 	x.wait.peer, x.wait.slots = reader, own
 	x.suspend(forReaders, x.rankOf(slices.Index(x.team.peers, reader)))
 }
@@ -81,16 +81,16 @@ func (x *collective) awaitReaders(own board.Slots, reader *board.Peer) {
 //
 // Its own call's posts will be read, or else the call fails. Another call's may never be: that one
 // can have a key, a frozen reader, or another communicator. So a call never sleeps for those.
-func (x *collective) awaitRoom(obstacles board.Slots) bool {
+func (x *operation) awaitRoom(obstacles board.Slots) bool {
 	poster, w := x.team.poster, &x.wait
 	own := poster.Of(&x.name, obstacles)
 	if _, reader := poster.Unread(own); reader != nil {
 		x.awaitReaders(own, reader)
 		return true
 	}
-	if !w.givenUp && len(x.comm.self.waiters.polled) < mostPolled && poster.Clearing(obstacles) {
+	if !w.givenUp && len(x.self.waiters.polled) < mostPolled && poster.Clearing(obstacles) {
 		w.slots = obstacles
-		x.suspend(forRoom, x.comm.context.Rank)
+		x.suspend(forRoom, x.comm.messages.Rank)
 		return true
 	}
 	w.givenUp = false
@@ -99,8 +99,8 @@ func (x *collective) awaitRoom(obstacles board.Slots) bool {
 }
 
 // suspend has the call advanced again when its wait may be over. It fails the call if the rank has gone.
-func (x *collective) suspend(kind, rank int) {
-	w, r := &x.wait, x.comm.self
+func (x *operation) suspend(kind, rank int) {
+	w, r := &x.wait, x.self
 	switch {
 	case w.partner == nil:
 	case w.partner.Rank != rank:
@@ -124,15 +124,15 @@ func (x *collective) suspend(kind, rank int) {
 }
 
 // watchPartner makes sure that the call hears if the rank that it waits for goes.
-func (x *collective) watchPartner() {
+func (x *operation) watchPartner() {
 	if c, w := x.comm, &x.wait; w.partner == nil {
-		w.partner = c.context.Partner(w.rank)
-		c.self.Engine.Watch(&c.context.Context, w.partner)
+		w.partner = c.messages.Partner(w.rank)
+		c.self.Engine.Watch(&c.messages.Context, w.partner)
 	}
 }
 
 // sleep arranges for the mailbox to have work when the wait is over. Check ready after it.
-func (x *collective) sleep() {
+func (x *operation) sleep() {
 	switch w := &x.wait; w.kind {
 	case forPost:
 		x.watchPartner()
@@ -146,7 +146,7 @@ func (x *collective) sleep() {
 }
 
 // ready reports whether the wait may be over.
-func (x *collective) ready() bool {
+func (x *operation) ready() bool {
 	w := &x.wait
 	switch w.kind {
 	case forPost:
@@ -179,11 +179,11 @@ func (w *wait) hasWaitedLong() bool {
 
 // wake has a call that waits on a board advanced by the next Engine.Report. That counts as a
 // transfer meanwhile, so that nothing else advances or finishes it.
-func (x *collective) wake() {
+func (x *operation) wake() {
 	if x.wait.kind == forNothing {
 		return
 	}
-	r := x.comm.self
+	r := x.self
 	r.waiters.remove(x)
 	x.transfers++
 	x.wakeUp.Owner = x
@@ -191,18 +191,18 @@ func (x *collective) wake() {
 }
 
 // wakeFor is wake for a call that waits for a rank, from which a message has come.
-func (x *collective) wakeFor(rank int) {
+func (x *operation) wakeFor(rank int) {
 	if x.wait.kind == forPost && x.wait.rank == rank {
 		x.wake()
 	}
 }
 
 // boardRank returns the rank that the call waits for on a board, if there is one.
-func (x *collective) boardRank() (rank int, waits bool) {
+func (x *operation) boardRank() (rank int, waits bool) {
 	return x.wait.rank, x.wait.kind == forPost || x.wait.kind == forReaders
 }
 
-func (all *waiters) add(x *collective) {
+func (all *waiters) add(x *operation) {
 	w := &x.wait
 	w.indexed = len(all.polled) >= mostPolled && w.kind == forPost
 	if !w.indexed { // a call that waits for its readers holds a slot, so there are few
@@ -210,7 +210,7 @@ func (all *waiters) add(x *collective) {
 		return
 	}
 	if all.indexed == nil {
-		all.indexed, all.slots = map[awaitedPost]*collective{}, map[awaitedSlot]*slotWatch{}
+		all.indexed, all.slots = map[awaitedPost]*operation{}, map[awaitedSlot]*slotWatch{}
 	}
 	x.watchPartner()
 	all.indexed[awaitedPost{w.partner, w.at}] = x
@@ -221,7 +221,7 @@ func (all *waiters) add(x *collective) {
 	all.slots[slot].calls++
 }
 
-func (all *waiters) remove(x *collective) {
+func (all *waiters) remove(x *operation) {
 	w := &x.wait
 	w.kind = forNothing
 	if !w.indexed {
@@ -270,7 +270,7 @@ func (all *waiters) Poll() (worked bool) {
 }
 
 // shown returns the indexed call whose post is in a slot, if there is one.
-func (all *waiters) shown(slot awaitedSlot, watch *slotWatch) *collective {
+func (all *waiters) shown(slot awaitedSlot, watch *slotWatch) *operation {
 	if x := all.indexed[awaitedPost{slot.partner, watch.peer.Shows(watch.at)}]; x != nil && x.ready() {
 		return x
 	}

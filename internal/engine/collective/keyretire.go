@@ -1,4 +1,4 @@
-package core
+package collective
 
 import (
 	"cmp"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/engine/calls"
+	"github.com/troupe/troupe/internal/engine/p2p"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
 )
@@ -39,12 +40,12 @@ const (
 // failure some ranks may have the result, and the offered keys are lost. Either
 // way a member is gone, and there are no more rounds.
 type retirement struct {
-	limit     int         // the table's size at which the next round starts
-	concluded int64       // how many rounds have ended here; the next has that tag
-	round     *collective // nil between rounds
-	busy      bool        // a round is running, or its deferred calls are being resumed
-	invited   int64       // how many rounds other members are known to have started
-	halted    error       // why there will be no more rounds
+	limit     int        // the table's size at which the next round starts
+	concluded int64      // how many rounds have ended here; the next has that tag
+	round     *operation // nil between rounds
+	busy      bool       // a round is running, or its deferred calls are being resumed
+	invited   int64      // how many rounds other members are known to have started
+	halted    error      // why there will be no more rounds
 }
 
 // keyOffer is one key in a round, as one rank or several have it. It travels as raw memory.
@@ -106,7 +107,7 @@ func (t *keyTable) sweep(now time.Time) {
 // startRound starts the next round, unless one is running or there can be none.
 func (t *keyTable) startRound() {
 	c, r := t.comm, &t.retiring
-	if r.busy || r.halted != nil || t.released || !c.formed {
+	if r.busy || r.halted != nil || t.released || c.Placement == nil {
 		return
 	}
 	id := callID{tag: r.concluded, channel: wire.Retiring}
@@ -114,10 +115,10 @@ func (t *keyTable) startRound() {
 		r.halted = c.abort(id, "", c.scope.Unusable)
 		return
 	}
-	d := internal(sched.Allreduce, wire.ForKeys)
+	d := Internal(sched.Allreduce, wire.ForKeys)
 	d.Algorithm, d.Commutative, d.Element.Size = treeAllreduce.Name, true, 1
-	d.Blocks = &Blocks{Src: [][]byte{Bytes(t.offer(time.Now()))}, Dst: make([][]byte, 1), Merge: mergeOffers}
-	x := c.newCollective(c.scope.NewCall(context.Background(), &d.Note, calls.Collective), d, wire.Nonblocking)
+	d.Blocks = &Blocks{Src: [][]byte{p2p.Bytes(t.offer(time.Now()))}, Dst: make([][]byte, 1), Merge: mergeOffers}
+	x := c.newOperation(c.scope.NewCall(context.Background(), &d.Note, calls.Collective), d, wire.Nonblocking)
 	x.id, r.round, r.busy = id, x, true
 	if !x.begin(nil) {
 		return
@@ -168,7 +169,7 @@ func (t *keyTable) offer(now time.Time) []keyOffer {
 
 // mergeOffers unites two lists. It leaves out a key that some rank hasn't offered, unless it is idle.
 func mergeOffers(first, second []byte) ([]byte, error) {
-	a, b := Elements[keyOffer](first), Elements[keyOffer](second)
+	a, b := p2p.Elements[keyOffer](first), p2p.Elements[keyOffer](second)
 	merged := make([]keyOffer, 0, max(len(a), len(b)))
 	for len(a) > 0 || len(b) > 0 {
 		if len(a) == 0 || len(b) > 0 && b[0].key < a[0].key {
@@ -184,7 +185,7 @@ func mergeOffers(first, second []byte) ([]byte, error) {
 		}
 		merged = append(merged, offer)
 	}
-	return Bytes(merged), nil
+	return p2p.Bytes(merged), nil
 }
 
 func (o *keyOffer) join(other *keyOffer) {
@@ -207,7 +208,7 @@ func (t *keyTable) concludeRound(result []byte, err error) {
 		r.halted = err
 	} else {
 		now := time.Now()
-		for _, offer := range Elements[keyOffer](result) {
+		for _, offer := range p2p.Elements[keyOffer](result) {
 			t.apply(&offer, now)
 		}
 	}
@@ -230,7 +231,7 @@ func (t *keyTable) concludeRound(result []byte, err error) {
 }
 
 func (t *keyTable) apply(offer *keyOffer, now time.Time) {
-	byAll := int(offer.ranks) == len(t.comm.members)
+	byAll := int(offer.ranks) == len(t.comm.scope.Members)
 	if byAll && offer.flags&offerSettled != 0 {
 		t.keys.remove(offer.key)
 		return

@@ -1,11 +1,9 @@
-package core
+package collective
 
 import (
-	"context"
 	"encoding/binary"
 	"hash/fnv"
 	"runtime"
-	"sync"
 
 	"github.com/troupe/troupe/internal/board"
 	"github.com/troupe/troupe/internal/engine/p2p/message"
@@ -55,16 +53,16 @@ func boardID(member *membership.Member) uint64 {
 }
 
 // makeTeam gives the communicator its team. That waits for no other rank.
-func (c *Comm) makeTeam() {
-	r, ranks := c.self, c.placement.RanksOn(c.placement.HostOf(c.context.Rank))
+func (c *Context) makeTeam() {
+	r, ranks := c.self, c.Placement.RanksOn(c.Placement.HostOf(c.messages.Rank))
 	s := r.site(c.sharing)
 	t := &team{site: s, poster: s.poster, peers: make([]*board.Peer, len(ranks))}
 	for place, rank := range ranks {
-		if rank != c.context.Rank {
-			t.peers[place] = s.join(c.members[rank])
+		if rank != c.messages.Rank {
+			t.peers[place] = s.join(c.scope.Members[rank])
 		}
 	}
-	if r.Endpoint.Polling() != transport.PollCrowded && r.member.Process.Ranks <= runtime.GOMAXPROCS(0) {
+	if r.Endpoint.Polling() != transport.PollCrowded && r.Endpoint.Self.Process.Ranks <= runtime.GOMAXPROCS(0) {
 		t.spins = boardSpins
 	}
 	c.team = t
@@ -72,18 +70,18 @@ func (c *Comm) makeTeam() {
 }
 
 // reviewRoutes has posts go by message while a netmod other than shared memory joins the members.
-func (c *Comm) reviewRoutes() {
+func (c *Context) reviewRoutes() {
 	if c.team == nil {
 		return
 	}
 	c.team.posts = true
-	for _, rank := range c.placement.RanksOn(c.placement.HostOf(c.context.Rank)) {
-		c.team.posts = c.team.posts && c.self.Endpoint.SharesMemory(c.members[rank])
+	for _, rank := range c.Placement.RanksOn(c.Placement.HostOf(c.messages.Rank)) {
+		c.team.posts = c.team.posts && c.self.Endpoint.SharesMemory(c.scope.Members[rank])
 	}
 }
 
 // leaveTeam is for a communicator that has no collective left.
-func (c *Comm) leaveTeam() {
+func (c *Context) leaveTeam() {
 	if c.team == nil {
 		return
 	}
@@ -102,16 +100,16 @@ func (r *Rank) site(sharing sched.Sharing) *site {
 		return s
 	}
 	s := &site{rank: r, sharing: sharing, contacts: map[uint64]*contact{}}
-	s.poster = board.NewPoster(boardID(r.member), s)
+	s.poster = board.NewPoster(boardID(r.Endpoint.Self), s)
 	s.poster.Sharer = r.Endpoint.NewSharer()
-	s.open(r.member, s.poster.Own)
+	s.open(r.Endpoint.Self, s.poster.Own)
 	r.sites[sharing], r.Endpoint.Watcher = s, &r.waiters
 	return s
 }
 
 // open gives a member's board to use, now or once it is mapped. It never does if that fails.
 func (s *site) open(member *membership.Member, use func(*board.Board)) {
-	boards, endpoint := s.rank.world.boards, s.rank.Endpoint
+	boards, endpoint := s.rank.process.boards, s.rank.Endpoint
 	if s.sharing == sched.SharesAddresses {
 		use(boards.local(member))
 		return
@@ -133,7 +131,7 @@ func (s *site) join(member *membership.Member) *board.Peer {
 		known.teams++
 		return known.Peer
 	}
-	if member.ID.Job != s.rank.member.ID.Job { // only other jobs' members come without end
+	if member.ID.Job != s.rank.Endpoint.Self.ID.Job { // only other jobs' members come without end
 		for _, old := range s.contacts {
 			s.forgetIfEnded(old)
 		}
@@ -156,7 +154,7 @@ func (s *site) forgetIfEnded(old *contact) {
 	old.Detach()
 	delete(s.contacts, old.ID)
 	if s.sharing == sched.SharesMemory {
-		s.rank.world.boards.release(old.member)
+		s.rank.process.boards.release(old.member)
 	}
 }
 
@@ -179,7 +177,7 @@ func (s *site) Recall(peer *board.Peer, recall board.Recall) {
 	s.tell(peer, wire.Recall, payload)
 }
 
-// boardHost is a Rank as the engine sees it in the context of boards.
+// boardHost is a Rank as the message engine sees it in the context of boards.
 type boardHost Rank
 
 func (*boardHost) Expects(*wire.Header, *wire.Signature) bool { return false }
@@ -190,7 +188,7 @@ func (h *boardHost) Handle(from *message.Peer, f *wire.Frame) {
 	if f.Kind != wire.Recall {
 		return
 	}
-	r, member, sharing := (*Rank)(h), memberOf(from), sched.Sharing(f.Element)
+	r, member, sharing := (*Rank)(h), from.Link.(*transport.Peer).Member, sched.Sharing(f.Element)
 	var recall board.Recall
 	_, err := binary.Decode(f.Payload, binary.NativeEndian, &recall)
 	if err != nil || sharing != sched.SharesMemory && sharing != sched.SharesAddresses || recall.Channel >= wire.Channels {
@@ -208,7 +206,7 @@ func (h *boardHost) Handle(from *message.Peer, f *wire.Frame) {
 
 // wants reports whether this rank may yet read a post.
 func (r *Rank) wants(call *board.Call, post board.Post) bool {
-	c := r.comms[call.Context]
+	c := r.contexts[call.Context]
 	if c == nil || c.scope.Revoked {
 		return false
 	}
@@ -221,34 +219,12 @@ func (r *Rank) wants(call *board.Call, post board.Post) bool {
 }
 
 // withdrawPosts hides what is still unread of a key's uses, since the members may now forget the key and count from 0.
-func (c *Comm) withdrawPosts(key int64) {
+func (c *Context) withdrawPosts(key int64) {
 	if c.team == nil {
 		return
 	}
 	c.team.poster.Withdraw(func(call *board.Call, signature *wire.Signature) bool {
 		id := callID{tag: call.Tag, use: signature.Use, channel: call.Channel}
-		return call.Context == c.context.ID && id.channel == wire.Keyed && id.key() == key
+		return call.Context == c.messages.ID && id.channel == wire.Keyed && id.key() == key
 	})
-}
-
-// openBoards maps the boards of a new world that lies on one host. A post goes by message to any member that
-// has yet to map its board, which would open a link between every two. So the ranks also wait for each other.
-func openBoards(ctx context.Context, comms []*Comm) {
-	first := comms[0]
-	if !first.direct || first.sharing != sched.SharesMemory || first.unmappable || len(first.members) == 1 {
-		return
-	}
-	first.self.world.boards.MapAll(ctx, first.members)
-	var waiting sync.WaitGroup
-	for _, c := range comms {
-		waiting.Go(func() {
-			c.self.Enter()
-			defer c.self.Leave()
-			c.makeTeam()
-			barrier := internal(sched.Barrier, wire.ForDup)
-			barrier.Algorithm = "tree"
-			_ = c.run(ctx, barrier) // the world works without it
-		})
-	}
-	waiting.Wait()
 }
