@@ -10,13 +10,13 @@ import (
 	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/tool/launch"
 	"github.com/troupe/troupe/internal/tool/report"
 	"github.com/troupe/troupe/internal/tool/workload"
 	"github.com/troupe/troupe/internal/vars"
@@ -52,7 +52,7 @@ func loadSettings(sets []string) (settings vars.Settings, assignments []vars.Ass
 // untilInterrupted lets the first Ctrl-C end run through its context, so that
 // it can clean up and show what it has. A second one ends the process.
 func untilInterrupted(cmd *cobra.Command, run func(*cobra.Command) error) error {
-	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(cmd.Context(), launch.EndingSignals()...)
 	defer stop()
 	context.AfterFunc(ctx, stop)
 	cmd.SetContext(ctx)

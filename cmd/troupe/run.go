@@ -7,7 +7,6 @@ import (
 	"os/signal"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -28,9 +27,10 @@ func newRunCommand() *cobra.Command {
 		Short: "Start a job of N processes on this machine",
 		Long: `Start N copies of PROGRAM on this machine, as the ranks of one job.
 
-Output is passed on in whole lines, input goes to rank 0, and signals go to
-every rank. When a rank fails the others are ended. The exit status is that of
-the first rank to fail, or 128 plus the signal that ended it.`,
+Output is passed on in whole lines, and a progress bar as it is drawn. Input
+goes to rank 0, and signals go to every rank. When a rank fails the others are
+ended. The exit status is that of the first rank to fail, or 128 plus the
+signal that ended it.`,
 		Example: `  troupe run -n 4 -- ./solver --steps 100
   troupe run -n 8 --netmod tcp --set peer_timeout=2s --keep-going -- ./service`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -81,12 +81,7 @@ the first rank to fail, or 128 plus the signal that ended it.`,
 // catchSignalsForRanks returns a channel for launch.Spec.Signals. The caller passes it to signal.Stop.
 func catchSignalsForRanks() chan os.Signal {
 	signals := make(chan os.Signal, len(launch.Signals()))
-	for _, sig := range launch.Signals() {
-		// Catching SIGHUP would undo nohup, for the ranks too.
-		if sig != syscall.SIGHUP || !signal.Ignored(sig) {
-			signal.Notify(signals, sig)
-		}
-	}
+	signal.Notify(signals, launch.Signals()...)
 	return signals
 }
 

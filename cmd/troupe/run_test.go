@@ -5,11 +5,14 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -74,6 +77,9 @@ func TestRunLeavesNothingBehind(t *testing.T) {
 		script := `exec 3>"$0"; sleep 1000 & echo $$; exec sleep 1000`
 		os.Exit(execute(context.Background(), []string{"run", "-n", "2", "sh", "-c", script, fifo}, os.Stdin, os.Stdout, os.Stderr))
 	}
+	// If the tests ignore SIGINT, as a script's background job does, so would the launcher. Catching it undoes that.
+	_, stop := signal.NotifyContext(t.Context(), os.Interrupt)
+	t.Cleanup(stop)
 	for _, victim := range []string{"launcher", "rank"} {
 		for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGKILL} {
 			t.Run(victim+" "+sig.String(), func(t *testing.T) {
@@ -122,5 +128,35 @@ func signalJob(t *testing.T, hitRank bool, sig syscall.Signal) {
 	}
 	if files, _ := os.ReadDir(temp); len(files) > 0 {
 		t.Errorf("files are left: %v", files)
+	}
+}
+
+func TestRunKeepsIgnoredSignalsIgnored(t *testing.T) {
+	if os.Getenv("RUN_TEST_IGNORING") != "" {
+		// The launcher passes signals on in order, so USR1 shows that the ignored ones have had their chance.
+		script := `trap 'kill -s INT $$; exit 0' USR1; echo ready; while :; do sleep 0.01; done`
+		os.Exit(execute(context.Background(), []string{"run", "-n", "1", "--grace", "1ns", "sh", "-c", script}, os.Stdin, os.Stdout, os.Stderr))
+	}
+	t.Parallel()
+	names, ignored := "HUP INT", []syscall.Signal{syscall.SIGHUP, syscall.SIGINT}
+	if runtime.GOOS == "linux" {
+		names, ignored = names+" TSTP", append(ignored, syscall.SIGTSTP)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	launcher := exec.CommandContext(ctx, "sh", "-c", `trap '' $1; exec "$0" -test.run=^$2\$`, os.Args[0], names, t.Name())
+	launcher.Env = append(os.Environ(), "RUN_TEST_IGNORING=1", "GORACE=atexit_sleep_ms=0")
+	stdout, err := launcher.StdoutPipe()
+	if err = cmp.Or(err, launcher.Start()); err != nil {
+		t.Fatal(err)
+	}
+	bufio.NewScanner(stdout).Scan()
+	for _, sig := range append(ignored, syscall.SIGUSR1) {
+		if err := launcher.Process.Signal(sig); err != nil {
+			t.Error(err)
+		}
+	}
+	if err := launcher.Wait(); err != nil {
+		t.Errorf("the job ended with %v", err)
 	}
 }

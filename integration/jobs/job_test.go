@@ -27,11 +27,11 @@ const patience = 30 * time.Second
 var programs string
 
 func TestMain(m *testing.M) {
-	crew.Play(map[string]func() error{"rank": playRank, "launcher": playLauncher, "overlap": playOverlap})
+	crew.Play(map[string]func() error{"rank": playRank, "launcher": playLauncher, "overlap": playOverlap, "culprit": playCulprit})
 	var err error
 	if programs, err = os.MkdirTemp("", "jobs"); err == nil {
 		defer os.RemoveAll(programs)
-		err = crew.Install(programs, "rank", "launcher", "overlap")
+		err = crew.Install(programs, "rank", "launcher", "overlap", "culprit")
 	}
 	if err != nil {
 		panic(err)

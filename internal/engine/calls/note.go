@@ -132,6 +132,9 @@ func (s *Scope) wrap(note *Note, name string, cause error) error {
 	if cause == nil {
 		return nil
 	}
+	if failed := s.table.config.Failed; failed != nil {
+		failed(cause)
+	}
 	return note.failure(s.Rank, fmt.Errorf("communicator %q: %w", name, cause))
 }
 

@@ -26,6 +26,7 @@ type Config struct {
 	WorldRank int
 	Logger    *slog.Logger
 	Observers []func(Record)
+	Failed    func(cause error) // if set, hears of each call's error before the program does
 }
 
 // Table lists one rank's pending calls.

@@ -115,6 +115,7 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 			r.ending = failedBy(cause)
 		}
 		r.cause = r.ending
+		w.job.Failing()
 		w.node.Monitor.Raise(event, r.member, r.outcome.Cause)
 	}
 	r.calls.StopWatchdog()

@@ -52,7 +52,7 @@ type Rank struct {
 func newRank(w *World, member *membership.Member) *Rank {
 	r := &Rank{world: w, member: member, comms: map[uint64]*Comm{}, ended: make(chan struct{})}
 	r.Init((*rankHost)(r), w.node.Endpoint(member), w.settings, w.config.Platform)
-	r.calls.Init(&r.Mailbox, calls.Config{Host: (*rankHost)(r), WorldRank: member.ID.Rank, Logger: w.logger, Observers: w.config.Observers})
+	r.calls.Init(&r.Mailbox, calls.Config{Host: (*rankHost)(r), WorldRank: member.ID.Rank, Logger: w.logger, Observers: w.config.Observers, Failed: w.callFailed})
 	r.p2p.Init(&r.Mailbox, &r.calls)
 	failed := func() bool { return r.cause != nil }
 	r.votes.Init(&r.Mailbox, failed)

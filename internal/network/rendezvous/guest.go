@@ -37,6 +37,8 @@ type guest struct {
 	reader  sync.WaitGroup
 	notices chan notice // closed when the connection ends
 	lost    error       // why; set before notices is closed
+
+	reporter reporter
 }
 
 func (j *Job) startAtRendezvous(ctx context.Context, config Config, s seat) error {
@@ -223,6 +225,9 @@ func (g *guest) await(ctx context.Context) (notice, error) {
 		case !open:
 			return n, fmt.Errorf("%w: %s left during the start: %w", faults.ErrProcFailed, g.host, g.lost)
 		case n.Failure != nil:
+			if n.Failure.Class == classAbsent || n.Failure.Class == classTimeout {
+				g.reportAffected()
+			}
 			return n, n.Failure.err()
 		}
 		return n, nil

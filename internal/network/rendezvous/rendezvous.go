@@ -28,6 +28,7 @@ type Rendezvous struct {
 	mu          sync.Mutex
 	round       *round // the newest
 	connected   map[*member]*round
+	affected    map[int]int64 // by index
 	firstExit   *exit
 	lastRefusal error
 }
@@ -84,7 +85,7 @@ func (r *Rendezvous) Close() {
 
 func (r *Rendezvous) serve(listener net.Listener, guard auth.Guard) {
 	r.addr = listener.Addr().String()
-	r.connected = map[*member]*round{}
+	r.connected, r.affected = map[*member]*round{}, map[int]int64{}
 	r.closing, r.shutDown = context.WithCancel(context.Background())
 	guard.Dropped = func(_ net.Addr, why error) {
 		// A health check would hide the refusal that explains a missing rank.
@@ -115,7 +116,7 @@ func (r *Rendezvous) attend(conn net.Conn) {
 	if err != nil {
 		return
 	}
-	m := &member{arrival: hello, reached: ipOf(conn.LocalAddr()), tell: out.post}
+	m := &member{arrival: hello, reached: ipOf(conn.LocalAddr()), tell: out.post, left: make(chan struct{})}
 	if !r.admit(m) {
 		return
 	}
@@ -154,6 +155,10 @@ func (r *Rendezvous) admit(m *member) bool {
 func (r *Rendezvous) handle(m *member, next request) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if next.Affected != 0 {
+		r.affected[m.Index] = next.Affected
+		return
+	}
 	if !next.GiveUp {
 		r.connected[m].takeCard(m, next.Card)
 		return
@@ -173,6 +178,7 @@ func (r *Rendezvous) leave(m *member) {
 		r.connected[m].lose(m.Index, "left")
 	}
 	delete(r.connected, m)
+	close(m.left)
 }
 
 // outbox writes notices in order, so that a frozen process holds up nobody.
@@ -209,9 +215,8 @@ func (o *outbox) drain() {
 			return
 		}
 		for _, n := range batch {
-			if auth.WriteMessage(o.conn, n) != nil {
-				o.conn.Close() // which ends the reader too
-			}
+			// The reader meets the same error, once it has taken the process's last reports.
+			_ = auth.WriteMessage(o.conn, n)
 		}
 	}
 }

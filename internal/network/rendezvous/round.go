@@ -9,8 +9,9 @@ import (
 // member is a process that has reached the rendezvous.
 type member struct {
 	arrival
-	reached netip.Addr   // the address that it dialled
-	tell    func(notice) // never blocks
+	reached netip.Addr    // the address that it dialled
+	tell    func(notice)  // never blocks
+	left    chan struct{} // closed once all that it sent has been handled
 	card    []byte
 	hasCard bool
 }

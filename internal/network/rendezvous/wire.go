@@ -17,7 +17,8 @@ import (
 //	rendezvous → cards, once all have sent theirs
 //
 // The rendezvous may answer with a failure at any point before the cards, and
-// `troupe run` reports deaths at any point after the start.
+// `troupe run` reports deaths at any point after the start. A process tells it
+// of the errors that other ranks cause.
 
 const (
 	maxArrivalBytes = 64 << 10
@@ -34,11 +35,12 @@ type arrival struct {
 	Terms terms // includes the protocol's version
 }
 
-// request is a card, unless it gives up.
+// request is a card, unless it gives up or reports.
 type request struct {
 	Card     []byte
 	GiveUp   bool
 	TimedOut bool
+	Affected int64 // see Rendezvous.LastAffected
 }
 
 // notice has one field set.

@@ -33,8 +33,8 @@ type Spec struct {
 	// Stdin goes to rank 0. Unless it is an *os.File, a goroutine reads it, and
 	// outlives Run if a Read blocks.
 	Stdin io.Reader
-	// Stdout and Stderr get whole lines, one Write at a time. Stderr also gets
-	// a line for each rank that fails by itself. Nil discards.
+	// Stdout and Stderr get whole lines and progress bars, one Write at a time. Stderr also
+	// names the first rank to fail, or with KeepGoing each that fails by itself. Nil discards.
 	Stdout, Stderr io.Writer
 
 	KeepGoing bool // a failed rank doesn't end the others
@@ -61,7 +61,7 @@ type job struct {
 	broken   chan error // the first output error
 	cleaning sync.WaitGroup
 
-	status   int
+	blame    blame
 	err      error
 	stopped  bool             // by a signal
 	deadline <-chan time.Time // set once the ranks have been asked to end
@@ -70,7 +70,8 @@ type job struct {
 type ending struct {
 	rank, status int
 	how          string
-	report       chan<- bool // whether the user should hear of it
+	affected     int64           // see rendezvous.LastAffected
+	relayed      <-chan struct{} // closed once its output has been passed on
 }
 
 // Run starts the ranks and waits until they, and what they started, are gone.
@@ -108,9 +109,9 @@ func Run(ctx context.Context, spec Spec) (status int, err error) {
 	default:
 	}
 	if j.err != nil {
-		return cmp.Or(j.status, 1), j.err
+		return cmp.Or(j.blame.status(), 1), j.err
 	}
-	return j.status, nil
+	return j.blame.status(), nil
 }
 
 func (j *job) startAll(ctx context.Context) error {
@@ -169,15 +170,13 @@ func (j *job) start(rank int) (err error) {
 
 // seeOut waits for a rank, reports it at once, and then clears up after it.
 func (j *job) seeOut(rank int, cmd *exec.Cmd, pipes *pipes) {
-	report := make(chan bool, 1)
+	relayed := make(chan struct{})
+	defer close(relayed)
 	pid := cmd.Process.Pid
 	status, how := describeExit(cmd.Wait())
-	j.endings <- ending{rank, status, how, report}
+	j.endings <- ending{rank, status, how, j.launcher.LastAffected(rank), relayed}
 	j.keeper.sweep(rank, pid)
 	pipes.finish()
-	if <-report {
-		j.stderr.write(nil, "", fmt.Appendf(nil, "troupe: rank %d %s\n", rank, how))
-	}
 }
 
 func describeExit(waitErr error) (status int, how string) {
@@ -192,6 +191,11 @@ func describeExit(waitErr error) (status int, how string) {
 		return 128 + int(state.Signal()), fmt.Sprintf("was ended by signal %d (%v)", int(state.Signal()), state.Signal())
 	}
 	return exit.ExitCode(), fmt.Sprintf("exited with status %d", exit.ExitCode())
+}
+
+// EndingSignals lists those of [Signals] that end a job.
+func EndingSignals() []os.Signal {
+	return slices.DeleteFunc(Signals(), func(sig os.Signal) bool { return !ends(sig) })
 }
 
 func ends(sig os.Signal) bool { return sig == os.Interrupt || sig == syscall.SIGTERM }
@@ -229,11 +233,9 @@ func (j *job) supervise(ctx context.Context) {
 		case e := <-j.endings:
 			delete(j.running, e.rank)
 			j.launcher.Exited(e.rank, e.how, e.status != 0)
-			e.report <- e.status != 0 && j.deadline == nil
-			j.status = cmp.Or(j.status, e.status)
-			if e.status != 0 && !j.KeepGoing {
-				j.end(syscall.SIGTERM)
-			}
+			j.judge(e)
+		case <-j.blame.patience:
+			j.losePatience()
 		case sig, open := <-signals:
 			switch {
 			case !open:

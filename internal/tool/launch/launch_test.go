@@ -16,6 +16,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
@@ -85,7 +86,7 @@ func TestLinesStayWhole(t *testing.T) {
 
 func TestLineBeyondTheLimitIsNotLost(t *testing.T) {
 	var out bytes.Buffer
-	l := &lines{sink: &sink{w: &out}, prefix: "> "}
+	l := &lines{sink: newSink(&out, nil), prefix: "> "}
 	piece := strings.Repeat("x", maxLine/2+1)
 	for range 3 {
 		fmt.Fprint(l, piece)
@@ -208,7 +209,7 @@ func TestFinishingKeepsBufferedOutputAndIgnoresADaemon(t *testing.T) {
 		t.Fatal(err)
 	}
 	var out bytes.Buffer
-	p := &pipes{outputs: map[*os.File]*lines{r: {sink: &sink{w: &out}}}}
+	p := &pipes{outputs: map[*os.File]*lines{r: {sink: newSink(&out, nil)}}}
 	p.relay()
 	if p.finish(); out.String() != "last words" {
 		t.Errorf("got %q", &out)
@@ -228,4 +229,98 @@ func TestASignalEndsAJobWhoseOutputNobodyReads(t *testing.T) {
 	if status, err := Run(t.Context(), spec); status == 0 || err == nil || !strings.Contains(err.Error(), "dropped") {
 		t.Errorf("got %d, %v", status, err)
 	}
+}
+
+func TestAStoppedRankHearsThatTheJobEnds(t *testing.T) {
+	signals := make(chan os.Signal, 1)
+	r, w := io.Pipe()
+	go func() {
+		var pid int
+		if _, err := fmt.Fscanln(r, &pid); err != nil || syscall.Kill(pid, syscall.SIGSTOP) != nil {
+			t.Error("the rank can't be stopped", err)
+		}
+		signals <- syscall.SIGTERM
+	}()
+	spec := shell(1, `exec 2>/dev/null; trap 'exit 5' TERM; echo $$; while :; do sleep 0.01; done`)
+	spec.Signals, spec.Stdout, spec.Grace = signals, w, 30*time.Second
+	if status, err := Run(t.Context(), spec); status != 5 || err != nil {
+		t.Errorf("got %d, %v", status, err)
+	}
+}
+
+func TestAProgressBarShowsAsItIsDrawn(t *testing.T) {
+	output, w := io.Pipe()
+	r, input := io.Pipe()
+	go func() {
+		defer input.Close()
+		for _, want := range []string{"[0] \r[0] 10%", "\r[0] 20%", "\n"} {
+			got := make([]byte, len(want))
+			if _, err := io.ReadFull(output, got); err != nil || string(got) != want {
+				t.Errorf("got %q and %v, want %q", got, err, want)
+			}
+			fmt.Fprintln(input)
+		}
+	}()
+	spec := shell(1, `printf '\r10%%'; read x; printf '\r20%%'; read x; echo; read x`)
+	spec.Stdin, spec.Stdout, spec.Prefix = r, w, true
+	if status, err := Run(t.Context(), spec); status != 0 || err != nil {
+		t.Errorf("got %d, %v", status, err)
+	}
+}
+
+// Each step is a stream's letter and its text, or a pause.
+func TestUnfinishedLines(t *testing.T) {
+	const pause = ""
+	for name, test := range map[string]struct {
+		terminal bool
+		steps    []string
+		want     string
+	}{
+		"a slow line stays whole":       {false, []string{"aone", pause, "btwo\n", "a!\n"}, "b:two\na:one!\n"},
+		"so does one that ends in CRLF": {false, []string{"aone\r", "btwo\r\n", "a\n"}, "b:two\r\na:one\r\n"},
+		"a line interrupts a bar":       {false, []string{"a1\r", pause, "btwo\n", "a2\r", pause, "btwo\n", "a\n"}, "a:1\r\nb:two\na:2\r\nb:two\n"},
+		"bars in a file":                {false, []string{"a\r1", pause, "b\r2", pause}, "a:\ra:1\nb:\rb:2"},
+		"bars on a terminal":            {true, []string{"a\r1", pause, "b\r2", pause, "aend\n"}, "a:\ra:1\rb:2\na:end\n"},
+		"a prompt on a terminal":        {true, []string{"aname? ", pause}, "a:name? "},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var out bytes.Buffer
+			shared := newSink(&out, nil)
+			shared.terminal = test.terminal
+			streams := map[byte]*lines{'a': {sink: shared, prefix: "a:"}, 'b': {sink: shared, prefix: "b:"}}
+			for _, step := range test.steps {
+				if step == pause {
+					time.Sleep(drawDelay)
+					synctest.Wait()
+				} else {
+					fmt.Fprint(streams[step[0]], step[1:])
+				}
+			}
+			if out.String() != test.want {
+				t.Errorf("%s: got %q, want %q", name, &out, test.want)
+			}
+		})
+	}
+}
+
+// The rank that the bystander has lost touch with never exits by itself.
+func TestABystanderIsBlamedIfNobodyElseFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var out bytes.Buffer
+		relayed := make(chan struct{})
+		close(relayed)
+		j := &job{running: map[int]*os.Process{0: nil}, stderr: newSink(&out, nil)}
+		j.judge(ending{rank: 1, status: 1, how: "failed", affected: 20, relayed: relayed})
+		j.judge(ending{rank: 2, status: 2, how: "failed earlier", affected: 10, relayed: relayed})
+		if j.deadline != nil {
+			t.Error("the job was ended at once")
+		}
+		<-j.blame.patience
+		clear(j.running)
+		j.losePatience()
+		j.judge(ending{rank: 0, status: 128 + 15, relayed: relayed})
+		if j.cleaning.Wait(); j.deadline == nil || j.blame.status() != 2 || out.String() != "troupe: rank 2 failed earlier\n" {
+			t.Errorf("status %d, after %q", j.blame.status(), &out)
+		}
+	})
 }

@@ -4,6 +4,8 @@ package launch
 
 import (
 	"io"
+	"os"
+	"os/signal"
 	"syscall"
 )
 
@@ -12,3 +14,7 @@ func processAttributes(stdin io.Reader) *syscall.SysProcAttr {
 	terminal := isOurTerminal(stdin)
 	return &syscall.SysProcAttr{Setsid: terminal, Setpgid: !terminal}
 }
+
+func isExiting(int) bool { return false }
+
+func isIgnored(sig os.Signal) bool { return signal.Ignored(sig) }

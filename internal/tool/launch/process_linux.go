@@ -1,12 +1,16 @@
 package launch
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"slices"
+	"strconv"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -16,6 +20,35 @@ import (
 // a group of its own, and a rank's yield should reach its neighbours.
 func processAttributes(stdin io.Reader) *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL, Noctty: isOurTerminal(stdin)}
+}
+
+// The numbers that proc_pid_stat(5) gives to fields.
+const (
+	statFlags   = 9
+	statIgnored = 33
+)
+
+// statField returns a number from a process's stat file, or 0 if that can't be read.
+func statField(pid, field int) uint64 {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	// The second field is the program's name, which may hold anything.
+	fromThird := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:]))
+	if len(fromThird) <= field-3 {
+		return 0
+	}
+	number, _ := strconv.ParseUint(fromThird[field-3], 10, 64)
+	return number
+}
+
+// isExiting reports whether a process's status is fixed, and the kernel is only clearing up.
+func isExiting(pid int) bool {
+	const pfExiting = 4
+	return statField(pid, statFlags)&pfExiting != 0
+}
+
+// isIgnored asks the kernel too, since Go knows of no inherited ignoring but SIGHUP's and SIGINT's.
+func isIgnored(sig os.Signal) bool {
+	return signal.Ignored(sig) || statField(os.Getpid(), statIgnored)&(1<<(sig.(syscall.Signal)-1)) != 0
 }
 
 // startBound starts cmd on its share of the CPUs. The caller's thread must be

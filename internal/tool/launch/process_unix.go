@@ -5,6 +5,7 @@ package launch
 import (
 	"io"
 	"os"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -13,12 +14,13 @@ import (
 // maxPipeBytes is the most that an unprivileged process can make a pipe hold.
 const maxPipeBytes = 1 << 20
 
-// Signals lists what a command should catch and pass to [Spec].Signals.
+// Signals lists what a command should catch and pass to [Spec].Signals. It leaves out those that
+// are ignored, as under nohup or in a script's background job: catching one would undo that, for the ranks too.
 func Signals() []os.Signal {
-	return []os.Signal{
+	return slices.DeleteFunc([]os.Signal{
 		syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT,
 		syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGTSTP, syscall.SIGCONT,
-	}
+	}, func(sig os.Signal) bool { return sig != syscall.SIGCONT && isIgnored(sig) })
 }
 
 // signalRank signals the rank's group, so that a wrapper script's children hear too.
@@ -33,6 +35,9 @@ func signalRank(process *os.Process, sig os.Signal) {
 	// An error means that the group is gone, or that the rank has left it.
 	if syscall.Kill(-process.Pid, number) != nil {
 		_ = process.Signal(number)
+	}
+	if ends(sig) || sig == syscall.SIGHUP {
+		signalRank(process, syscall.SIGCONT) // a stopped rank would not act on it
 	}
 }
 

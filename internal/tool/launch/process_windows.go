@@ -24,6 +24,8 @@ func signalRank(process *os.Process, sig os.Signal) {
 
 func followStop(os.Signal) {}
 
+func isExiting(int) bool { return false }
+
 // Pipes have no deadlines here, and are read to their end.
 func copyBuffered(io.Writer, *os.File) {}
 
