@@ -109,15 +109,17 @@ func (s *stream) dialled(dial context.Context, made *connection, via *loadedNetm
 	s.connect(made, via, binary.LittleEndian.Uint64(welcome), binary.LittleEndian.Uint64(welcome[8:]))
 }
 
-// dialOnce times the call and the welcome apart, so that a peer which is slow, yet answers, isn't made to start again.
+// dialOnce times finding the address, the call and the welcome apart, so that a peer which is slow, yet answers, isn't made to start again.
 func (s *stream) dialOnce(ctx context.Context, pace *network.Pace, via *loadedNetmod, greeting hello) (*connection, []byte, error) {
 	n, to := s.peer.endpoint.node, s.peer.Member.Process
-	calling, called := pace.Attempt(ctx)
-	var conn net.Conn
-	address, err := n.findAddress(calling, to, via)
-	if err == nil {
-		conn, err = n.call(calling, via, address, to, greeting)
+	finding, found := pace.Attempt(ctx)
+	address, err := n.findAddress(finding, to, via)
+	found()
+	if err != nil {
+		return nil, nil, err
 	}
+	calling, called := pace.Attempt(ctx)
+	conn, err := n.call(calling, via, address, to, greeting)
 	called()
 	if err != nil {
 		return nil, nil, err
