@@ -93,7 +93,8 @@ func TestAlltoallOnAThousandRanksTakesLittleMemory(t *testing.T) {
 }
 
 func TestCallsThatARankAbandonsLeaveLittleBehind(t *testing.T) {
-	const calls, most = 10_000, 3 << 20
+	const most = 3 << 20
+	calls := 10_000 * *worldtest.Scale
 	ranks := worldtest.Inproc.New(t, 8)
 	abandon := func(ctx context.Context, c *comm.Comm) error {
 		for range calls {

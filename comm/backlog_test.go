@@ -27,7 +27,7 @@ func (c countedContext) Done() <-chan struct{} {
 }
 
 func TestOutstandingSendsCostEachTheSame(t *testing.T) {
-	const sends = 20_000 // most of them have no credit, and wait
+	sends := 20_000 * *worldtest.Scale // most of them have no credit, and wait
 	for name, want := range map[string]error{"received": nil, "cancelled": context.Canceled} {
 		t.Run(name, func(t *testing.T) {
 			var looks atomic.Int64

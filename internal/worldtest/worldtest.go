@@ -5,6 +5,7 @@ package worldtest
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"runtime"
 	"runtime/metrics"
@@ -206,3 +207,6 @@ func GoroutinesStarted() int {
 	metrics.Read(sample)
 	return int(sample[0].Value.Uint64())
 }
+
+// Scale multiplies the loads of the tests that count what a call costs.
+var Scale = flag.Int("scale", 1, "multiply the loads of the tests that count bytes and steps")
