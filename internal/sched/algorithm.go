@@ -8,7 +8,7 @@ import (
 
 // Algorithm is one row of the table. Rows are shared, and never change.
 type Algorithm struct {
-	ID               uint8 // travels between ranks, so it never changes; never 0
+	ID               uint8 // travels between ranks; 1 to 127; mostly ten to a kind, of which x8 is two-level and x9 direct
 	Kind             Kind
 	Name             string
 	NeedsCommutative bool // it doesn't combine in rank order

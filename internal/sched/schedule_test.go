@@ -162,7 +162,7 @@ func checkCost(row *Algorithm, call *Call, got Cost) error {
 	}
 	if got.Rounds > stated.Rounds || got.Bytes > stated.Bytes ||
 		!bounded && (got.Rounds < stated.Rounds || got.Bytes < stated.Bytes && dividesEvenly(row, s)) {
-		return fmt.Errorf("costs %+v, but states %+v", got, stated)
+		return fmt.Errorf("costs %+v, but states %+v; if it moves less where the count doesn't divide, list it in dividesEvenly", got, stated)
 	}
 	return nil
 }

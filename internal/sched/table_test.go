@@ -29,8 +29,11 @@ func TestNamesAndIDs(t *testing.T) {
 		}
 	}
 	for _, name := range []string{"", "rin", "rings", "bruck"} {
-		if _, err := Lookup(Allreduce, name); !errors.Is(err, faults.ErrArgument) || !strings.Contains(err.Error(), "rabenseifner, ring") {
-			t.Errorf("Lookup(%q): %v", name, err)
+		_, err := Lookup(Allreduce, name)
+		for _, row := range Of(Allreduce) {
+			if !errors.Is(err, faults.ErrArgument) || !strings.Contains(err.Error(), row.Name) {
+				t.Errorf("Lookup(%q) doesn't offer %q: %v", name, row.Name, err)
+			}
 		}
 		if _, err := ParseKind(name); !errors.Is(err, faults.ErrArgument) {
 			t.Errorf("ParseKind(%q): %v", name, err)

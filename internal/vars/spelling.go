@@ -33,7 +33,7 @@ func (s *Settings) CheckPluginNames(netmod string) (unused []string, err error) 
 	for _, publisher := range s.Publishers {
 		inUse["publisher"] = append(inUse["publisher"], pluginName(publisher))
 	}
-	if !slices.Contains([]string{"", "auto", "inproc", "shm", "tcp"}, fold(netmod)) {
+	if _, builtin := builtinNetmods[fold(netmod)]; !builtin {
 		inUse["netmod"] = []string{pluginName(netmod)}
 	}
 	for _, setting := range s.plugins {

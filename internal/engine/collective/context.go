@@ -10,6 +10,7 @@ import (
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
+	"github.com/troupe/troupe/internal/vars"
 )
 
 var (
@@ -69,7 +70,7 @@ func (c *Context) Inherit(parent *Context) { c.apart = parent.apart }
 
 // Swapped says that the links between the members have moved to a netmod.
 func (c *Context) Swapped(netmod string) {
-	c.apart = isNetwork(netmod)
+	c.apart = vars.MediumOf(netmod) == vars.Streams
 	c.reviewRoutes()
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/sched"
 	"github.com/troupe/troupe/internal/sys"
+	"github.com/troupe/troupe/internal/vars"
 )
 
 // crowdedRanks in one process take turns on the CPUs of any machine. The
@@ -83,12 +84,10 @@ func (p *Process) TopologyOf(members []*membership.Member) *Topology {
 func (h *hostSummary) add(process *membership.Process, socket string) {
 	h.ranks++
 	h.unmappable = h.unmappable || socket == ""
-	switch {
-	case isNetwork(process.Netmod), process != h.first && !sys.Supported:
+	switch medium := vars.MediumOf(process.Netmod); {
+	case medium == vars.Streams, process != h.first && !sys.Supported:
 		h.sharing = sched.SharesNothing
-	case process != h.first, process.Netmod == "shm":
+	case medium == vars.Memory, process != h.first:
 		h.sharing = min(h.sharing, sched.SharesMemory)
 	}
 }
-
-func isNetwork(netmod string) bool { return netmod != "" && netmod != "inproc" && netmod != "shm" }

@@ -69,8 +69,8 @@ func (m *Monitor) suspect(process *Process) {
 	m.judge()
 }
 
-// Broken reports that this process can never again work with another.
-func (m *Monitor) Broken(process *Process, cause string) {
+// Cut reports that this process can never again work with another.
+func (m *Monitor) Cut(process *Process, cause string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.broken(process, cause)
@@ -85,7 +85,8 @@ func (m *Monitor) broken(process *Process, cause string) {
 	}
 }
 
-// Troubled reports a fault of this process's own, such as a lack of descriptors.
+// Troubled reports a fault of this process's own, such as a lack of descriptors. That expels
+// nobody: it only makes this process lose a tie, and goes into the verdict's text.
 func (m *Monitor) Troubled(cause string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -136,7 +136,7 @@ func (p *Peer) Violated(cause error) {
 		e.Post(func() { p.on(lifecycle.Lost) })
 		return
 	}
-	e.node.Monitor.Broken(p.Member.Process, cause.Error())
+	e.node.Monitor.Cut(p.Member.Process, cause.Error())
 }
 
 func (n *Node) noteDialFailure(to *membership.Process, cause error) {

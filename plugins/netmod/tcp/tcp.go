@@ -1,5 +1,5 @@
-// Package tcp is the netmod for TCP over IPv4 and IPv6. It imports only faults
-// and the netmod contract.
+// Package tcp is TCP over IPv4 and IPv6 as a netmod for a plugin to serve or to wrap.
+// The built-in netmod "tcp" doesn't use it.
 package tcp
 
 import (

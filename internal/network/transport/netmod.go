@@ -24,23 +24,6 @@ const firstTransport = 1
 
 var errNodeClosed = fmt.Errorf("%w: every rank of this process has ended", faults.ErrClosed)
 
-type pathKind uint8
-
-const (
-	best pathKind = iota
-	inProcess
-	sharedRing
-	streamed
-	byCarrier
-)
-
-// Route is the choice of netmod for some links.
-type Route struct {
-	Name      string // empty for the best that each pair has
-	kind      pathKind
-	transport *loadedNetmod // nil for the built-in ones
-}
-
 // loadedNetmod is a netmod with its listener.
 type loadedNetmod struct {
 	id        uint64
