@@ -19,6 +19,7 @@ import (
 const (
 	handshakeLimit = 5 * time.Second
 	receiveWindow  = 16 << 20
+	packetSize     = 1200 // which every path that carries QUIC must pass
 )
 
 // New returns the QUIC netmod. It listens on a free UDP port of Config.IP alone.
@@ -45,6 +46,9 @@ func configure(config netmod.Config) (*tls.Config, *quicgo.Config, error) {
 	security, err := securityFrom(config.Key)
 	return security, &quicgo.Config{
 		HandshakeIdleTimeout: handshakeLimit, MaxIdleTimeout: idle, KeepAlivePeriod: idle / 4,
+		// quic-go never shrinks its packets again, so a path that narrowed would stall. And an ICMP
+		// answer to one of its probes is a read error on a connected socket, which ends the link.
+		InitialPacketSize: packetSize, DisablePathMTUDiscovery: true,
 		MaxIncomingStreams: 1, MaxIncomingUniStreams: 1,
 		InitialStreamReceiveWindow: receiveWindow / 8, MaxStreamReceiveWindow: receiveWindow,
 		InitialConnectionReceiveWindow: receiveWindow / 4, MaxConnectionReceiveWindow: 2 * receiveWindow,
