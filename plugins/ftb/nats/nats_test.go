@@ -123,7 +123,8 @@ func TestRefusalsAreErrorsThatKeepSecrets(t *testing.T) {
 		}
 	}
 	for _, settings := range []map[string]string{
-		{"url": "u:sesame2@" + address}, {"url": "u:sesame@" + address + "x"},
+		{"url": "u:sesame2@" + address}, {"url": "nats://127.0.0.1:1/sesame@" + address}, {"url": "u:sesame@" + address, "timeout": "3"},
+		{"url": "u:sesame@" + address + "x"},
 		{"url": "u:sesame@" + address, "subject": "a.>"}, {"url": "u:sesame@" + address, "subject": "a b"},
 	} {
 		if _, err := open(t, settings); err == nil || strings.Contains(err.Error(), "sesame") {
