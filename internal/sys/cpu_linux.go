@@ -12,6 +12,7 @@ import (
 
 // Spread moves the calling thread, which shares its CPU with a runnable one, to another
 // if that proves one idle. It leaves the thread's affinity as it was.
+// Under a seccomp filter it does nothing.
 //
 // A kernel that packs work onto few CPUs can leave two ranks taking turns on one for seconds.
 func Spread() {
@@ -19,7 +20,7 @@ func Spread() {
 	defer runtime.UnlockOSThread()
 	var allowed unix.CPUSet
 	var current uint32
-	if unix.SchedGetaffinity(0, &allowed) != nil || allowed.Count() < 2 || runnable() > allowed.Count() {
+	if unix.SchedGetaffinity(0, &allowed) != nil || allowed.Count() < 2 || runnable() > allowed.Count() || !Unfiltered() {
 		return
 	}
 	_, _, _ = unix.RawSyscall(unix.SYS_GETCPU, uintptr(unsafe.Pointer(&current)), 0, 0)
@@ -36,14 +37,7 @@ const unknownThreads = 1 << 30
 // It allocates nothing, as a wait must not.
 func runnable() int {
 	var text [128]byte
-	path, here := []byte("/proc/loadavg\x00"), unix.AT_FDCWD
-	fd, _, errno := unix.RawSyscall(unix.SYS_OPENAT, uintptr(here), uintptr(unsafe.Pointer(&path[0])), unix.O_RDONLY|unix.O_CLOEXEC)
-	if errno != 0 {
-		return unknownThreads
-	}
-	defer unix.Close(int(fd))
-	_, _, _ = unix.RawSyscall(unix.SYS_READ, fd, uintptr(unsafe.Pointer(&text[0])), uintptr(len(text)))
-	before, _, _ := bytes.Cut(text[:], []byte("/")) // as in "0.20 0.18 0.12 1/80 11206"
+	before, _, _ := bytes.Cut(readShortFile([]byte("/proc/loadavg\x00"), text[:]), []byte("/")) // as in "0.20 0.18 0.12 1/80 11206"
 	threads, err := strconv.Atoi(string(before[bytes.LastIndexByte(before, ' ')+1:]))
 	if err != nil {
 		return unknownThreads

@@ -56,3 +56,9 @@ func Widen(net.Conn) {}
 
 // Spread does nothing.
 func Spread() {}
+
+// Unfiltered reports that there is no seccomp filter.
+func Unfiltered() bool { return true }
+
+// Quotas knows of none.
+func Quotas() []Quota { return nil }

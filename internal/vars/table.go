@@ -89,7 +89,7 @@ var table = []*Var{
 		Scope: ReadOnly, Binding: BindRank, Verbosity: TunerDetail,
 		Description: "Whether a receiver reads a large message straight from the sending process, where the kernel allows " +
 			"it. That saves a copy, but through the ring two CPUs share the work, so auto reads only from a sender " +
-			"that sleeps or lacks a CPU. off avoids a system call that some sandboxes forbid.",
+			"that sleeps or lacks a CPU, and never under a seccomp filter, which may kill for that system call.",
 		field: enum(func(s *Settings) *string { return &s.ShmPull }, "auto", "on", "off"),
 	},
 	{

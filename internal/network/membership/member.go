@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/sys"
 )
 
 // MaxTextBytes bounds the cause in an End and the text of a Notice.
@@ -78,12 +79,13 @@ type Card struct {
 	First    int // the world rank of its first member; see NumberRanks
 	Ranks    int
 	Host     string
-	CPUs     []int  // that it may run on
-	Threads  int    // how many of its ranks can run at once
-	Address  string // of its built-in TCP listener
-	Socket   string // where it trades shared memory; empty if it has none
-	Netmod   string // the name of the one that it was told to use, if any
-	WatchAll int    // its variable watch_all, which tells the others whom it will watch
+	CPUs     []int       // that it may run on
+	Quotas   []sys.Quota // on its CPU time
+	Threads  int         // how many of its ranks can run at once
+	Address  string      // of its built-in TCP listener
+	Socket   string      // where it trades shared memory; empty if it has none
+	Netmod   string      // the name of the one that it was told to use, if any
+	WatchAll int         // its variable watch_all, which tells the others whom it will watch
 }
 
 // NumberRanks sets First in the cards of one job, which are in order.

@@ -100,7 +100,7 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 		transports: map[uint64]*loadedNetmod{},
 		card: membership.Card{
 			Job: config.Job, Index: config.Index, Ranks: config.Ranks, Host: config.Host,
-			CPUs: sys.CPUs(), Threads: min(config.Ranks, runtime.GOMAXPROCS(0)), WatchAll: config.Settings.WatchAll,
+			CPUs: sys.CPUs(), Quotas: sys.Quotas(), Threads: min(config.Ranks, runtime.GOMAXPROCS(0)), WatchAll: config.Settings.WatchAll,
 		},
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
@@ -178,19 +178,6 @@ func (n *Node) awaitReady() bool {
 	case <-n.ctx.Done():
 		return false
 	}
-}
-
-func (n *Node) measureCrowding() {
-	threads, cpus := 0, map[int]bool{}
-	for _, process := range n.Monitor.Living() {
-		if process.Host == n.config.Host {
-			threads += process.Threads
-			for _, cpu := range process.CPUs {
-				cpus[cpu] = true
-			}
-		}
-	}
-	n.crowded.Store(threads > len(cpus))
 }
 
 // Endpoint returns a member's endpoint, or nil if the member is nil or in another process.

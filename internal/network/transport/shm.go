@@ -243,7 +243,7 @@ func (n *Node) acceptRing(conn *net.UnixConn, request deal) (*os.File, error) {
 		return nil, err
 	}
 	r.reader = ring.NewReader(r.end.memory, shape)
-	if n.config.Settings.ShmPull != "off" {
+	if pull := n.config.Settings.ShmPull; pull == "on" || pull == "auto" && sys.Unfiltered() {
 		r.pid = sys.PeerProcess(conn)
 		r.pull(nil, 0) // finds out whether the kernel allows it
 	}
