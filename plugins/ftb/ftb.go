@@ -6,9 +6,10 @@ package ftb
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"log/slog"
-	"net/url"
 	"slices"
 
 	"github.com/troupe/troupe/faults"
@@ -48,12 +49,13 @@ type Sink interface {
 	Close() error
 }
 
-// EventID returns printable ASCII that is the same for each copy of an event and
-// differs between events, so that a receiver can drop repeats.
+// EventID returns 32 hex digits that are the same for each copy of an event and
+// differ between events, so that a receiver can drop repeats.
 func EventID(event faults.Event) string {
-	// The name tells the record of a gap from the event whose stamp it has.
-	return fmt.Sprintf("%s/%s/%d/%d-%d-%s", url.PathEscape(event.JobID), url.PathEscape(event.Host), event.PID,
-		event.Time.UnixNano(), event.Sequence, url.PathEscape(event.Name))
+	// The bus's stamp would not do: the record of a gap has that of another
+	// event, and an event that is given straight to a sink may have none.
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %q %d", event, event.Client, event.Time.Nanosecond()))
+	return hex.EncodeToString(sum[:16])
 }
 
 const filterSetting = "filter"

@@ -152,6 +152,7 @@ func TestEventIDsTellEventsApart(t *testing.T) {
 	seen := map[string]faults.Event{}
 	for _, event := range []faults.Event{
 		{}, {JobID: "a/b"}, {JobID: "a", Host: "b/"}, {JobID: "a/b", Host: "\r\nü "}, {PID: 1}, {Sequence: 1},
+		{Severity: faults.SeverityFatal}, {Client: "c"}, {Payload: "p"}, {Space: "s"},
 		{Time: now}, {Time: now.Add(1)}, {Time: now, Name: faults.EventsDropped},
 	} {
 		id := ftb.EventID(event)
