@@ -2,20 +2,16 @@ package cluster
 
 import (
 	"cmp"
-	"crypto/aes"
-	"crypto/cipher"
-	"crypto/hkdf"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"slices"
 	"time"
 
 	"github.com/troupe/troupe/comm"
+	"github.com/troupe/troupe/internal/network/auth"
 )
 
 // version begins every value in gossip.
-const version = 1
+const version = 2
 
 // notice is what a member says about itself, from the start of its Join to the end of its rank.
 type notice struct {
@@ -46,34 +42,16 @@ type invitation struct {
 // key made from the secret, so other members can neither read nor forge it.
 type board struct {
 	gossip
-	name   string
-	secret []byte
-	sealer cipher.AEAD
+	name    string
+	secrets auth.Secrets // of this world alone
 }
 
-func newBoard(g gossip, name, secret string) (*board, error) {
-	b := &board{gossip: g, name: name, secret: []byte(secret)}
-	key, err := b.derive("gossip")
-	if err != nil {
-		return nil, err
-	}
-	block, err := aes.NewCipher(key)
-	if err != nil {
-		return nil, err
-	}
-	b.sealer, err = cipher.NewGCMWithRandomNonce(block)
-	return b, err
+func newBoard(g gossip, name string, secrets auth.Secrets) *board {
+	return &board{gossip: g, name: name, secrets: secrets.Derive("cluster", name)}
 }
 
-func (b *board) derive(purpose string) ([]byte, error) {
-	return hkdf.Key(sha256.New, b.secret, []byte(b.name), "troupe cluster "+purpose, 32)
-}
-
-// jobSecret differs between attempts, so that a latecomer to one can't enter the next.
-func (b *board) jobSecret(p proposal) (string, error) {
-	key, err := b.derive("job " + p.ID)
-	return hex.EncodeToString(key), err
-}
+// jobSecrets differ between attempts, so that a latecomer to one can't enter the next.
+func (b *board) jobSecrets(p proposal) auth.Secrets { return b.secrets.Derive("job", p.ID) }
 
 func (b *board) noticeKey() string     { return "troupe/members/" + b.name }
 func (b *board) invitationKey() string { return "troupe/invitations/" + b.name }
@@ -81,7 +59,7 @@ func (b *board) invitationKey() string { return "troupe/invitations/" + b.name }
 // post must be repeated each interval: gossip doesn't send again what was lost.
 func post[T notice | invitation](b *board, key string, value T) {
 	plain, _ := json.Marshal(value) // these types always encode
-	b.set(key, b.sealer.Seal([]byte{version}, nil, plain, []byte(key)))
+	b.set(key, append([]byte{version}, b.secrets.Derive("gossip", key).Seal(plain)...))
 }
 
 func (b *board) withdraw(key string) { b.set(key, nil) }
@@ -89,13 +67,14 @@ func (b *board) withdraw(key string) { b.set(key, nil) }
 // read returns the values under a key, and how many more have another secret or version.
 func read[T notice | invitation](b *board, key string) (values []T, unreadable int, err error) {
 	sealed, err := b.get(key)
+	secrets := b.secrets.Derive("gossip", key)
 	for _, each := range sealed {
 		if len(each) == 0 {
 			continue
 		}
 		var value T
-		plain, err := b.sealer.Open(nil, nil, each[1:], []byte(key))
-		if each[0] != version || err != nil || json.Unmarshal(plain, &value) != nil {
+		plain, opened := secrets.Open(each[1:])
+		if each[0] != version || !opened || json.Unmarshal(plain, &value) != nil {
 			unreadable++
 			continue
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/engine/core"
+	"github.com/troupe/troupe/internal/network/auth"
 )
 
 const (
@@ -121,8 +122,10 @@ func (m *fakeMember) claim(key string) (func(), bool) {
 	}, !taken
 }
 
-func secret(text string) comm.Option {
-	return core.NewOption[comm.Option](func(config *core.Config) { config.Environ = []string{"TROUPE_SECRET=" + text} })
+func secret(text string) comm.Option { return environ("TROUPE_SECRET=" + text) }
+
+func environ(entries ...string) comm.Option {
+	return core.NewOption[comm.Option](func(config *core.Config) { config.Environ = entries })
 }
 
 // caller is a member with a call of Join or Refill in progress.
@@ -195,7 +198,8 @@ func wantOneWorld(t *testing.T, callers ...*caller) {
 // waitFor returns once a member has heard what it is waiting for.
 func (c *caller) waitFor(t *testing.T, heard func(view) bool) {
 	t.Helper()
-	b, err := newBoard(c.fakeMember, c.world.Name, testSecret)
+	b := newBoard(c.fakeMember, c.world.Name, auth.Secrets{Current: []byte(testSecret)})
+	var err error
 	for v := (view{}); err == nil && !heard(v); v, err = b.look() {
 		if !b.pause(c.ctx.Done()) {
 			t.Fatalf("%s has heard only %+v", c.id, v)
@@ -296,6 +300,32 @@ func TestThoseWhoShutDownFailAndAreReplaced(t *testing.T) {
 	}
 }
 
+func TestTheSecretChangesByRollingRestarts(t *testing.T) {
+	t.Parallel()
+	f, changing := newFakeCluster(1), environ("TROUPE_SECRET=new", "TROUPE_SECRET_PREVIOUS="+testSecret)
+	callers := []*caller{f.join(t, "old", 2), f.join(t, "early", 2, changing)}
+	wantOneWorld(t, callers...)
+	for round, secrets := range []comm.Option{changing, secret("new"), secret("new")} {
+		callers[0].leave(true)
+		stayer := callers[1]
+		_, _, stayer.err = comm.RecvValue[int](stayer.ctx, stayer.comm, 1-stayer.comm.Rank(), 0)
+		stayer.wantError(t, faults.ErrProcFailed, "")
+		stayer.refill()
+		callers = []*caller{stayer, f.join(t, fmt.Sprint("restarted", round), 2, secrets)}
+		wantOneWorld(t, callers...)
+	}
+}
+
+func TestMembersOnLoopbackShareTheUsersCookie(t *testing.T) {
+	t.Parallel()
+	home := func(dir string) comm.Option { return environ("HOME="+dir, "USERPROFILE="+dir) }
+	f := newFakeCluster(1)
+	f.join(t, "homeless", 2, home("")).wantError(t, faults.ErrArgument, "TROUPE_SECRET")
+	stranger := f.join(t, "stranger", 2, home(t.TempDir()))
+	stranger.waitFor(t, func(v view) bool { return v.unreadable == 1 })
+	f.found(t, 2, home(t.TempDir()))
+}
+
 func TestWorldOutlivesMembersThatOnlyDropOutOfTheTopology(t *testing.T) {
 	t.Parallel()
 	const peerTimeout = 2 * time.Second
@@ -357,7 +387,7 @@ func TestAJoinThatEndsSaysWhatItAwaited(t *testing.T) {
 	spare.cancel()
 	spare.wantError(t, context.Canceled, "Refill")
 
-	_, err := founder.world.join(t.Context(), founder.fakeMember, nil)
+	_, err := founder.world.join(t.Context(), founder.fakeMember, []comm.Option{secret(testSecret)})
 	if !errors.Is(err, faults.ErrArgument) {
 		t.Errorf("a second Join got %v", err)
 	}
@@ -381,10 +411,7 @@ func FuzzRead(f *testing.F) {
 	f.Add([]byte{})
 	f.Add([]byte{version, 1, 2, 3})
 	f.Fuzz(func(t *testing.T, value []byte) {
-		b, err := newBoard(newFakeCluster(1).add("only"), "test", testSecret)
-		if err != nil {
-			t.Fatal(err)
-		}
+		b := newBoard(newFakeCluster(1).add("only"), "test", auth.Secrets{Current: []byte(testSecret)})
 		b.set(b.noticeKey(), value)
 		if notices, unreadable, _ := read[notice](b, b.noticeKey()); len(notices) > 0 || unreadable != min(len(value), 1) {
 			t.Errorf("read %v and %d others", notices, unreadable)

@@ -31,7 +31,8 @@ type World struct {
 // members that have waited longest found it. Any others wait until it calls
 // [World.Refill]. ctx bounds the wait only.
 //
-// All must have the same TROUPE_SECRET, which can be unset only on loopback. If
+// All must have the same TROUPE_SECRET, or have it as TROUPE_SECRET_PREVIOUS while
+// it is being changed. One user's members on loopback need none. If
 // the actor extension is registered, the rank is under the system's Root.
 //
 // A member that shuts down before closing its communicators has failed. One that

@@ -168,11 +168,7 @@ func (w *waiter) found(ctx context.Context, p proposal) *attempt {
 		return v.hasAll(p.Tickets) && v.waiting[0].Ticket == p.Tickets[0] && (rank == 0 || v.waiting[0].Proposal.ID == p.ID)
 	}
 	return try(ctx, p.ID, stands, func(ctx context.Context) (*comm.Comm, error) {
-		secret, err := w.jobSecret(p)
-		if err != nil {
-			return nil, err
-		}
-		return w.start(ctx, rank, len(p.Tickets), p.Address, secret)
+		return w.start(ctx, rank, len(p.Tickets), p.Address, w.jobSecrets(p))
 	})
 }
 

@@ -2,16 +2,17 @@ package cluster
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/engine/core"
+	"github.com/troupe/troupe/internal/network/auth"
 	"github.com/troupe/troupe/internal/vars"
 )
 
@@ -40,24 +41,30 @@ func (w *World) newMember(ctx context.Context, g gossip, opts []comm.Option) (*m
 			return nil, err
 		}
 	}
-	var secret string
-	for _, entry := range config.Environ {
-		if value, ok := strings.CutPrefix(entry, "TROUPE_SECRET="); ok {
-			secret = strings.TrimSpace(value)
-		}
-	}
-	if secret == "" && !m.ip.IsLoopback() {
-		return nil, fmt.Errorf("%w: %v is not on loopback, so TROUPE_SECRET must be set, to the same random text on every member", faults.ErrArgument, m.ip)
-	}
-	m.board, err = newBoard(g, w.Name, secret)
+	secrets, err := m.readSecrets()
+	m.board = newBoard(g, w.Name, secrets)
 	return m, err
 }
 
+// readSecrets returns those that the member was given, or on loopback the user's cookie.
+func (m *member) readSecrets() (auth.Secrets, error) {
+	secrets, err := auth.ReadSecrets(m.environ)
+	if err != nil || len(secrets.Current) > 0 {
+		return secrets, err
+	}
+	if !m.ip.IsLoopback() {
+		return secrets, fmt.Errorf("%w: %v is not on loopback, so TROUPE_SECRET must be set, to the same random text on every member", faults.ErrArgument, m.ip)
+	}
+	secrets.Current, err = auth.Cookie(m.environ)
+	return secrets, err
+}
+
 // start makes the rank as if launched with these variables, whatever launched the process.
-func (m *member) start(ctx context.Context, rank, size int, address, secret string) (*comm.Comm, error) {
+func (m *member) start(ctx context.Context, rank, size int, address string, secrets auth.Secrets) (*comm.Comm, error) {
 	environ := slices.Concat(m.environ, []string{
 		"TROUPE_LAUNCHER_ADDR=", "TROUPE_RANK=" + strconv.Itoa(rank), "TROUPE_SIZE=" + strconv.Itoa(size),
-		"TROUPE_ADDR=" + address, "TROUPE_SECRET=" + secret,
+		"TROUPE_ADDR=" + address,
+		auth.EnvSecret + "=" + hex.EncodeToString(secrets.Current), auth.EnvPreviousSecret + "=" + hex.EncodeToString(secrets.Previous),
 		"TROUPE_IP=" + m.ip.String(), // founders that share a host must still be in reach of newcomers
 	})
 	return comm.Join(ctx, append(slices.Clip(m.opts), core.NewOption[comm.Option](func(config *core.Config) { config.Environ = environ }))...)

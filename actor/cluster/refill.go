@@ -9,6 +9,7 @@ import (
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/network/auth"
 )
 
 // refill takes newcomers in one at a time. Each then takes part in what is left of it.
@@ -82,7 +83,7 @@ func (w *waiter) answerInvitation(ctx context.Context) *attempt {
 			continue
 		}
 		return try(ctx, invited.Port, stands, func(ctx context.Context) (*comm.Comm, error) {
-			alone, err := w.start(ctx, 0, 1, "", "")
+			alone, err := w.start(ctx, 0, 1, "", auth.Secrets{})
 			if err != nil {
 				return nil, err
 			}

@@ -211,7 +211,7 @@ func measureCases(ctx context.Context, c *comm.Comm, hosts int, cases []workload
 		err = emit(report.Result{
 			Op: what.Op.String(), Algorithm: timing.Algorithm, Auto: what.Algorithm == workload.Auto,
 			Netmod: (*core.Comm)(c).Netmod(), Ranks: c.Size(), Hosts: hosts, Bytes: what.Bytes,
-			Seconds: timing.Seconds, P99: timing.P99Seconds, Steps: timing.Steps, Machine: machine,
+			Seconds: timing.Seconds, P99: timing.P99Seconds, Steps: timing.Steps, Machine: machine, Encrypted: new((*core.Comm)(c).Encrypted()),
 		})
 		if err != nil {
 			return err

@@ -3,48 +3,26 @@
 package jobs
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
-	"os"
-	"path/filepath"
 	"syscall"
 	"testing"
-	"time"
-)
 
-// certificates returns a directory for tls_dir, with a certificate that is its own authority.
-func certificates(t testing.TB) string {
-	t.Helper()
-	public, private, err := ed25519.GenerateKey(nil)
-	check(t, err)
-	template := &x509.Certificate{NotAfter: time.Now().Add(24 * time.Hour), IsCA: true, BasicConstraintsValid: true}
-	template.Subject.CommonName = "jobs"
-	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	check(t, err)
-	key, err := x509.MarshalPKCS8PrivateKey(private)
-	check(t, err)
-	dir := t.TempDir()
-	for name, block := range map[string]*pem.Block{
-		"ca.crt": {Type: "CERTIFICATE", Bytes: certificate}, "tls.crt": {Type: "CERTIFICATE", Bytes: certificate}, "tls.key": {Type: "PRIVATE KEY", Bytes: key},
-	} {
-		check(t, os.WriteFile(filepath.Join(dir, name), pem.EncodeToMemory(block), 0o600))
-	}
-	return dir
-}
+	"github.com/troupe/troupe/internal/network/auth/authtest"
+)
 
 // One of two is no majority, so the survivor goes on only if it is sure of the death.
 func TestDeathOnAnotherHostIsConfirmedWithoutALauncher(t *testing.T) {
 	t.Parallel()
-	for _, security := range []string{"secret", "TLS"} {
+	for _, security := range []string{"default", "encrypt=off", "tls_dir"} {
 		for victim, moment := range []string{"after work", "after Join"} {
 			t.Run(security+" "+moment, func(t *testing.T) {
 				t.Parallel()
 				settings := []string{endlessTimeout}
-				if security == "TLS" {
-					settings = append(settings, "TROUPE_TLS_DIR="+certificates(t))
+				switch security {
+				case "encrypt=off":
+					settings = append(settings, "TROUPE_ENCRYPT=off")
+				case "tls_dir":
+					settings = append(settings, "TROUPE_TLS_DIR="+authtest.Dir(t))
 				}
 				job := newCluster(t, 2).startOnePerHost(settings...)
 				if moment == "after work" {

@@ -105,10 +105,8 @@ func newShapedPair(b *testing.B) [2]host {
 // call's own time. Copying can't be hidden from the CPU that does it, so over shm the figure to read is wait-ms.
 func BenchmarkOverlap(b *testing.B) {
 	for _, call := range []string{"allreduce", "allgather", "bcast", "bcast-ring", "exchange"} {
-		b.Run("tcp/"+call, func(b *testing.B) { measureOverlap(b, call, newShapedPair(b), firstHost) })
-		b.Run("tls/"+call, func(b *testing.B) {
-			measureOverlap(b, call, newShapedPair(b), firstHost, "TROUPE_TLS_DIR="+certificates(b))
-		})
+		b.Run("tcp/"+call, func(b *testing.B) { measureOverlap(b, call, newShapedPair(b), firstHost, "TROUPE_ENCRYPT=off") })
+		b.Run("tls/"+call, func(b *testing.B) { measureOverlap(b, call, newShapedPair(b), firstHost) })
 		b.Run("shm/"+call, func(b *testing.B) {
 			h := newHost(b)
 			measureOverlap(b, call, [2]host{h, h}, "127.0.0.1:7400")

@@ -1,18 +1,12 @@
 package matrix
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/troupe/troupe/comm"
+	"github.com/troupe/troupe/internal/network/auth/authtest"
 	"github.com/troupe/troupe/internal/sched"
 	"github.com/troupe/troupe/internal/worldtest"
 )
@@ -114,7 +108,7 @@ func (over transport) run(t *testing.T, l layout, limits []comm.Option, scenario
 		opts = append(opts, comm.WithNetmod(executable(t, over.plugin)))
 	}
 	if over.tls {
-		opts = append(opts, comm.WithVar("tls_dir", certificates(t)))
+		opts = append(opts, comm.WithVar("tls_dir", authtest.Dir(t)))
 	}
 	body := func(w world) {
 		w.play(t, 1, scenarios...)
@@ -143,25 +137,6 @@ func (w world) play(t *testing.T, take int, scenarios ...scenario) {
 			t.FailNow()
 		}
 	}
-}
-
-// certificates returns a directory for tls_dir, with a certificate that is its own authority.
-func certificates(t *testing.T) string {
-	public, private, err := ed25519.GenerateKey(nil)
-	check(t, err)
-	template := &x509.Certificate{NotAfter: time.Now().Add(24 * time.Hour), IsCA: true, BasicConstraintsValid: true}
-	template.Subject.CommonName = "matrix"
-	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	check(t, err)
-	key, err := x509.MarshalPKCS8PrivateKey(private)
-	check(t, err)
-	dir := t.TempDir()
-	for name, block := range map[string]*pem.Block{
-		"ca.crt": {Type: "CERTIFICATE", Bytes: certificate}, "tls.crt": {Type: "CERTIFICATE", Bytes: certificate}, "tls.key": {Type: "PRIVATE KEY", Bytes: key},
-	} {
-		check(t, os.WriteFile(filepath.Join(dir, name), pem.EncodeToMemory(block), 0o600))
-	}
-	return dir
 }
 
 func TestEveryAlgorithmAtEverySize(t *testing.T) {

@@ -88,7 +88,7 @@ func launch(t *testing.T, size int, wrapper ...string) (job puppets) {
 	for rank := range size {
 		env := launcher.Environ(rank)
 		if len(wrapper) > 0 { // it can't reach this process, and its namespace has every port free
-			env = []string{fmt.Sprint("TROUPE_RANK=", rank), fmt.Sprint("TROUPE_SIZE=", size), fmt.Sprint("TROUPE_ADDR=127.0.0.1:", 7400+size)}
+			env = []string{fmt.Sprint("TROUPE_RANK=", rank), fmt.Sprint("TROUPE_SIZE=", size), fmt.Sprint("TROUPE_ADDR=127.0.0.1:", 7400+size), "HOME=" + dir}
 		}
 		argv := append(slices.Clone(wrapper), filepath.Join(dir, "puppet"))
 		cmd := exec.Command(argv[0], argv[1:]...)

@@ -12,7 +12,7 @@ import (
 const envPrefix = "TROUPE_"
 
 // launchNames follow TROUPE_ in what a launcher tells a rank, as does anything after launcher_.
-var launchNames = []string{"rank", "size", "addr", "secret"}
+var launchNames = []string{"rank", "size", "addr", "secret", "secret_previous"}
 
 // serviceLink matches what Kubernetes gives every pod for each Service in its namespace.
 var serviceLink = regexp.MustCompile(`(^|_)(service_host|service_port(_.*)?|port(_\d+_(tcp|udp|sctp)(_.*)?)?)$`)

@@ -45,6 +45,7 @@ type Settings struct {
 	WatchAll     int
 	StartTimeout time.Duration
 	IP           netip.Addr // the zero Addr when unset
+	Encrypt      string     // "on" or "off"
 	TLSDir       string
 
 	SlowCall      time.Duration

@@ -220,10 +220,17 @@ var table = []*Var{
 		field: address(func(s *Settings) *netip.Addr { return &s.IP }),
 	},
 	{
+		Name: "encrypt", Default: "on", Category: "network",
+		Scope: ReadOnly, Shared: true, Binding: BindRank, Verbosity: UserBasic,
+		Description: "Whether connections are encrypted, unless they are on loopback. Turning it off speeds up long messages, " +
+			"and lets whoever is on the network read and alter them.",
+		field: enum(func(s *Settings) *string { return &s.Encrypt }, "on", "off"),
+	},
+	{
 		Name: "tls_dir", Default: "", Category: "network",
 		Scope: ReadOnly, Binding: BindRank, Verbosity: UserDetail,
-		Description: "Directory holding ca.crt, tls.crt and tls.key, which turns on mutual TLS on every connection. Traffic is " +
-			"then private, at some cost in latency and CPU.",
+		Description: "Directory holding ca.crt, tls.crt and tls.key, read again for each connection. Every connection is " +
+			"then encrypted, on loopback too, and both ends need the authority's certificate as well as the secret.",
 		field: text(func(s *Settings) *string { return &s.TLSDir }),
 	},
 	{

@@ -114,6 +114,11 @@ func (c *Comm) Netmod() string {
 	return strings.Join(slices.Sorted(maps.Keys(names)), "+")
 }
 
+// Encrypted reports whether any of this rank's messages in c go through TLS.
+func (c *Comm) Encrypted() bool {
+	return inspect(c.self, func() bool { return slices.ContainsFunc(c.members, c.self.Endpoint.Encrypts) })
+}
+
 // Counts returns how many collectives the user has called on c, and the message counts by peer and tag.
 func (c *Comm) Counts() (collectives uint64, messages []p2p.Count) {
 	c.self.Inspect(func() { collectives, messages = c.collectives.UserCalls(), c.context.Counts() })

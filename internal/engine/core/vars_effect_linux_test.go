@@ -20,6 +20,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/collective"
 	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/engine/p2p/message"
+	"github.com/troupe/troupe/internal/network/auth/authtest"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
 )
@@ -65,7 +66,8 @@ func effects(t *testing.T) map[string]effect {
 		"lifeline":           {"confirm", "suspect", trial.confirmsADeathOnAnotherHost, false},
 		"start_timeout":      {"10ms", "1h", trial.givesUpStarting, false},
 		"ip":                 {"127.0.0.2", "", func(r trial) bool { return strings.HasPrefix(r.overhear().address, "127.0.0.2:") }, false},
-		"tls_dir":            {selfSigned(t), "", func(r trial) bool { return r.overhear().sawTLS.Load() }, false},
+		"encrypt":            {"on", "off", trial.encryptsForAnotherHost, false},
+		"tls_dir":            {authtest.Dir(t), "", func(r trial) bool { return r.overhear().sawTLS.Load() }, false},
 		"slow_call":          {"1s", "1h", logsAWait(comm.WithVar("log", "warn")), true},
 		"count_messages":     {"1", "0", trial.countsMessages, false},
 		"log":                {"warn", "error", logsAWait(comm.WithVar("slow_call", "1s")), true},

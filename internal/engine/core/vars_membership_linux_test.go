@@ -106,6 +106,12 @@ func (r trial) watchesEveryone() bool {
 	return len(hosts[0].sockets) > 2*(processes-1) // a lifeline each way
 }
 
+func (r trial) encryptsForAnotherHost() bool {
+	_, ranks := r.onHosts(2)
+	exchange(r.T, ranks, 1, 0)
+	return (*core.Comm)(ranks[0]).Encrypted()
+}
+
 func (r trial) confirmsADeathOnAnotherHost() bool {
 	hosts, ranks := r.onHosts(2, comm.WithVar("peer_timeout", "1h"))
 	hosts[1].die()

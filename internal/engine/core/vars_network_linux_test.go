@@ -2,10 +2,6 @@ package core_test
 
 import (
 	"context"
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
 	"net"
 	"strings"
 	"sync/atomic"
@@ -83,8 +79,8 @@ type tappedConn struct {
 }
 
 func (c tappedConn) Write(b []byte) (int, error) {
-	const handshakeRecord = "\x16\x03\x01"
-	c.tap.sawTLS.CompareAndSwap(false, strings.HasPrefix(string(b), handshakeRecord))
+	const handshakeRecord, helloBytes = "\x16\x03\x01", 44
+	c.tap.sawTLS.CompareAndSwap(false, strings.HasPrefix(string(b), "TROUPE") && strings.HasPrefix(string(b[helloBytes:]), handshakeRecord))
 	return c.Conn.Write(b)
 }
 
@@ -106,18 +102,4 @@ func (r trial) overhear() *wiretap {
 	}
 	exchange(r.T, r.ranks(2, comm.WithLinkedNetmod(tapped), comm.WithNetmod("tapped")), 1, 0)
 	return tap
-}
-
-func selfSigned(t *testing.T) (dir string) {
-	public, private, _ := ed25519.GenerateKey(nil)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true}
-	certificate, certificateErr := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	key, keyErr := x509.MarshalPKCS8PrivateKey(private)
-	require(t, certificateErr, keyErr)
-	dir = t.TempDir()
-	writeTemp(t, dir, "tls.key", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))
-	for _, name := range []string{"ca.crt", "tls.crt"} {
-		writeTemp(t, dir, name, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}))
-	}
-	return dir
 }

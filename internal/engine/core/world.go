@@ -2,7 +2,6 @@ package core
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
 	"hash/fnv"
 	"log/slog"
@@ -39,7 +38,7 @@ type World struct {
 	logger      *slog.Logger
 	log         *callback.Log // the logger's queue; nil if it is silent
 	tuning      *tuning.Table
-	tls         *tls.Config
+	tls         *auth.TLS
 	job         *rendezvous.Job
 	node        *transport.Node
 	collectives *collective.Process
@@ -97,9 +96,7 @@ func (w *World) configure() (err error) {
 			return err
 		}
 	}
-	if dir := w.settings.TLSDir; dir != "" {
-		w.tls, err = auth.LoadTLS(dir)
-	}
+	w.tls, err = auth.NewTLS(w.settings.Encrypt == "on", w.settings.TLSDir, w.logger)
 	return err
 }
 

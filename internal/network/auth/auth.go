@@ -1,19 +1,23 @@
-// Package auth decides who gets in: both ends of a connection prove that they
-// hold the job's key before anything else is read from it. It imports only
-// faults and internal/codec.
+// Package auth decides who gets in, and encrypts: both ends of a connection prove
+// that they hold the job's key before anything else is read from it. It imports
+// only faults and internal/codec.
 //
-// The handshake is four messages of fixed size:
+// The handshake takes two round trips, with TLS or without:
 //
-//	dialer   → hello (magic, version, role, TLS flag, nonce)
-//	listener → hello
-//	           (the TLS handshake, if both asked for it)
-//	dialer   → proof
-//	listener → proof, or zeros to refuse
+//	dialer   → hello (magic, version, role, mode, nonce), and TLS's first message
+//	listener → hello, and TLS's answer
+//	dialer   → TLS's last message, and a proof for each of its keys
+//	listener → a proof for the key that both have, or zeros to refuse
 //
-// A proof is an HMAC over the prover's role, both hellos and the TLS session.
-// The dialer goes first, so that connecting to a listener yields nothing to
-// guess the key against. Without TLS, what follows the handshake is neither
-// encrypted nor signed.
+// The dialer decides whether to encrypt, since a plugin or a proxy hides from the
+// listener where a call comes from. Its mode says so, and gives its settings,
+// which must be the listener's too.
+//
+// A proof is an HMAC over the prover's role, both hellos and the TLS session. So it
+// authenticates the session, and no certificate need be checked: a relay that ends
+// TLS has two sessions, and a proof holds for only one. The dialer goes first, so that
+// connecting to a listener yields nothing to guess the key against. Without TLS,
+// what follows the handshake is neither encrypted nor signed.
 package auth
 
 import (
@@ -21,12 +25,12 @@ import (
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
-	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"time"
 )
 
@@ -38,13 +42,16 @@ const (
 
 // ErrRefused reports that the other end answered, but isn't Troupe or doesn't
 // belong to this job. A broken connection or a time-out is never ErrRefused.
-// Another wire version or TLS setting is also faults.ErrMismatch.
+// Another wire version, encrypt or tls_dir is also faults.ErrMismatch.
 var ErrRefused = errors.New("refused")
 
 // Guard holds what both ends of a connection must share.
 type Guard struct {
-	Key []byte
-	TLS *tls.Config // from LoadTLS, or nil for none
+	Key         []byte
+	PreviousKey []byte // if not empty, it is accepted and tried too
+	TLS         *TLS   // nil never encrypts
+	// Loopback tells Client that the address which the peer advertises is loopback: see [IsLoopback].
+	Loopback bool
 
 	// Timeout bounds one handshake. Zero means DefaultTimeout.
 	Timeout time.Duration
@@ -65,10 +72,16 @@ func (g Guard) Format(f fmt.State, _ rune) { fmt.Fprintf(f, "auth.Guard{TLS: %t}
 func (g Guard) LogValue() slog.Value { return slog.StringValue(fmt.Sprint(g)) }
 
 // Client runs the dialer's side of the handshake, and closes conn if it fails.
-// Without TLS it returns conn itself, with no deadline set and nothing read
-// beyond the handshake.
+// It returns a [*Conn] or, if it doesn't encrypt, conn itself, with nothing read
+// beyond the handshake. No deadline is left set.
 func (g Guard) Client(ctx context.Context, conn net.Conn) (net.Conn, error) {
 	return g.bounded(ctx, conn, func() (net.Conn, error) { return g.dial(conn) })
+}
+
+// IsLoopback reports whether an address of the form "IP:PORT" is on loopback. A name never is.
+func IsLoopback(address string) bool {
+	parsed, err := netip.ParseAddrPort(address)
+	return err == nil && parsed.Addr().IsLoopback()
 }
 
 // bounded runs a handshake until ctx ends or its time is up.

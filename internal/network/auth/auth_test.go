@@ -22,6 +22,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/network/auth/authtest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -66,10 +67,8 @@ func visit(t *testing.T, g Guard, raw net.Conn) error {
 	if err != nil {
 		return err
 	}
-	if g.TLS == nil {
-		if conn != raw {
-			return errors.New("the connection was wrapped")
-		}
+	if encrypted := conn != raw; encrypted != g.TLS.Encrypts(g.Loopback) {
+		return fmt.Errorf("the connection is a %T", conn)
 	}
 	if got, err := io.ReadAll(conn); string(got) != greeting {
 		return errors.Join(fmt.Errorf("read %q", got), err)
@@ -134,6 +133,7 @@ func TestHTTPIsToldApartInBothDirections(t *testing.T) {
 	web := httptest.NewServer(http.NotFoundHandler())
 	defer web.Close()
 	wantRefused(t, visit(t, Guard{Key: key}, connect(t, web.Listener.Addr())), "protocol")
+	wantRefused(t, visit(t, Guard{Key: key, TLS: byDefault}, connect(t, web.Listener.Addr())), "protocol")
 }
 
 // script is a peer that says the same whatever it hears.
@@ -147,7 +147,7 @@ func (s *script) Read(p []byte) (int, error)  { return s.says.Read(p) }
 func (s *script) Write(p []byte) (int, error) { return s.heard.Write(p) }
 
 func TestOtherVersionNamesBoth(t *testing.T) {
-	future := newHello(roleDialer, false)
+	future := newHello(roleDialer, modeOff)
 	future[versionAt+1] = 9
 	_, dialErr := Guard{}.dial(&script{says: iotest.OneByteReader(bytes.NewReader(future[:]))})
 	dialer := &script{says: bytes.NewReader(future[:])}
@@ -265,25 +265,27 @@ func TestKeyIsNeverPrinted(t *testing.T) {
 	var out bytes.Buffer
 	g := Guard{Key: key}
 	fmt.Fprintf(&out, "%v %+v %#v %s", g, &g, g, g)
+	fmt.Fprintf(&out, "%v %#v", g.keys(), g.keys())
+	slog.New(slog.NewJSONHandler(&out, nil)).Info("", "secrets", g.keys())
 	slog.New(slog.NewJSONHandler(&out, nil)).Info("", "guard", g)
-	if strings.Count(out.String(), "auth.Guard{TLS: false}") != 5 {
+	if strings.Count(out.String(), "auth.Guard{TLS: false}") != 5 || strings.Count(out.String(), "auth.Secrets") != 3 || strings.Contains(out.String(), "Current") {
 		t.Error(out.String())
 	}
 }
 
 func FuzzHandshake(f *testing.F) {
-	secure := newAuthority(f).issue(f)
-	for _, useTLS := range []bool{false, true} {
+	guards := []Guard{
+		modeOff: {Key: key}, modeLoopback: {Key: key, TLS: byDefault, Loopback: true},
+		modeAnonymous: {Key: key, TLS: byDefault}, modeAuthority: {Key: key, TLS: load(f, authtest.Dir(f))},
+	}
+	for m := range byte(len(guards)) {
 		for _, role := range []byte{roleDialer, roleListener} {
-			h := newHello(role, useTLS)
-			f.Add(append(h[:], make([]byte, proofSize)...), useTLS)
+			h := newHello(role, mode(m))
+			f.Add(append(h[:], make([]byte, offerSize)...), m)
 		}
 	}
-	f.Fuzz(func(t *testing.T, input []byte, useTLS bool) {
-		g := Guard{Key: key}
-		if useTLS {
-			g.TLS = secure
-		}
+	f.Fuzz(func(t *testing.T, input []byte, m byte) {
+		g := guards[int(m)%len(guards)]
 		if _, err := g.dial(&script{says: bytes.NewReader(input)}); err == nil {
 			t.Error("the dialer was convinced")
 		}

@@ -1,93 +1,29 @@
 package auth
 
 import (
+	"cmp"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/tls"
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"net"
-
-	"github.com/troupe/troupe/faults"
+	"slices"
 )
 
 const (
-	// The line ending makes a text server that was dialled by mistake answer at once.
-	magic       = "TROUPE\r\n"
-	wireVersion = 2
-
-	// Every version keeps the hello's size and the place of the magic and the
-	// version, so that any two can tell each other apart.
-	versionAt = len(magic)
-	roleAt    = versionAt + 2
-	tlsAt     = roleAt + 1
-	nonceAt   = tlsAt + 1
-	helloSize = nonceAt + 32
-
 	proofSize = sha256.Size
-
-	roleDialer   = 'D'
-	roleListener = 'L'
+	// A dialer's offer is a proof for each of its two keys.
+	offerSize = 2 * proofSize
 
 	maxLingerBytes = 64 << 10
 )
 
-// ErrNotTroupe is the kind of [ErrRefused] that a health check or another program gets.
-var ErrNotTroupe = fmt.Errorf("%w: the other end doesn't speak Troupe's protocol", ErrRefused)
-
 var errWrongKey = fmt.Errorf("%w: the other end has another secret, or belongs to another job", ErrRefused)
 
-type hello [helloSize]byte
-
-func newHello(role byte, useTLS bool) (h hello) {
-	copy(h[:], magic)
-	binary.BigEndian.PutUint16(h[versionAt:], wireVersion)
-	h[roleAt] = role
-	if useTLS {
-		h[tlsAt] = 1
-	}
-	rand.Read(h[nonceAt:])
-	return h
-}
-
-// readHello gives up at the first byte that isn't the magic, since a stranger
-// may send less than a whole hello and then wait.
-func readHello(r io.Reader) (h hello, err error) {
-	for have := 0; have < helloSize; {
-		n, err := r.Read(h[have:])
-		have += n
-		if seen := min(have, len(magic)); string(h[:seen]) != magic[:seen] {
-			return h, ErrNotTroupe
-		}
-		if err != nil && have < helloSize {
-			return h, err
-		}
-	}
-	return h, nil
-}
-
-func (h *hello) version() uint16 { return binary.BigEndian.Uint16(h[versionAt:]) }
-
-// accepts checks the other end's hello against this one.
-func (h *hello) accepts(theirs *hello, role byte) error {
-	switch {
-	case theirs.version() != h.version():
-		return fmt.Errorf("%w: %w: the wire version is %d here and %d at the other end",
-			ErrRefused, faults.ErrMismatch, h.version(), theirs.version())
-	case theirs[roleAt] != role || theirs[tlsAt] > 1:
-		return ErrNotTroupe
-	case theirs[tlsAt] < h[tlsAt]:
-		return fmt.Errorf("%w: %w: TLS is on here and off at the other end", ErrRefused, faults.ErrMismatch)
-	case theirs[tlsAt] > h[tlsAt]:
-		return fmt.Errorf("%w: %w: TLS is off here and on at the other end", ErrRefused, faults.ErrMismatch)
-	}
-	return nil
-}
-
-// transcript is everything that a proof vouches for.
+// transcript is everything that a proof vouches for. The hellos hold
+// the modes, so nobody on the path can talk one end out of encrypting.
 type transcript struct {
 	dialer, listener hello
 	session          []byte // unique to the TLS session, if any
@@ -97,88 +33,122 @@ func (t *transcript) proof(key []byte, role byte) []byte {
 	return Derive(key, "handshake", string(role), string(t.dialer[:]), string(t.listener[:]), string(t.session))
 }
 
-func (t *transcript) checkProof(r io.Reader, key []byte, role byte) error {
-	var proof [proofSize]byte
-	if _, err := io.ReadFull(r, proof[:]); err != nil {
-		return classifyTLS(err)
+// offer fills the place of a missing previous key with noise.
+func (t *transcript) offer(keys Secrets) []byte {
+	offer := make([]byte, offerSize)
+	rand.Read(offer)
+	for i, key := range keys.all() {
+		copy(offer[i*proofSize:], t.proof(key, roleDialer))
 	}
-	if !hmac.Equal(proof[:], t.proof(key, role)) {
-		return errWrongKey
-	}
-	return nil
+	return offer
 }
 
-func (t *transcript) bind(conn *tls.Conn) error {
-	err := conn.Handshake()
-	if err != nil {
-		return classifyTLS(err)
-	}
-	state := conn.ConnectionState()
-	t.session, err = state.ExportKeyingMaterial("EXPORTER-troupe-handshake", nil, sha256.Size)
-	return err
-}
-
-func (g Guard) dial(conn net.Conn) (net.Conn, error) {
-	t := transcript{dialer: newHello(roleDialer, g.TLS != nil)}
-	_, err := conn.Write(t.dialer[:])
-	if err != nil {
-		return nil, err
-	}
-	if t.listener, err = readHello(conn); err != nil {
-		return nil, err
-	}
-	if err := t.dialer.accepts(&t.listener, roleListener); err != nil {
-		return nil, err
-	}
-	if g.TLS != nil {
-		secure := tls.Client(conn, g.TLS)
-		if err := t.bind(secure); err != nil {
-			return nil, err
+// proven returns the first of the keys that one of the proofs is for.
+func (t *transcript) proven(proofs []byte, keys Secrets, role byte) (key []byte, ok bool) {
+	for _, key := range keys.all() {
+		wanted := t.proof(key, role)
+		for proof := range slices.Chunk(proofs, proofSize) {
+			if hmac.Equal(proof, wanted) {
+				return key, true
+			}
 		}
-		conn = secure
 	}
-	if _, err := conn.Write(t.proof(g.Key, roleDialer)); err != nil {
+	return nil, false
+}
+
+// encrypt runs the TLS handshake, and binds the proofs to its session.
+func (t *transcript) encrypt(session *tls.Conn, beneath *carrier) (net.Conn, error) {
+	err := session.Handshake()
+	if err != nil {
+		return nil, classifyTLS(err)
+	}
+	state := session.ConnectionState()
+	t.session, err = state.ExportKeyingMaterial("EXPORTER-troupe-handshake", nil, sha256.Size)
+	return &Conn{Conn: session, beneath: beneath}, err
+}
+
+func (g Guard) keys() Secrets { return Secrets{Current: g.Key, Previous: g.PreviousKey} }
+
+// dial runs the dialer's side.
+func (g Guard) dial(raw net.Conn) (net.Conn, error) {
+	t := transcript{dialer: newHello(roleDialer, g.TLS.mode(g.Loopback))}
+	conn, err := g.greet(raw, &t)
+	if err != nil {
 		return nil, err
 	}
-	return conn, t.checkProof(conn, g.Key, roleListener)
+	if _, err := conn.Write(t.offer(g.keys())); err != nil {
+		return nil, err
+	}
+	proof := make([]byte, proofSize)
+	if _, err := io.ReadFull(conn, proof); err != nil {
+		return nil, classifyTLS(err)
+	}
+	if _, ok := t.proven(proof, g.keys(), roleListener); !ok {
+		return nil, errWrongKey
+	}
+	return conn, nil
+}
+
+// greet takes the dialer through the first round trip, and returns the connection for the proofs.
+func (g Guard) greet(raw net.Conn, t *transcript) (net.Conn, error) {
+	hear := func() (err error) {
+		if t.listener, err = readHello(raw); err != nil {
+			return err
+		}
+		return t.dialer.accepts(&t.listener, roleListener)
+	}
+	if t.dialer.mode().encrypted() {
+		beneath := newCarrier(raw, &t.dialer, hear)
+		return t.encrypt(tls.Client(beneath, g.TLS.config()), beneath)
+	}
+	if _, err := raw.Write(t.dialer[:]); err != nil {
+		return nil, err
+	}
+	return raw, hear()
 }
 
 // answer runs the listener's side. It calls proven before its last message,
 // after which the dialer takes the connection for open.
-func (g Guard) answer(conn net.Conn, proven func() error) (net.Conn, error) {
+func (g Guard) answer(raw net.Conn, proven func() error) (net.Conn, error) {
 	var t transcript
 	var err error
-	if t.dialer, err = readHello(conn); err != nil {
+	if t.dialer, err = readHello(raw); err != nil {
 		return nil, err
 	}
-	// Answer before checking, so that the dialer can name both values too.
-	t.listener = newHello(roleListener, g.TLS != nil)
-	if _, err := conn.Write(t.listener[:]); err != nil {
-		return nil, err
-	}
-	if err := t.listener.accepts(&t.dialer, roleDialer); err != nil {
-		return nil, err
-	}
-	if g.TLS != nil {
-		secure := tls.Server(conn, g.TLS)
-		if err := t.bind(secure); err != nil {
+	conn, err := g.greetBack(raw, &t)
+	if err != nil {
+		if t.dialer.mode().encrypted() {
 			// Closing with input unread sends a reset, which may overtake the
-			// alert that tells the dialer what is wrong with its certificate.
-			_, _ = io.CopyN(io.Discard, conn, maxLingerBytes)
-			return nil, err
-		}
-		conn = secure
-	}
-	if err := t.checkProof(conn, g.Key, roleDialer); err != nil {
-		// A dialer that was merely slow must not take this for a refusal.
-		if errors.Is(err, errWrongKey) {
-			_, _ = conn.Write(make([]byte, proofSize))
+			// hello or the alert that tells the dialer what is wrong.
+			_, _ = io.CopyN(io.Discard, raw, maxLingerBytes)
 		}
 		return nil, err
+	}
+	offer := make([]byte, offerSize)
+	if _, err := io.ReadFull(conn, offer); err != nil {
+		return nil, classifyTLS(err) // without an answer, since a dialer that was merely slow must not see a refusal
+	}
+	key, ok := t.proven(offer, g.keys(), roleDialer)
+	if !ok {
+		_, _ = conn.Write(make([]byte, proofSize))
+		return nil, errWrongKey
 	}
 	if err := proven(); err != nil {
 		return nil, err
 	}
-	_, err = conn.Write(t.proof(g.Key, roleListener))
+	_, err = conn.Write(t.proof(key, roleListener))
 	return conn, err
+}
+
+// greetBack answers the dialer's hello, and returns the connection for the proofs.
+func (g Guard) greetBack(raw net.Conn, t *transcript) (net.Conn, error) {
+	t.listener = newHello(roleListener, g.TLS.mode(t.dialer.mode() == modeLoopback))
+	refusal := t.listener.accepts(&t.dialer, roleDialer)
+	if refusal == nil && t.listener.mode().encrypted() {
+		beneath := newCarrier(raw, &t.listener, nil)
+		return t.encrypt(tls.Server(beneath, g.TLS.config()), beneath)
+	}
+	// A dialer that is refused gets the hello too, so that it can name both values.
+	_, err := raw.Write(t.listener[:])
+	return raw, cmp.Or(refusal, err)
 }

@@ -1,69 +1,87 @@
 package auth
 
 import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
-	"os"
-	"path/filepath"
+	"sync"
 
 	"github.com/troupe/troupe/faults"
 )
 
-// LoadTLS reads ca.crt, tls.crt and tls.key from dir, the layout of a
-// Kubernetes TLS secret, and returns a mutual TLS 1.3 configuration for both
-// dialling and listening. A peer's certificate must come from an authority in
-// ca.crt. Its names are not checked, since ranks dial each other by address.
-func LoadTLS(dir string) (*tls.Config, error) {
-	config, err := loadTLS(dir)
+// TLS is how a process encrypts its connections. A nil *TLS never does, which is
+// encrypt=off. It is safe for concurrent use.
+type TLS struct {
+	dir *directory // nil without tls_dir
+}
+
+// NewTLS takes the values of the variables encrypt and tls_dir. The logger
+// hears of files in the directory that change and can't be used.
+func NewTLS(encrypt bool, dir string, logger *slog.Logger) (*TLS, error) {
+	switch {
+	case !encrypt && dir != "":
+		return nil, fmt.Errorf("%w: encrypt is off, but tls_dir is %q, which encrypts every connection; unset one of them", faults.ErrArgument, dir)
+	case !encrypt:
+		return nil, nil
+	case dir == "":
+		return &TLS{}, nil
+	}
+	opened, err := openDirectory(dir, logger)
 	if err != nil {
 		return nil, fmt.Errorf("%w: TLS directory %q must hold ca.crt, tls.crt and tls.key: %w", faults.ErrArgument, dir, err)
 	}
-	return config, nil
+	return &TLS{dir: opened}, nil
 }
 
-func loadTLS(dir string) (*tls.Config, error) {
-	authorities, err := os.ReadFile(filepath.Join(dir, "ca.crt"))
-	if err != nil {
-		return nil, err
+// HasDirectory reports whether tls_dir is set.
+func (t *TLS) HasDirectory() bool { return t != nil && t.dir != nil }
+
+// Encrypts reports whether a dialer encrypts, given whether its peer advertises a loopback address.
+func (t *TLS) Encrypts(loopback bool) bool { return t.HasDirectory() || t != nil && !loopback }
+
+// config returns the configuration for a new connection in either role.
+func (t *TLS) config() *tls.Config {
+	if t.dir != nil {
+		return t.dir.config()
 	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(authorities) {
-		return nil, errors.New("ca.crt has no PEM certificate")
-	}
-	own, err := tls.LoadX509KeyPair(filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key"))
-	if err != nil {
-		return nil, err
-	}
+	return anonymous
+}
+
+func newConfig() *tls.Config {
 	return &tls.Config{
 		MinVersion:             tls.VersionTLS13,
-		Certificates:           []tls.Certificate{own},
-		ClientAuth:             tls.RequireAnyClientCert,
 		SessionTicketsDisabled: true,
-		// This drops the built-in check, which wants a host name, for the one below.
+		// Short first records help a browser to show a page early. A rank needs the whole message.
+		DynamicRecordSizingDisabled: true,
+		// The built-in check wants a host name, and ranks dial each other by address. What
+		// authenticates a session is the proof of the key, which holds for that session alone.
 		InsecureSkipVerify: true,
-		VerifyConnection:   func(state tls.ConnectionState) error { return verifyChain(state.PeerCertificates, roots) },
-	}, nil
+	}
 }
 
-func verifyChain(chain []*x509.Certificate, roots *x509.CertPool) error {
-	if len(chain) == 0 {
-		return &tls.CertificateVerificationError{Err: errors.New("no certificate")}
+// anonymous is the configuration without tls_dir. TLS wants a certificate of the
+// listener, so the process makes one when it is first called. Its key is random:
+// one derived from the secret would let any caller test guesses at the secret.
+var anonymous = func() *tls.Config {
+	config, own := newConfig(), sync.OnceValues(selfSigned)
+	config.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return own() }
+	return config
+}()
+
+func selfSigned() (*tls.Certificate, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
 	}
-	options := x509.VerifyOptions{
-		Roots:         roots,
-		Intermediates: x509.NewCertPool(),
-		KeyUsages:     []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
-	}
-	for _, intermediate := range chain[1:] {
-		options.Intermediates.AddCert(intermediate)
-	}
-	if _, err := chain[0].Verify(options); err != nil {
-		return &tls.CertificateVerificationError{UnverifiedCertificates: chain, Err: err}
-	}
-	return nil
+	blank := new(x509.Certificate) // nobody checks its names or dates
+	encoded, err := x509.CreateCertificate(rand.Reader, blank, blank, key.Public(), key)
+	return &tls.Certificate{Certificate: [][]byte{encoded}, PrivateKey: key}, err
 }
 
 // classifyTLS marks as ErrRefused a certificate that either end turned down.

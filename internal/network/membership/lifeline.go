@@ -2,13 +2,13 @@ package membership
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"io"
 	"net"
 	"time"
 
 	"github.com/troupe/troupe/internal/network"
+	"github.com/troupe/troupe/internal/network/auth"
 	"github.com/troupe/troupe/internal/sys"
 )
 
@@ -146,7 +146,7 @@ func (m *Monitor) holdLifeline(conn net.Conn, watcher *Process) bool {
 
 // withoutTLS returns the connection beneath, since TLS reads both its own closing alert and a death as io.EOF.
 func withoutTLS(conn net.Conn) net.Conn {
-	if secure, ok := conn.(*tls.Conn); ok {
+	if secure, ok := conn.(*auth.Conn); ok {
 		return secure.NetConn()
 	}
 	return conn

@@ -57,14 +57,19 @@ func (j *Job) startAtRendezvous(ctx context.Context, config Config, s seat) erro
 		host = ip.String()
 	}
 
+	secrets, err := s.secrets(config.Environ)
+	if err != nil {
+		return err
+	}
+
 	g := &guest{stack: config.Stack, size: s.size, host: "rank 0", supervised: s.supervised}
 	j.session = g
-	guard := auth.Guard{Key: rendezvousKey(s.secret), TLS: config.TLS}
+	guard := guardRendezvous(secrets, config.TLS)
 	if s.supervised {
 		// The launcher is on loopback and holds no certificate.
 		g.host, guard.TLS = "troupe run", nil
 	} else if s.index == 0 {
-		if host, err = g.open(ctx, host, port, guard, len(s.secret) == 0); err != nil {
+		if host, err = g.open(ctx, host, port, guard, sealJobSecret(secrets)); err != nil {
 			return err
 		}
 	}
@@ -91,9 +96,9 @@ func (j *Job) startAtRendezvous(ctx context.Context, config Config, s seat) erro
 		return g.errUnexpected()
 	}
 
-	j.ID, j.Secret = n.Started.ID, s.secret
-	if len(j.Secret) == 0 {
-		j.Secret = n.Started.Secret
+	j.ID = n.Started.ID
+	if j.Secret, err = s.jobSecret(secrets, n.Started.Secret); err != nil {
+		return err
 	}
 	if j.IP = cmp.Or(config.IP, advertised(ipOf(g.conn.LocalAddr()), n.Started)); !j.IP.IsValid() {
 		return errNoAddress
@@ -115,17 +120,13 @@ func advertised(local netip.Addr, s *started) netip.Addr {
 }
 
 // open starts rank 0's rendezvous, and returns the host at which rank 0 finds it.
-func (g *guest) open(ctx context.Context, host, port string, guard auth.Guard, handOutSecret bool) (string, error) {
+func (g *guest) open(ctx context.Context, host, port string, guard auth.Guard, sealedSecret []byte) (string, error) {
 	at := listenHost(host, ownNetworks())
 	listener, err := g.stack.Listen(ctx, net.JoinHostPort(at, port))
 	if err != nil {
 		return "", fmt.Errorf("%w: rank 0 can't open the rendezvous at %s; is another rank 0 running? %w", faults.ErrArgument, envAddr, err)
 	}
-	var secret []byte
-	if handOutSecret {
-		secret = newSecret()
-	}
-	g.hosted = &Rendezvous{size: g.size, round: newRound(g.size, secret)}
+	g.hosted = &Rendezvous{size: g.size, round: newRound(g.size, sealedSecret)}
 	g.hosted.serve(listener, guard)
 	return cmp.Or(at, loopback.String()), nil
 }
@@ -173,6 +174,7 @@ func (g *guest) knock(ctx context.Context, addr string, guard auth.Guard, hello 
 	if err != nil {
 		return notice{}, fmt.Errorf("%w: %w", errUnreachable, err)
 	}
+	guard.Loopback = auth.IsLoopback(addr)
 	conn, err := guard.Client(ctx, raw)
 	if err != nil {
 		return notice{}, err

@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net/netip"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/network"
+	"github.com/troupe/troupe/internal/network/auth"
 	"github.com/troupe/troupe/internal/vars"
 )
 
@@ -41,7 +41,7 @@ type Config struct {
 	Environ   []string      // in the form of os.Environ; nil is an empty environment
 	IP        netip.Addr    // if valid, becomes Job.IP
 	Timeout   time.Duration // for Start, and again for Exchange
-	TLS       *tls.Config   // from auth.LoadTLS; all processes have one, or none does
+	TLS       *auth.TLS     // nil is encrypt=off
 	MustAgree []vars.Assignment
 	Logger    *slog.Logger  // nil is silent
 	Stack     network.Stack // nil is the system's

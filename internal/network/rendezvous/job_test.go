@@ -123,7 +123,7 @@ type launcher func(t *testing.T, size int) []Config
 func forEachLauncher(t *testing.T, test func(*testing.T, launcher)) {
 	for name, launch := range map[string]launcher{
 		"by hand":    func(t *testing.T, size int) []Config { return byHand(freeAddr(t), size, "TROUPE_SECRET=hush") },
-		"no secret":  func(t *testing.T, size int) []Config { return byHand(freeAddr(t), size) },
+		"no secret":  func(t *testing.T, size int) []Config { return byHand(freeAddr(t), size, emptyHome(t)...) },
 		"troupe run": func(t *testing.T, size int) []Config { _, configs := supervised(t, size); return configs },
 		"hydra":      func(t *testing.T, size int) []Config { _, configs := underPMI(t, size, true); return configs },
 	} {
@@ -193,7 +193,7 @@ func TestEveryRankHearsWhoNeverArrived(t *testing.T) {
 }
 
 func TestRankZeroNeverArrives(t *testing.T) {
-	config := byHand(freeAddr(t), 2)[1]
+	config := byHand(freeAddr(t), 2, "TROUPE_SECRET=hush")[1]
 	config.Timeout = 20 * time.Millisecond
 	_, err := Start(t.Context(), config)
 	wantError(t, err, context.DeadlineExceeded, "rank 0 never arrived")
@@ -264,7 +264,7 @@ func TestStrangersTakeNoRank(t *testing.T) {
 }
 
 func TestDuplicateRankIsRefusedAlone(t *testing.T) {
-	configs := byHand(freeAddr(t), 3)
+	configs := byHand(freeAddr(t), 3, "TROUPE_SECRET=hush")
 	results := make(chan error)
 	join := func(config Config) {
 		job, err := startAndExchange(t.Context(), config)

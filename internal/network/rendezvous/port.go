@@ -2,7 +2,6 @@ package rendezvous
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -25,7 +24,7 @@ const (
 // Ports opens ports and connects to them, for one world in a process.
 type Ports struct {
 	Stack       network.Stack
-	TLS         *tls.Config
+	TLS         *auth.TLS
 	PeerTimeout time.Duration
 	Logger      *slog.Logger
 }
@@ -135,7 +134,9 @@ func (ps *Ports) Knock(ctx context.Context, port PortName) (*Parley, error) {
 	conn, err := ps.Stack.Dial(dialing, port.address.String())
 	cancel()
 	if err == nil {
-		conn, err = ps.guard(port.key("door")).Client(ctx, conn)
+		guard := ps.guard(port.key("door"))
+		guard.Loopback = port.address.Addr().IsLoopback()
+		conn, err = guard.Client(ctx, conn)
 	}
 	switch {
 	case err == nil:

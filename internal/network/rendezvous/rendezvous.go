@@ -46,7 +46,7 @@ func Supervise(size int) (*Rendezvous, error) {
 		return nil, fmt.Errorf("opening the rendezvous: %w", err)
 	}
 	r := &Rendezvous{size: size, secret: newSecret(), round: newRound(size, nil)}
-	r.serve(listener, auth.Guard{Key: rendezvousKey(r.secret)})
+	r.serve(listener, guardRendezvous(auth.Secrets{Current: r.secret}, nil))
 	return r, nil
 }
 

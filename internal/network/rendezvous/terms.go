@@ -37,13 +37,13 @@ func BuildTerms() []vars.Assignment {
 }
 
 func newTerms(config Config, size int) terms {
-	useTLS := "off"
-	if config.TLS != nil {
-		useTLS = "on"
+	tlsDir := "unset" // the paths may differ
+	if config.TLS.HasDirectory() {
+		tlsDir = "set"
 	}
 	return slices.Concat(BuildTerms(), terms{
 		{Name: "the number of processes", Value: strconv.Itoa(size)},
-		{Name: "TLS", Value: useTLS},
+		{Name: "tls_dir", Value: tlsDir},
 	}, config.MustAgree)
 }
 

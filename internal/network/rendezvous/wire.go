@@ -6,7 +6,6 @@ import (
 	"math"
 
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/network/auth"
 )
 
 // After the handshake, a process and the rendezvous say:
@@ -26,8 +25,6 @@ const (
 )
 
 func maxNoticeBytes(size int) int { return int(min(int64(size)*maxRequestBytes, math.MaxInt32)) }
-
-func rendezvousKey(secret []byte) []byte { return auth.Derive(secret, "rendezvous") }
 
 type arrival struct {
 	Index int
@@ -54,7 +51,7 @@ type notice struct {
 
 type started struct {
 	ID         string
-	Secret     []byte // for a job on loopback that was given none
+	Secret     []byte // from rank 0: see sealJobSecret
 	SpansHosts bool
 	// Reached is the address at which another host reached the rendezvous.
 	Reached string

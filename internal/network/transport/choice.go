@@ -59,6 +59,13 @@ func (e *Endpoint) Netmod(member *membership.Member) string {
 	return e.transportFor(member).name
 }
 
+// Encrypts reports whether this rank's frames to the member go through TLS. Those in memory never do.
+func (e *Endpoint) Encrypts(member *membership.Member) bool {
+	kind, p := e.kindFor(member), e.peers[member]
+	fellBack := kind == sharedRing && p != nil && p.ring != nil && p.ring.refused
+	return (kind == streamed || fellBack) && e.node.config.TLS.Encrypts(e.node.isOnLoopback(member.Process))
+}
+
 // SharesMemory reports whether the route to a member allows them to exchange data in memory.
 func (e *Endpoint) SharesMemory(member *membership.Member) bool {
 	kind := e.kindFor(member)

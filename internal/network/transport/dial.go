@@ -146,7 +146,9 @@ func (n *Node) call(ctx context.Context, via *loadedNetmod, address string, to *
 	if err != nil {
 		return nil, err
 	}
-	if conn, err = n.guard(to.Key()).Client(ctx, conn); err != nil {
+	guard := n.guard(to.Key())
+	guard.Loopback = n.isOnLoopback(to)
+	if conn, err = guard.Client(ctx, conn); err != nil {
 		return nil, err
 	}
 	if err := auth.WriteMessage(conn, greeting); err != nil {

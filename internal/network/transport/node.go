@@ -14,7 +14,6 @@ package transport
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net/netip"
@@ -40,7 +39,7 @@ type Config struct {
 	Host     string
 	IP       netip.Addr
 	Secret   []byte
-	TLS      *tls.Config
+	TLS      *auth.TLS // nil is encrypt=off
 	Settings vars.Settings
 	Linked   []netmod.Netmod // netmods that names refer to before any plugin
 	Plugins  plugins.Options
@@ -190,6 +189,12 @@ func (n *Node) Endpoint(member *membership.Member) *Endpoint {
 
 func (n *Node) guard(key []byte) auth.Guard {
 	return auth.Guard{Key: key, TLS: n.config.TLS, AcceptFailed: n.noteShortage}
+}
+
+// isOnLoopback reports whether no traffic with a process leaves this host. A loopback
+// address on another host's card is a tunnel's, which may not encrypt.
+func (n *Node) isOnLoopback(process *membership.Process) bool {
+	return process.Host == n.config.Host && auth.IsLoopback(n.CardOf(process).Address)
 }
 
 // Close releases everything. The endpoints must be closed.

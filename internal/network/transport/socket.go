@@ -1,11 +1,11 @@
 package transport
 
 import (
-	"crypto/tls"
 	"net"
 	"sync"
 	"sync/atomic"
 
+	"github.com/troupe/troupe/internal/network/auth"
 	"github.com/troupe/troupe/internal/sys"
 )
 
@@ -28,24 +28,36 @@ type connection struct {
 
 // newConnection takes conn over. It polls the descriptor itself where it can, and otherwise pumps.
 func (n *Node) newConnection(conn net.Conn, via *loadedNetmod) (*connection, error) {
+	session, encrypted := conn.(*auth.Conn)
+	if encrypted {
+		conn = session.NetConn()
+	}
 	_, isUnix := conn.(*net.UnixConn)
-	c := &connection{relayed: isUnix && via.plugin != nil}
+	c := &connection{pumped: !sys.Supported || !via.netmod.HandOver, relayed: isUnix && via.plugin != nil}
 	ready := func() {
 		if s := c.owner.Load(); s != nil {
 			s.peer.endpoint.signal(s)
 		}
 	}
-	if !sys.Supported || !via.netmod.HandOver || n.config.TLS != nil {
-		c.socket, c.pumped = newPumpedSocket(conn, ready, &n.tasks), true
-		return c, nil
+	var err error
+	if c.pumped {
+		c.socket = newPumpedSocket(conn, ready, &n.tasks)
+	} else if c.socket, err = n.newPolledSocket(conn, ready); err != nil {
+		return nil, err
 	}
+	if encrypted {
+		c.socket = newTLSSocket(c.socket, session, ready)
+	}
+	return c, nil
+}
+
+func (n *Node) newPolledSocket(conn net.Conn, ready func()) (*sys.Socket, error) {
 	poller, err := n.startPoller()
 	if err != nil {
 		conn.Close()
 		return nil, err
 	}
-	c.socket, err = poller.Take(conn, ready)
-	return c, err
+	return poller.Take(conn, ready)
 }
 
 func (n *Node) startPoller() (_ *sys.Poller, err error) {
@@ -182,13 +194,7 @@ func (s *pumpedSocket) Sleep(forRoom bool) {
 	s.wakeLocked()
 }
 
-func (s *pumpedSocket) Widen() {
-	conn := s.conn
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
-	}
-	sys.Widen(conn)
-}
+func (s *pumpedSocket) Widen() { sys.Widen(s.conn) }
 
 func (s *pumpedSocket) Close() {
 	s.mu.Lock()
@@ -196,5 +202,5 @@ func (s *pumpedSocket) Close() {
 	s.closed = true
 	s.drained.Signal()
 	s.filled.Signal()
-	s.tasks.Go(func() { s.conn.Close() }) // closing TLS writes, and may block
+	s.tasks.Go(func() { s.conn.Close() }) // a netmod's Close may block
 }

@@ -78,7 +78,7 @@ func seriesOf(results []Result) (names []string, lines map[string][]Result) {
 		}
 	}
 	ranks := func(r Result) string { return fmt.Sprint(r.Ranks, " ranks") }
-	netmod := func(r Result) string { return "Troupe " + r.Netmod }
+	netmod := func(r Result) string { return "Troupe " + r.links() }
 	if varies(results, Result.Requested) {
 		names, lines = distinct(results, namer(Result.Requested, netmod, ranks, runOf))
 	} else {

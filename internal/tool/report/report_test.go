@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -43,10 +44,10 @@ func TestFormats(t *testing.T) {
 	stored, results := sample(t)
 	for name, want := range map[string]string{
 		" JSON": strings.ReplaceAll(stored, `"Sample machine"`, `"Sample machine","run":"testdata/version1"`),
-		"csv": `op,algo,auto,netmod,ranks,hosts,bytes,seconds,p99_seconds,alg_bytes_per_second,bus_bytes_per_second,mpi_seconds,ratio,version,run
-barrier,direct,true,shm,4,1,0,5e-07,1e-06,0,0,,,1,testdata/version1
-allreduce,ring,false,shm,4,1,1024,4e-06,9e-06,2.56e+08,3.84e+08,1e-06,4,1,testdata/version1
-allreduce,direct,true,shm,4,1,1024,1e-06,2e-06,1.024e+09,1.536e+09,1e-06,1,1,testdata/version1`,
+		"csv": `op,algo,auto,netmod,ranks,hosts,bytes,seconds,p99_seconds,alg_bytes_per_second,bus_bytes_per_second,mpi_seconds,ratio,version,run,encrypted
+barrier,direct,true,shm,4,1,0,5e-07,1e-06,0,0,,,1,testdata/version1,
+allreduce,ring,false,shm,4,1,1024,4e-06,9e-06,2.56e+08,3.84e+08,1e-06,4,1,testdata/version1,
+allreduce,direct,true,shm,4,1,1024,1e-06,2e-06,1.024e+09,1.536e+09,1e-06,1,1,testdata/version1,`,
 		"go": `machine: Sample machine
 BenchmarkBarrier/netmod=shm/ranks=4/algo=auto/bytes=0 9216 500.0 ns/op 1000.00 p99-ns/op
 BenchmarkAllreduce/netmod=shm/ranks=4/algo=ring/bytes=1024 4608 4000.0 ns/op 256.00 MB/s 9000.00 p99-ns/op 1000.00 mpi-ns/op
@@ -61,6 +62,27 @@ shm against Sample MPI 1.0: geometric mean 2.00, worst 4.00. Below 1, Troupe is 
 		if got := format(t, name, results); !slices.Equal(strings.Fields(got), strings.Fields(want)) {
 			t.Errorf("%s:\n%s", name, got)
 		}
+	}
+}
+
+func TestEveryFormatSaysWhetherLinksWereEncrypted(t *testing.T) {
+	_, results := sample(t) // the first stays as a file that doesn't say
+	results[1].Encrypted, results[2].Encrypted = new(true), new(false)
+	for name, wanted := range map[string][]string{
+		"table": {"netmod encrypted", "shm - direct", "shm yes ring", "shm no direct", "shm (encrypted) against"},
+		"csv":   {"version1, allreduce", "version1,true", "version1,false"},
+		"json":  {`"encrypted":true`, `"encrypted":false`},
+		"go":    {"encrypted: true BenchmarkAllreduce/netmod=shm/ranks=4/algo=ring", "encrypted: false Benchmark"},
+	} {
+		got := strings.Join(strings.Fields(format(t, name, results)), " ")
+		for _, want := range wanted {
+			if !strings.Contains(got, want) {
+				t.Errorf("%s lacks %q: %s", name, want, got)
+			}
+		}
+	}
+	if again, err := read(strings.NewReader(format(t, "json", results)), ""); !reflect.DeepEqual(again, results) {
+		t.Errorf("saved and read again: %+v, %v", again, err)
 	}
 }
 

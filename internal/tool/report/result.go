@@ -47,6 +47,9 @@ type Result struct {
 	P99       float64 `json:"p99_seconds,omitzero"`
 	Steps     int     `json:"steps,omitzero"` // timed for Seconds
 
+	// Encrypted says whether Troupe encrypted the links. It is nil for a prediction, and in a file that doesn't say.
+	Encrypted *bool `json:"encrypted,omitzero"`
+
 	MPI        string  `json:"mpi,omitzero"`
 	MPISeconds float64 `json:"mpi_seconds,omitzero"`
 	Ratio      float64 `json:"ratio,omitzero"` // Troupe's time over MPI's
@@ -75,6 +78,27 @@ func (r Result) bandwidths(seconds float64) (algorithm, bus float64) {
 		return 0, 0
 	}
 	return op.Bandwidths(r.Ranks, r.Bytes, seconds)
+}
+
+func (r Result) isEncrypted() bool { return r.Encrypted != nil && *r.Encrypted }
+
+// encryption returns one of two words, or nothing if that is unknown.
+func (r Result) encryption(yes, no string) string {
+	switch {
+	case r.Encrypted == nil:
+		return ""
+	case *r.Encrypted:
+		return yes
+	}
+	return no
+}
+
+// links names the netmod, so that an encrypted run is told from a plain one.
+func (r Result) links() string {
+	if r.isEncrypted() {
+		return r.Netmod + " (encrypted)"
+	}
+	return r.Netmod
 }
 
 // Requested is the algorithm as it was asked for.

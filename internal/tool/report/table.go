@@ -71,6 +71,7 @@ func newTable(results []Result) table {
 		column("run", runOf)
 	}
 	column("netmod", func(r Result) string { return r.Netmod })
+	column("encrypted", func(r Result) string { return r.encryption("yes", "no") })
 	column("algorithm", func(r Result) string {
 		if r.Auto && someForced {
 			return r.Algorithm + " (auto)"
@@ -122,7 +123,7 @@ func notes(results []Result) (lines []string) {
 		}
 	}
 	compared := slices.DeleteFunc(slices.Clone(results), func(r Result) bool { return r.Ratio == 0 })
-	pairs, groups := distinct(compared, func(r Result) source { return source{runOf(r), r.Netmod + " against " + r.MPI} })
+	pairs, groups := distinct(compared, func(r Result) source { return source{runOf(r), r.links() + " against " + r.MPI} })
 	for _, pair := range pairs {
 		logs, worst := 0.0, 0.0
 		for _, r := range groups[pair] {

@@ -64,7 +64,7 @@ func (w *Writer) addCSV(l line) error {
 		{"seconds", number(l.Seconds)}, {"p99_seconds", optional(l.P99)},
 		{"alg_bytes_per_second", number(l.AlgorithmBandwidth)}, {"bus_bytes_per_second", number(l.BusBandwidth)},
 		{"mpi_seconds", optional(l.MPISeconds)}, {"ratio", optional(l.Ratio)}, {"version", strconv.Itoa(l.Version)},
-		{"run", inert(l.Run)},
+		{"run", inert(l.Run)}, {"encrypted", l.encryption("true", "false")},
 	} {
 		header, row = append(header, cell[0]), append(row, cell[1])
 	}
@@ -96,6 +96,11 @@ func (w *Writer) addGo(l line) error {
 	var text strings.Builder
 	if len(w.results) == 0 && l.Machine != "" {
 		fmt.Fprintf(&text, "machine: %s\n", l.Machine)
+	}
+	// A line of configuration holds until the next. Plain runs have none, so benchstat pairs them with any other.
+	wasEncrypted := len(w.results) > 0 && w.results[len(w.results)-1].isEncrypted()
+	if l.isEncrypted() != wasEncrypted {
+		fmt.Fprintf(&text, "encrypted: %t\n", l.isEncrypted())
 	}
 	fmt.Fprintf(&text, "Benchmark%s/netmod=%s/ranks=%d/algo=%s/bytes=%d\t%d\t%.1f ns/op",
 		strings.ToUpper(l.Op[:1])+l.Op[1:], url.PathEscape(l.Netmod), l.Ranks, url.PathEscape(l.Requested()), l.Bytes,
