@@ -73,6 +73,9 @@ func (d dice) between(least, most time.Duration) time.Duration {
 
 func pick[T any](d dice, from ...T) T { return from[d.IntN(len(from))] }
 
+// encrypts picks few seeds, since TLS's key exchanges cost several times the rest of a trial.
+func (p *plan) encrypts() bool { return *encryptAll || p.seed%20 == 1 }
+
 // newPlan makes a seed's plan, and then leaves out the faults and mishaps that are not wanted.
 func newPlan(seed uint64, wanted func(kind string) bool) *plan {
 	d := dice{rand.New(rand.NewPCG(seed, 1))}
@@ -238,8 +241,8 @@ func (p *plan) harmless() bool {
 
 func (p *plan) String() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "ranks of each process %v, of guests %v; sparse %v; netmod %s; peer_timeout %v; network %+v\n",
-		p.ranks[:p.hosts], p.ranks[p.hosts:], p.sparse, p.netmod, peerTimeout, p.network)
+	fmt.Fprintf(&b, "ranks of each process %v, of guests %v; sparse %v; encrypts %v; netmod %s; peer_timeout %v; network %+v\n",
+		p.ranks[:p.hosts], p.ranks[p.hosts:], p.sparse, p.encrypts(), p.netmod, peerTimeout, p.network)
 	for _, r := range p.rounds {
 		fmt.Fprintf(&b, "round %d at %v: %s\n", r.number, r.at, r.workload.name)
 		for _, m := range r.mishaps {

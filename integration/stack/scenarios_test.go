@@ -65,6 +65,7 @@ func (s *scene) start(size, watchAll int, body worldtest.Body) (processes []*net
 		environ := []string{
 			"TROUPE_RANK=" + strconv.Itoa(rank), "TROUPE_SIZE=" + strconv.Itoa(size), "TROUPE_ADDR=" + processes[0].IP().String() + ":7400",
 			"TROUPE_SECRET=hush", "TROUPE_PEER_TIMEOUT=" + peerTimeout.String(), "TROUPE_WATCH_ALL=" + strconv.Itoa(watchAll),
+			"TROUPE_ENCRYPT=off", // the key exchanges would take most of the time
 		}
 		counted := core.NewOption[comm.Option](func(config *core.Config) { config.Stack = countingStack{p, &s.connections} })
 		s.running.Go(func() {

@@ -22,6 +22,7 @@ var (
 	firstSeed   = flag.Uint64("first-seed", 1, "the first of them")
 	replay      = flag.Uint64("seed", 0, "run only this seed, as many times as -seeds says")
 	only        = flag.String("faults", "", "inject only the kinds of fault that match this regular expression")
+	encryptAll  = flag.Bool("encrypt", false, "encrypt in every seed, and not only in one of 20")
 	maxFailures = flag.Int("failures", 3, "stop after so many failed seeds; all but the first three get one line")
 	watchdog    = flag.Duration("watchdog", time.Minute, "the real time after which a seed has hung")
 )

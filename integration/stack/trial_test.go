@@ -139,6 +139,9 @@ func (p *process) run() {
 			"TROUPE_RANK="+strconv.Itoa(p.index-first), "TROUPE_SIZE="+strconv.Itoa(size),
 			"TROUPE_ADDR="+t.processes[first].stack.IP().String()+":7400", "TROUPE_SECRET=the secret of job "+strconv.Itoa(first)),
 	}
+	if !t.plan.encrypts() {
+		options = append(options, comm.WithVar("encrypt", "off"))
+	}
 	if t.plan.sparse {
 		options = append(options, comm.WithVar("watch_all", "0"))
 	}
