@@ -137,6 +137,7 @@ func (s *sink) Publish(ctx context.Context, event faults.Event) error {
 		return s.failure(nil, err)
 	}
 	request.Header.Set("Content-Type", "application/cloudevents+json; charset=utf-8")
+	request.Header.Set("Cache-Control", "no-store") // as CloudEvents asks where the URL may hold a token
 	if s.token != "" {
 		request.Header.Set("Authorization", "Bearer "+s.token)
 	}

@@ -5,6 +5,7 @@ package loader
 import (
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 )
 
@@ -26,9 +27,10 @@ func wasKilled(state *os.ProcessState) bool {
 // surviveBrokenPipes lets a plugin whose host has died finish cleaning up, even if it logs.
 func surviveBrokenPipes() { signal.Ignore(syscall.SIGPIPE) }
 
-// socketParent returns the temporary directory, unless a socket's path in it would pass the limit of 104 bytes.
+// socketParent returns the temporary directory, unless a socket's path in it would pass
+// the limit of 104 bytes, or hold the bar that parts the fields of go-plugin's handshake.
 func socketParent() string {
-	if dir := os.TempDir(); len(dir) <= 64 {
+	if dir := os.TempDir(); len(dir) <= 64 && !strings.Contains(dir, "|") {
 		return dir
 	}
 	return "/tmp"

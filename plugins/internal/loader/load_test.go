@@ -153,3 +153,25 @@ func FuzzOutput(f *testing.F) {
 		}
 	})
 }
+
+func TestLoadsWhateverTheTemporaryDirectoryIsCalled(t *testing.T) {
+	path := plugintest.Install(t, "troupe-netmod-fake")
+	for _, name := range []string{"a|b", strings.Repeat("long", 30)} {
+		dir, err := os.MkdirTemp("/tmp", name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer os.Remove(dir)
+		t.Setenv("TMPDIR", dir)
+		supervisor, err := Load(t.Context(), Netmod, path, Options{}, noPreparation)
+		if err != nil {
+			t.Fatal(err)
+		}
+		supervisor.Close()
+	}
+}
+
+func TestASettingThatWouldChangeOnItsWayIsRefused(t *testing.T) {
+	_, err := Resolve([]Setting{{Name: "path"}}, map[string]string{"path": "caf\xe9"})
+	wantError(t, err, faults.ErrArgument, `"path" is not UTF-8`)
+}

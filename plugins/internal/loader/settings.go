@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 
@@ -51,6 +52,9 @@ func Resolve[S anySetting](declared []S, layers ...map[string]string) (map[strin
 				return nil, unknownSetting(key, slices.Sorted(maps.Values(names)))
 			}
 			value := strings.TrimSpace(given[key])
+			if !utf8.ValidString(value) { // JSON would change it on its way to a plugin
+				return nil, fmt.Errorf("%w: setting %q is not UTF-8", faults.ErrArgument, name)
+			}
 			if seen[name] && resolved[name] != value {
 				return nil, fmt.Errorf("%w: setting %q is given twice, with different values", faults.ErrArgument, name)
 			}
