@@ -99,9 +99,15 @@ func (m *Machine) choose() *View {
 	present := m.ballot.Promised.has
 	switch level := worst(m.pairs(present)); {
 	case level == Cut && len(m.Absent()) == 0:
-		return m.judge()
+		next, _ := m.judge()
+		return next
 	case level >= Overdue && m.overdueTicks > settleTicks && m.quorumTicks >= settleTicks && m.rollIsClosed():
-		return m.judge()
+		// A process that the quorum needs may have just come back from a freeze. Its partners' reports
+		// are then stale until their links are dialled again, and those partners are not to pay for that.
+		next, inPlace := m.judge()
+		if !inPlace && !next.Dissolved || m.quorumTicks >= 2*settleTicks {
+			return next
+		}
 	case len(m.pairs(everyone)) == 0, level < Overdue && m.quorumTicks >= staleTicks:
 		return m.nextView()
 	}

@@ -49,7 +49,8 @@ func (m *Machine) nextView() *View {
 }
 
 // judge expels those that the quorum can't reach, and then one process after another until no pair is overdue.
-func (m *Machine) judge() *View {
+// It also reports whether it has expelled some process in place of a likelier culprit that the quorum needs.
+func (m *Machine) judge() (next *View, inPlace bool) {
 	next, reported := m.nextView(), m.pairs(m.ballot.Promised.has)
 	stays := func(process int) bool { return next.Ranks[process] > 0 }
 	expel := func(process int, absent bool) {
@@ -62,7 +63,7 @@ func (m *Machine) judge() *View {
 	for broken := slices.Clone(reported); ; {
 		broken = slices.DeleteFunc(broken, func(p pair) bool { return !stays(p.reporter) || !stays(p.suspect) })
 		if worst(broken) < Overdue {
-			return next
+			return next, inPlace
 		}
 		culprits := m.culprits(broken)
 		first := slices.IndexFunc(culprits, func(culprit int) bool {
@@ -71,9 +72,10 @@ func (m *Machine) judge() *View {
 		if first < 0 {
 			// A smaller view has a smaller quorum, so the next epoch may do better.
 			next.Dissolved = slices.Equal(next.Ranks, m.view.Ranks)
-			return next
+			return next, inPlace
 		}
 		expel(culprits[first], false)
+		inPlace = inPlace || first > 0
 	}
 }
 

@@ -304,3 +304,22 @@ func FuzzGossip(f *testing.F) {
 		}
 	})
 }
+
+func TestNobodyPaysForTheFreezeOfAProcessThatTheQuorumNeeds(t *testing.T) {
+	g := newGroup(t, 1, 2, 3)
+	g.separate([]int{2}, []int{0, 1}, true)
+	for range TicksPerTimeout + 2 {
+		g.tick(0)
+		g.tick(1)
+		g.settle()
+	}
+	g.processes[2].Suspect(nil, "was held up")
+	g.separate([]int{2}, []int{0}, false)
+	g.settle()
+	g.pass(settleTicks) // one link takes longer to come back
+	g.separate([]int{2}, []int{1}, false)
+	g.pass(3 * TicksPerTimeout)
+	if in := g.standing(); len(in) != 3 {
+		t.Errorf("only %v are left", in)
+	}
+}
