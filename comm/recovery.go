@@ -47,6 +47,7 @@ func (c *Comm) Failed() []int {
 
 // AckFailed acknowledges the failures known so far. While one is not
 // acknowledged, a receive from [AnySource] returns ErrProcFailed rather than wait.
+// On a rank that has itself failed, calls on c return ErrClosed from then on.
 func (c *Comm) AckFailed() {
 	c.core().Aside(func() {
 		c.core().AckFailed()
@@ -61,6 +62,11 @@ func (c *Comm) AckFailed() {
 // Retry on its communicator are ErrArgument, since a member whose step has
 // failed earlier would skip them.
 //
+// As soon as a member fails, or its step does, the step's context is cancelled
+// everywhere, with ErrRevoked as its cause. All that was derived from the step's
+// communicator is revoked, and closed too if the attempt has made it. A step
+// that succeeds keeps its context, so its requests may outlive it.
+//
 // Retry returns the communicator to go on with, also along with an error. If
 // that is not c, then c has been closed. A step that fails although no rank
 // has is not repeated: every member gets an error, its own if it has one. An
@@ -68,7 +74,7 @@ func (c *Comm) AckFailed() {
 // With a decision, the result is revoked only if the others have given the next attempt up too.
 func Retry(ctx context.Context, c *Comm, step func(context.Context, *Comm) error) (*Comm, error) {
 	for {
-		attempt, err := c.core().Attempt(ctx, func() error { return step(ctx, c) })
+		attempt, err := c.core().Attempt(ctx, func(ctx context.Context) error { return step(ctx, c) })
 		if !attempt.Succeeded {
 			c.core().NoteFailuresSeen()
 		}
@@ -77,7 +83,7 @@ func Retry(ctx context.Context, c *Comm, step func(context.Context, *Comm) error
 		case err != nil || attempt.Succeeded:
 			return c, err
 		case !attempt.Shrunk:
-			if failure == nil || errors.Is(failure, faults.ErrRevoked) {
+			if failure == nil || errors.Is(failure, faults.ErrRevoked) || attempt.Interrupted && errors.Is(failure, context.Canceled) {
 				failure = fmt.Errorf("%w: the step failed on another rank", faults.ErrAborted)
 			}
 			if _, ours := errors.AsType[*faults.Error](failure); !ours {

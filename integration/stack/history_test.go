@@ -19,6 +19,8 @@ type history struct {
 	expulsions []expulsion
 	noQuorum   map[int]bool          // the processes that said they had lost their quorum
 	gone       map[int]time.Duration // when each member failed, or its process ended
+	storeCalls []*storeCall
+	loaded     map[int]*storeCall // by epoch, one that has succeeded
 	counts     map[string]int
 	violations []string
 }

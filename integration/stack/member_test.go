@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/troupe/troupe/coll/checkpoint"
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
 )
@@ -22,6 +23,7 @@ type member struct {
 	current atomic.Pointer[comm.Comm]
 	aborted atomic.Bool
 	call    *call // the round that it is in; its own goroutine's
+	store   *checkpoint.Store[[]int]
 }
 
 func (m *member) run(ctx context.Context, c *comm.Comm) (err error) {

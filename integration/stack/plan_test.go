@@ -26,6 +26,7 @@ type plan struct {
 	hosts   int   // the processes of the first job; the rest are guests, which it takes in with Grow
 	sparse  bool  // watch_all is 0
 	netmod  string
+	copies  int // of each shard of a checkpoint
 	rounds  []round
 	faults  []fault
 	// lone says that there is one fault and no mishap, so that the rules can tell what must come of it.
@@ -84,10 +85,13 @@ func newPlan(seed uint64, wanted func(kind string) bool) *plan {
 		Seed: seed, Latency: pick(d, 100*time.Microsecond, time.Millisecond, 4*time.Millisecond),
 		Retransmit: pick(d, 0, 40*time.Millisecond, 200*time.Millisecond), BufferBytes: pick(d, 4<<10, 64<<10),
 	}
+	p.copies = pick(d, 2, 2, 3)
 	p.chooseProcesses(d)
 	p.chooseRounds(d)
 	switch share := d.IntN(100); {
 	case share < 2:
+	case share < 10 || *aimAll:
+		p.aimAtCheckpoints(d)
 	case share < 45:
 		p.lone = true
 		p.addFault(d)

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -31,6 +32,8 @@ type scene struct {
 	running     sync.WaitGroup
 	connections atomic.Int64
 	portName    chan string
+	options     []comm.Option
+	excused     string // if set, a rank may fail with an error that says this
 }
 
 func play(t *testing.T, script func(*scene)) {
@@ -70,7 +73,8 @@ func (s *scene) start(size, watchAll int, body worldtest.Body) (processes []*net
 		counted := core.NewOption[comm.Option](func(config *core.Config) { config.Stack = countingStack{p, &s.connections} })
 		s.running.Go(func() {
 			defer p.Kill()
-			if err := comm.Run(context.Background(), 1, body, comm.Launched(), onStack(p, environ...), counted); err != nil {
+			err := comm.Run(context.Background(), 1, body, append([]comm.Option{comm.Launched(), onStack(p, environ...), counted}, s.options...)...)
+			if err != nil && (s.excused == "" || !strings.Contains(err.Error(), s.excused)) {
 				s.t.Error(err)
 			}
 		})
@@ -202,6 +206,27 @@ func TestRetryOnAnIntercommunicatorLeavesItsQuorumAsItWas(t *testing.T) {
 				return nil
 			}
 			return worldtest.Second(retry(ctx, inter))
+		})
+	})
+}
+
+func TestAgreeTimeoutExpelsOnlyTheRankThatHangsInALargeJob(t *testing.T) {
+	const size, hung, timeout = 12, 7, 3 * peerTimeout
+	play(t, func(s *scene) {
+		s.options, s.excused = []comm.Option{comm.WithVar("agree_timeout", timeout.String())}, "it was expelled, since"
+		s.start(size, 0, func(ctx context.Context, world *comm.Comm) error {
+			began := time.Now()
+			c, err := comm.Retry(ctx, world, func(ctx context.Context, c *comm.Comm) error {
+				err := coll.Barrier(ctx, c)
+				if world.Rank() == hung {
+					<-ctx.Done()
+				}
+				return err
+			})
+			if took := time.Since(began); took < timeout || took > timeout+2*time.Second || err == nil && c.Size() != size-1 {
+				t.Errorf("rank %d went on as one of %d after %v", world.Rank(), c.Size(), took)
+			}
+			return err
 		})
 	})
 }

@@ -25,6 +25,7 @@ var (
 	encryptAll  = flag.Bool("encrypt", false, "encrypt in every seed, and not only in one of 20")
 	maxFailures = flag.Int("failures", 3, "stop after so many failed seeds; all but the first three get one line")
 	watchdog    = flag.Duration("watchdog", time.Minute, "the real time after which a seed has hung")
+	aimAll      = flag.Bool("checkpoints", false, "aim every seed's kills at checkpoints")
 )
 
 // The rows of the table that count no fault.
@@ -74,7 +75,7 @@ type verdict struct {
 
 // try runs a plan in a bubble, and watches that from outside.
 func try(t *testing.T, p *plan) verdict {
-	h := &history{noQuorum: map[int]bool{}, gone: map[int]time.Duration{}, counts: map[string]int{}}
+	h := &history{noQuorum: map[int]bool{}, gone: map[int]time.Duration{}, loaded: map[int]*storeCall{}, counts: map[string]int{}}
 	run := &trial{plan: p, history: h}
 	var bubble atomic.Value
 	bubble.Store("")
@@ -185,7 +186,7 @@ func (y *tally) String() string {
 	var b strings.Builder
 	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "%d seeds, %d failed\ttimes\tin seeds\n", y.ran, y.failed)
-	for _, row := range slices.Concat(rows, mishapKinds, []string{slowLog, swaps, growths, expulsions, lostQuorums}) {
+	for _, row := range slices.Concat(rows, mishapKinds, []string{slowLog, swaps, growths, killsInSave, killsInLoad, lostCheckpoints, expulsions, lostQuorums}) {
 		fmt.Fprintf(table, "%s\t%d\t%d\n", row, y.counts[row], y.seeds[row])
 	}
 	table.Flush()

@@ -24,11 +24,14 @@ type workload struct {
 }
 
 var (
-	alltoall = retried("Retry of Alltoall", alltoallStep)
-	grow     = &workload{name: "Grow", run: growOnce}
+	alltoall    = retried("Retry of Alltoall", alltoallStep)
+	checkpoints = retried("Retry of Load and Save", checkpointStep)
+	grow        = &workload{name: "Grow", run: growOnce}
 	// workloads are those that any round may have.
 	workloads = []*workload{
 		alltoall,
+		checkpoints,
+		retried("Retry of rows and columns", gridStep),
 		retried("Retry of Allreduce", allreduceStep),
 		retried("Retry of a long Bcast", bcastStep),
 		retried("Retry of a ring of messages", ringStep),
@@ -157,6 +160,25 @@ func alltoallStep(ctx context.Context, m *member, r *round, c *comm.Comm) error 
 	return nil
 }
 
+// gridStep waits in derived communicators, where a member that has left the step for a failure elsewhere is missed.
+func gridStep(ctx context.Context, m *member, r *round, c *comm.Comm) error {
+	row, err := c.Split(ctx, c.Rank()/2, 0)
+	if err != nil {
+		return err
+	}
+	column, err := c.Split(ctx, c.Rank()%2, 0)
+	if err == nil {
+		err = allreduceStep(ctx, m, r, row)
+	}
+	if err == nil {
+		err = allreduceStep(ctx, m, r, column)
+	}
+	if err != nil {
+		return err // Retry closes both
+	}
+	return errors.Join(row.Close(ctx), column.Close(ctx))
+}
+
 // bcastStep sends more than the smaller of the network's buffers holds, so that faults cut frames.
 func bcastStep(ctx context.Context, m *member, r *round, c *comm.Comm) error {
 	root := r.choice % c.Size()
@@ -248,7 +270,7 @@ func collect(ctx context.Context, m *member, r *round) outcome {
 		}
 		// A member that has gone on to the next round may revoke c.
 		err := m.receiveAny(ctx, r, c, heard)
-		if err != nil && (!errors.Is(err, faults.ErrProcFailed) || m.dead() || strings.Contains(err.Error(), "this rank has failed")) {
+		if err != nil && !errors.Is(err, faults.ErrProcFailed) {
 			m.note("Recv: %v", err)
 			return outcome{}
 		}

@@ -41,6 +41,7 @@ type Settings struct {
 	PluginSHA256 map[string][32]byte // by the plugin's name, in lower case
 
 	PeerTimeout  time.Duration
+	AgreeTimeout time.Duration
 	Lifeline     string
 	WatchAll     int
 	StartTimeout time.Duration

@@ -192,6 +192,13 @@ var table = []*Var{
 		field: duration(func(s *Settings) *time.Duration { return &s.PeerTimeout }, time.Millisecond),
 	},
 	{
+		Name: "agree_timeout", Default: "0s", Category: "network",
+		Scope: ReadOnly, Shared: true, Binding: BindRank, Verbosity: UserBasic,
+		Description: "How long a rank may keep most of the others waiting in Agree, Shrink or the end of an attempt of Retry " +
+			"before it is expelled. Shorter leaves a hung rank behind sooner; longer spares a slow one. 0 turns it off.",
+		field: duration(func(s *Settings) *time.Duration { return &s.AgreeTimeout }, 0),
+	},
+	{
 		Name: "watch_all", Default: "32", Category: "network",
 		Scope: ReadOnly, Binding: BindRank, Verbosity: TunerDetail,
 		Description: "Most processes in a job for which each watches all the others from the start. In a larger job a " +

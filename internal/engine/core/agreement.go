@@ -44,6 +44,12 @@ func (c *Comm) refusesAgreement() error {
 	return nil
 }
 
+// decide is the program's part in an agreement.
+func (s *agreements) decide(ctx context.Context, op string, number int64, own agree.Value) (agree.Value, error) {
+	s.arrive(number)
+	return s.Agree(ctx, op, number, own)
+}
+
 // Agree returns the AND of the flags of the members that took part.
 func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
 	calls.RequireContext(ctx)
@@ -52,7 +58,7 @@ func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
 	if err := c.refusesAgreement(); err != nil {
 		return false, err
 	}
-	value, err := c.agreements.Agree(ctx, "Agree", c.agreements.Next(), agree.Value{OK: ok, Calls: agree.Agree})
+	value, err := c.agreements.decide(ctx, "Agree", c.agreements.Next(), agree.Value{OK: ok, Calls: agree.Agree})
 	return value.OK && err == nil, err
 }
 
@@ -70,7 +76,7 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	}
 	number := c.agreements.Next()
 	child := c.agreements.openSuccessor(number)
-	value, err := c.agreements.Agree(ctx, "Shrink", number, agree.Value{OK: true, Calls: agree.Shrink})
+	value, err := c.agreements.decide(ctx, "Shrink", number, agree.Value{OK: true, Calls: agree.Shrink})
 	if child != nil {
 		child.collectives.Inherit(&c.collectives)
 	}

@@ -1,6 +1,8 @@
 package core
 
 import (
+	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -142,6 +144,10 @@ func (c *Comm) AckFailed() {
 	c.self.Enter()
 	defer c.self.Leave()
 	c.context.AckFailed()
+	// A rank's own failure can be acknowledged too, or a loop that reads ErrProcFailed as another's would never end.
+	if own := c.scope.Unusable; errors.Is(own, faults.ErrProcFailed) {
+		c.scope.Unusable = fmt.Errorf("%w: %s", faults.ErrClosed, membership.Summary(own))
+	}
 }
 
 // Suspect reports a hint that the process of a member has failed, which its next

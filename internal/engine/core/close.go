@@ -161,8 +161,11 @@ func (c *Comm) release() {
 		delete(c.self.comms, c.context.ID)
 		c.closeCollectives()
 		c.self.world.leave(c.family, c)
+		c.passChildrenTo(c.parent)
+		c.leaveParent()
 		c.commits.Close()
 		if c.agreements.comm == c {
+			c.agreements.withdraw()
 			c.agreements.Close()
 		}
 	}

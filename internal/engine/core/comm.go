@@ -38,6 +38,9 @@ type Comm struct {
 	agreements  *agreements      // of Agree, Shrink and Retry
 	commits     *recovery.Series // of SwapNetmod and SetAll
 	givenUpIn   int64            // the attempt of Retry that c succeeds, if that was given up
+	prospective bool             // it is a successor that Retry has yet to hand over to
+	step        step
+	lineage
 
 	// mismatchAtClose is what the comparison with the members that closed earlier has found.
 	mismatchAtClose error
@@ -49,7 +52,9 @@ type Comm struct {
 
 // newComm opens a context whose members are yet to be known. It inherits from the parent, if any.
 func (r *Rank) newComm(id familyID, parent *Comm) *Comm {
-	c := &Comm{self: r}
+	r.births++
+	c := &Comm{self: r, lineage: lineage{birth: r.births}}
+	parent.adopt(c)
 	c.scope.Init(&r.calls)
 	c.context.Open(&r.p2p, id.context, &c.scope, (*contextHost)(c))
 	c.collectives.Open(&r.collectives, &c.scope, &c.context, (*contextHost)(c))
@@ -74,6 +79,7 @@ func (c *Comm) form(list func() []*membership.Member) {
 	})
 	c.roster, c.formed = f.shared, true
 	c.setGroups(span{0, len(c.members)}, span{0, len(c.members)})
+	c.agreements.attend()
 	c.agreements.Form(c.rankOf)
 	c.commits.Form(c.rankOf)
 }

@@ -45,6 +45,7 @@ func (c *Comm) Drive(ctx context.Context, body Body, done func(error)) {
 	r.Enter()
 	r.driven = true
 	r.Leave()
+	bodyCtx, release := r.bodyContext(ctx)
 	failure := fmt.Errorf("%w: the body called runtime.Goexit", faults.ErrProcFailed)
 	defer func() {
 		switch reason := recover().(type) {
@@ -56,12 +57,13 @@ func (c *Comm) Drive(ctx context.Context, body Body, done func(error)) {
 		}
 		early := held(c, func() bool { return r.ending != nil }) || r.failure.Load() != nil
 		r.end(ctx, failure)
+		release()
 		if (early || failure == nil) && r.cause != nil && !errors.Is(failure, r.cause) {
 			failure = r.cause // it had failed before the body returned
 		}
 		done(r.runError(failure))
 	}()
-	failure = body(ctx, c)
+	failure = body(bodyCtx, c)
 }
 
 func (r *Rank) runError(failure error) error {
@@ -119,6 +121,7 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 		w.node.Monitor.Raise(event, r.member, r.outcome.Cause)
 	}
 	r.calls.StopWatchdog()
+	r.cancelContexts()
 	r.closePorts()
 	r.closeLinks(ctx)
 	r.Leave()

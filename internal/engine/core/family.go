@@ -15,16 +15,18 @@ type familyID struct{ context, group uint64 }
 
 // family is what this process's handles on one communicator share.
 type family struct {
-	id         familyID
-	forming    sync.Once
-	revokeTold atomic.Bool // the other processes have had the news from this one
+	id          familyID
+	forming     sync.Once
+	revokeTold  atomic.Bool // the other processes have had the news from this one
+	failureTold atomic.Bool // likewise, that an attempt of Retry has failed
 
 	// Under World.mu.
-	handles map[*Comm]struct{}
-	revoked bool
-	recent  []abortRecord
-	splits  map[int64]*splitTable // of the Splits under way, by sequence number
-	audit   *finalAudit           // nil until a member has reported
+	handles       map[*Comm]struct{}
+	revoked       bool
+	attemptFailed bool
+	recent        []abortRecord
+	splits        map[int64]*splitTable // of the Splits under way, by sequence number
+	audit         *finalAudit           // nil until a member has reported
 
 	shared roster
 }
@@ -42,11 +44,12 @@ func (w *World) join(id familyID, c *Comm) *family {
 	defer w.mu.Unlock()
 	f := w.families[id]
 	if f == nil {
-		f = &family{id: id, handles: map[*Comm]struct{}{}, revoked: slices.Contains(w.revoked, id)}
+		f = &family{id: id, handles: map[*Comm]struct{}{}, attemptFailed: slices.Contains(w.revoked, revocation{id, true})}
+		f.revoked = f.attemptFailed || slices.Contains(w.revoked, revocation{id, false})
 		w.families[id] = f
 	}
 	f.handles[c] = struct{}{}
-	c.scope.Revoked = f.revoked
+	c.scope.Revoked, c.step.failed = f.revoked, f.attemptFailed
 	return f
 }
 
@@ -56,16 +59,22 @@ func (w *World) leave(f *family, c *Comm) {
 	if delete(f.handles, c); len(f.handles) == 0 && w.families[f.id] == f {
 		delete(w.families, f.id)
 		if f.revoked {
-			w.rememberRevoke(f.id)
+			w.rememberRevoke(revocation{f.id, f.attemptFailed})
 		}
 	}
 }
 
+// revocation is the news that a communicator is revoked.
+type revocation struct {
+	id            familyID
+	attemptFailed bool
+}
+
 // rememberRevoke is for a successor that is revoked before a rank has heard of the attempt that made it. mu must be held.
-func (w *World) rememberRevoke(id familyID) {
+func (w *World) rememberRevoke(news revocation) {
 	const kept = 64
-	if !slices.Contains(w.revoked, id) {
-		w.revoked = append(w.revoked[max(0, len(w.revoked)-kept+1):], id)
+	if !slices.Contains(w.revoked, news) {
+		w.revoked = append(w.revoked[max(0, len(w.revoked)-kept+1):], news)
 	}
 }
 

@@ -74,10 +74,17 @@ func (w *World) noticed(notice membership.Notice) {
 		w.reported(&notice)
 		return
 	}
+	if notice.Overdue != nil {
+		w.noteOverdue(notice)
+		return
+	}
 	id := familyID{notice.Context, notice.Group}
+	if notice.FailedAttempt {
+		w.spreadFailedAttempt(id)
+	}
 	w.mu.Lock()
 	if notice.Revoke && w.families[id] == nil {
-		w.rememberRevoke(id)
+		w.rememberRevoke(revocation{id, notice.FailedAttempt})
 	}
 	w.mu.Unlock()
 	w.spread(notice)

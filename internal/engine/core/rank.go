@@ -2,6 +2,7 @@ package core
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"sync/atomic"
@@ -37,6 +38,10 @@ type Rank struct {
 	ports   []*rendezvous.Port
 	votes   recovery.Votes
 	gaveUp  bool // its end has stopped waiting for them
+
+	births       uint64 // how many communicators it has made
+	stepContexts []*stepContext
+	cancelBody   atomic.Pointer[context.CancelCauseFunc] // set only with agree_timeout; it needs no mailbox
 
 	calls       calls.Table
 	p2p         p2p.Rank
@@ -86,6 +91,8 @@ func (h *rankHost) Lost(peer *transport.Peer) {
 			c.context.ReviewWildcards()
 			c.agreements.Lose(member)
 			c.commits.Lose(member)
+			c.agreements.reviewAttendance()
+			c.loseInStep()
 		}
 	}
 }

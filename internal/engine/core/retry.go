@@ -22,6 +22,7 @@ import (
 // agreements is a communicator's series, with what Retry keeps beside it.
 type agreements struct {
 	*recovery.Series
+	punctuality
 	comm      *Comm
 	stepping  int64 // the attempt that is under way, or 0
 	opened    int64 // the latest attempt whose successor has been opened
@@ -40,11 +41,20 @@ func (s *agreements) followGivenUpAttempts(number int64) {
 		return
 	}
 	s.dropUnclaimed()
-	s.opened, s.unclaimed = number, s.openSuccessor(number)
+	s.opened, s.unclaimed = number, s.openProspective(number)
 	s.unclaimed.formLike(s.comm)
 	if s.stepping != 0 {
-		s.comm.applyRevoke() // the step may be waiting for members that have gone on
+		s.comm.failAttempt() // the step may be waiting for members that have gone on
 	}
+}
+
+// openProspective opens an attempt's successor. That is to take the communicator's place, and so is its sibling.
+func (s *agreements) openProspective(number int64) *Comm {
+	child := s.openSuccessor(number)
+	child.leaveParent()
+	s.comm.parent.adopt(child)
+	child.birth, child.prospective = s.comm.birth, true
+	return child
 }
 
 func (s *agreements) dropUnclaimed() {
@@ -60,7 +70,7 @@ func (s *agreements) claimSuccessor(number int64) (child *Comm) {
 		child, s.unclaimed = s.unclaimed, nil
 		return child
 	}
-	child = s.openSuccessor(number)
+	child = s.openProspective(number)
 	if s.Outcome(number) == agree.Decided {
 		child.applyRevoke() // a later attempt has been given up as well, and what was sent in this one is lost
 	}
@@ -82,10 +92,12 @@ type Attempt struct {
 	Succeeded bool
 	Shrunk    bool  // ranks were lost, so the step is to be repeated
 	Failure   error // of the step on this rank
+	// Interrupted says that the step's context was cancelled before it returned, for a failure elsewhere.
+	Interrupted bool
 }
 
 // Attempt runs a step on this rank, and agrees on the outcome. If Next is not c, then c is closed.
-func (c *Comm) Attempt(ctx context.Context, step func() error) (Attempt, error) {
+func (c *Comm) Attempt(ctx context.Context, step func(context.Context) error) (Attempt, error) {
 	calls.RequireContext(ctx)
 	result := Attempt{Next: c}
 	var note calls.Note
@@ -93,43 +105,46 @@ func (c *Comm) Attempt(ctx context.Context, step func() error) (Attempt, error) 
 	if note.Refusal() != nil {
 		return result, c.End(&note, note.Refusal())
 	}
-	number, isOver, err := c.beginAttempt()
+	number, stepCtx, err := c.beginAttempt(ctx)
 	if err != nil {
 		return result, c.End(&note, err)
 	}
-	if !isOver && ctx.Err() == nil {
-		result.Failure = c.runStep(step)
+	if stepCtx != nil {
+		result.Failure = c.runStep(stepCtx, step)
 	}
 	_, err = Do(c, "Retry", func() (struct{}, error) { return struct{}{}, c.decideAttempt(ctx, number, &result) })
 	return result, err
 }
 
-// beginAttempt counts an attempt, and reports whether it has an outcome already.
-func (c *Comm) beginAttempt() (number int64, isOver bool, err error) {
+// beginAttempt counts an attempt, and returns the context for its step. That is nil if the attempt is given up, or is about to be.
+func (c *Comm) beginAttempt(ctx context.Context) (number int64, stepCtx context.Context, err error) {
 	c.self.Enter()
 	defer c.self.Leave()
 	if err := c.refusesAgreement(); err != nil {
-		return 0, false, err
+		return 0, nil, err
 	}
 	s := c.agreements
-	s.stepping = s.Next()
-	return s.stepping, s.Outcome(s.stepping) != agree.Pending, nil
+	s.stepping, c.step.firstBirth = s.Next(), c.self.births+1
+	if s.Outcome(s.stepping) != agree.Pending || ctx.Err() != nil {
+		return s.stepping, nil, nil
+	}
+	return s.stepping, c.beginStep(ctx), nil
 }
 
 // runStep takes the attempt back if the step panics. The rank then fails, and
 // the others go on without it; or its program recovers, and its next attempt is the one that they wait for.
-func (c *Comm) runStep(step func() error) error {
+func (c *Comm) runStep(ctx context.Context, step func(context.Context) error) error {
 	returned := false
 	defer func() {
 		if !returned {
-			c.Revoke()
 			c.self.Enter()
 			defer c.self.Leave()
-			c.agreements.stepping = 0
+			c.failAttempt()
+			c.agreements.stepping, c.step.running, c.step.context = 0, false, nil
 			c.agreements.Retract()
 		}
 	}()
-	err := step()
+	err := step(ctx)
 	returned = true
 	return err
 }
@@ -139,23 +154,28 @@ func (c *Comm) decideAttempt(ctx context.Context, number int64, result *Attempt)
 	r.Enter()
 	if c.scope.Closing {
 		defer r.Leave()
-		s.stepping = 0
+		s.stepping, c.step.running, c.step.context = 0, false, nil
 		return c.scope.Unusable
 	}
+	result.Interrupted = c.step.failed
 	if result.Failure != nil {
-		c.applyRevoke() // others may be waiting for this rank
-		r.Engine.Report()
+		c.failAttempt() // others may be waiting for this rank
 	}
+	c.step.running = false
 	child := s.claimSuccessor(number)
-	value, err := s.Agree(ctx, "Retry", number, agree.Value{OK: result.Failure == nil, Calls: agree.Retry, Revoked: c.scope.Revoked})
+	value, err := s.decide(ctx, "Retry", number, agree.Value{OK: result.Failure == nil, Calls: agree.Retry, Revoked: c.scope.Revoked})
 	s.stepping = 0
+	// Even a step that has succeeded on all that are left is repeated without
+	// those that are gone: one of them may have revoked c before it went.
+	shrinks := value.Shrinks() && !c.isInter()
+	if err == nil && (shrinks || !value.OK) || err != nil && (value.GivenUp || c.step.failed) {
+		c.clearUpAfterStep() // others may enter meanwhile
+	}
+	c.step.context = nil
 	if c.scope.Closing {
 		value, err = agree.Value{}, c.scope.Unusable
 	}
-	// Even a step that has succeeded on all that are left is repeated without
-	// those that are gone: one of them may have revoked c before it went.
-	result.Shrunk = err == nil && value.Shrinks() && !c.isInter()
-	result.Succeeded = err == nil && value.OK && !result.Shrunk
+	result.Shrunk, result.Succeeded = err == nil && shrinks, err == nil && value.OK && !shrinks
 	if err != nil && !value.GivenUp || result.Succeeded && !value.Revoked {
 		r.Leave()
 		_, _ = child.complete(ctx, errCommClosed, nil) // it is not needed
@@ -172,18 +192,26 @@ func (c *Comm) handOver(child *Comm, number int64, decision agree.Value, shrinks
 	r, s := c.self, c.agreements
 	child.scope.Name = c.scope.Name
 	child.inherit(c)
+	child.prospective = false
+	c.passChildrenTo(child)
 	child.collectives.Inherit(&c.collectives)
 	if shrinks {
 		child.form(c.survivors(decision))
 	} else {
 		child.formLike(c)
+		child.agreements.withdraw()
 		r.votes.Drop(child.agreements.Series)
 		child.agreements, s.comm, s.Scope = s, child, &child.scope
 	}
 	if decision.GivenUp {
 		child.givenUpIn = number
 	}
-	// Unlike Close, this doesn't wait for sends or for the news to be heard, since a member may be frozen.
+	c.closeRevoked()
+}
+
+// closeRevoked revokes and closes c. Unlike Close, it doesn't wait for sends or for the news to be heard, since a member may be frozen.
+func (c *Comm) closeRevoked() {
+	r := c.self
 	c.applyRevoke()
 	c.beginClose(errCommClosed)
 	var never mailbox.Signal

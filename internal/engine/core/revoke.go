@@ -6,7 +6,7 @@ import (
 )
 
 func (c *Comm) revokeNotice() membership.Notice {
-	return membership.Notice{Context: c.family.id.context, Group: c.family.id.group, Revoke: true}
+	return membership.Notice{Context: c.family.id.context, Group: c.family.id.group, Revoke: true, FailedAttempt: c.step.failed}
 }
 
 // Revoke makes every member's calls on c fail, but for Agree and Shrink.
@@ -18,6 +18,9 @@ func (c *Comm) Revoke() {
 		c.self.Engine.Report()
 	}
 }
+
+// Unusable says why c takes no more calls, if it doesn't.
+func (c *Comm) Unusable() error { return inspect(c.self, func() error { return c.scope.Unusable }) }
 
 // applyRevoke revokes c on this rank. Each process passes the news on, in case the first teller dies.
 func (c *Comm) applyRevoke() {

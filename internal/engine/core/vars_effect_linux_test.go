@@ -62,6 +62,7 @@ func effects(t *testing.T) map[string]effect {
 		"plugin_path":        {plugins, t.TempDir(), isStarted(publisher), false},
 		"plugin_sha256":      {"", "refuser=" + strings.Repeat("0", 64), isStarted(inPath, publisher), false},
 		"peer_timeout":       {"100ms", "1h", trial.findsFrozenProcess, false},
+		"agree_timeout":      {"1s", "0", trial.expelsALateRank, true},
 		"watch_all":          {"12", "11", trial.watchesEveryone, false},
 		"lifeline":           {"confirm", "suspect", trial.confirmsADeathOnAnotherHost, false},
 		"start_timeout":      {"10ms", "1h", trial.givesUpStarting, false},

@@ -14,6 +14,14 @@ import (
 	"github.com/troupe/troupe/internal/network/rendezvous"
 )
 
+func (r trial) expelsALateRank() bool {
+	ranks := r.ranks(3)
+	return together(ranks[:2], func(c *comm.Comm) error {
+		_, err := c.Agree(lasting(r.T, time.Minute), true)
+		return err
+	})[0] == nil
+}
+
 // ownHost is loopback TCP for a process that counts as a host of its own, and whose sockets a test can close as its kernel would.
 type ownHost struct {
 	network.System

@@ -54,7 +54,8 @@ type World struct {
 	mu           sync.Mutex
 	families     map[familyID]*family
 	closedAudits closedAudits
-	revoked      []familyID // the latest that had no handle here, oldest first
+	attendances  map[familyID]*attendance // by the communicator that each series began with
+	revoked      []revocation             // the latest that had no handle here, oldest first
 }
 
 // Start makes n ranks in this process, and returns their world communicators.
@@ -63,7 +64,7 @@ func Start(ctx context.Context, op string, n int, config Config) ([]*Comm, error
 	if config.Platform == nil {
 		config.Platform = System{}
 	}
-	w := &World{config: config, families: map[familyID]*family{}}
+	w := &World{config: config, families: map[familyID]*family{}, attendances: map[familyID]*attendance{}}
 	members, err := w.open(ctx, n)
 	if err != nil {
 		w.close(ctx)

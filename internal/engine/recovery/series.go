@@ -162,6 +162,9 @@ func (s *Series) Outcome(number int64) agree.Outcome {
 	return outcome
 }
 
+// Complete returns the latest agreement that every member is known to have reached, unless it is gone.
+func (s *Series) Complete() int64 { return s.machine().Complete() }
+
 // Announce tells a member that an agreement was given up.
 func (s *Series) Announce(number int64, index int) { s.state.Announce(number, index) }
 

@@ -26,6 +26,15 @@ type Notice struct {
 	Class   int
 	Text    string
 	Report  []byte `msgpack:",omitempty"` // instead of an abort, the last collectives of a member that has closed
+
+	FailedAttempt bool     `msgpack:",omitempty"` // the revoke is for an attempt of Retry that has failed
+	Overdue       *Overdue `msgpack:",omitempty"` // instead of an abort
+}
+
+// Overdue says that a member, given by its index, reached an agreement agree_timeout ago and still lacks somebody there.
+type Overdue struct {
+	Member    int
+	Agreement int64
 }
 
 // fact is one piece of news, with one of its first three fields set. Learning it twice does no harm.

@@ -86,6 +86,9 @@ func (s *Series) givenUp(number int64) Value {
 // Retried returns the number of the latest attempt of Retry that is known to be given up, or 0.
 func (s *Series) Retried() int64 { return s.retried }
 
+// Complete returns the number of the latest agreement that was decided and not given up, or 0.
+func (s *Series) Complete() int64 { return s.complete }
+
 // Children lists the members that this one waits for without first sending to them.
 func (s *Series) Children() []int {
 	return slices.Collect((&Machine{rank: s.rank, size: s.size}).children)
