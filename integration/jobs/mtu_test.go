@@ -27,7 +27,11 @@ func newRoutedPair(t *testing.T) (pair cluster, routers []host) {
 
 func TestQUICCrossesAHopWithASmallMTU(t *testing.T) {
 	t.Parallel()
-	for _, icmp := range []string{"accept", "drop"} {
+	policies := []string{"drop", "accept"}
+	if testing.Short() {
+		policies = policies[:1]
+	}
+	for _, icmp := range policies {
 		t.Run("ICMP "+icmp, func(t *testing.T) {
 			t.Parallel()
 			pair, routers := newRoutedPair(t)
