@@ -59,7 +59,7 @@ func wantTiming(t *testing.T, p *crew.Process, ranks, hosts int) {
 		t.Fatalf("troupe bench printed %q", lines)
 	}
 	result, err := report.Parse([]byte(lines[0]))
-	if check(t, err); result.Op != "allreduce" || result.Ranks != ranks || result.Hosts != hosts || result.Seconds <= 0 {
+	if check(t, err); result.Op != "allreduce" || result.Ranks != ranks || result.Hosts != hosts || result.Seconds <= 0 || *result.Encrypted != (hosts > 1) {
 		t.Errorf("troupe bench printed %s", lines[0])
 	}
 }

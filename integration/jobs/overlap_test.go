@@ -89,13 +89,21 @@ func playOverlap() error {
 // leastComputing gives a call that takes less than one of Go's time slices a few of them.
 const leastComputing = 100 * time.Millisecond
 
-// newShapedPair makes two hosts, with the addresses 10.9.0.1 and 10.9.0.2, and a link of overlapRate each way.
-func newShapedPair(b *testing.B) [2]host {
+// newPair makes two hosts, with the addresses 10.9.0.1 and 10.9.0.2, and a link between them.
+func newPair(b *testing.B) [2]host {
 	hosts := [2]host{newHost(b), newHost(b)}
 	hosts[0].run(`ip link add name eth0 type veth peer name eth0 netns "$1"`, fmt.Sprint(hosts[1].pid))
 	for i, h := range hosts {
-		h.run(`ip address add "10.9.0.$1/24" dev eth0; ip link set eth0 up
-			tc qdisc add dev eth0 root tbf rate "$2" burst 128kb latency 20ms`, fmt.Sprint(i+1), overlapRate)
+		h.run(`ip address add "10.9.0.$1/24" dev eth0; ip link set eth0 up`, fmt.Sprint(i+1))
+	}
+	return hosts
+}
+
+// newShapedPair limits the link to overlapRate each way.
+func newShapedPair(b *testing.B) [2]host {
+	hosts := newPair(b)
+	for _, h := range hosts {
+		h.run(`tc qdisc add dev eth0 root tbf rate "$1" burst 128kb latency 20ms`, overlapRate)
 	}
 	return hosts
 }

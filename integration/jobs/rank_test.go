@@ -100,6 +100,9 @@ func (p *puppet) obey(ctx context.Context, words []string) (string, error) {
 	case "recv":
 		text, _, err := comm.RecvValue[string](ctx, c, number, 0)
 		return text, err
+	case "count":
+		text, _, err := comm.RecvValue[string](ctx, c, number, 0)
+		return fmt.Sprint(len(text)), err
 	case "sum":
 		return sum(ctx, c, max(number, 1), words[2])
 	case "agree":
@@ -114,6 +117,16 @@ func (p *puppet) obey(ctx context.Context, words []string) (string, error) {
 		return members(survivors), c.Close(ctx)
 	case "retry":
 		return p.retrySum(ctx, func(context.Context) {})
+	case "reconnected":
+		samples, err := c.Vars().Read("reconnects")
+		if err != nil {
+			return "", err
+		}
+		return fmt.Sprint(samples[0].Uint > 0), nil
+	case "open":
+		return c.OpenPort(ctx, words[1])
+	case "accept", "connect":
+		return p.meet(ctx, words[0], words[1])
 	case "hoard":
 		return "ok", hoardDescriptors()
 	case "swap":
@@ -138,6 +151,21 @@ func (p *puppet) obey(ctx context.Context, words []string) (string, error) {
 		return p.drill(ctx, uint64(number), func(uint64) bool { return p.comm.Load().Size() <= c.Size()-deaths })
 	}
 	return p.obeyTimed(ctx, words)
+}
+
+// meet goes on with the intercommunicator to the job at the other side of a port.
+func (p *puppet) meet(ctx context.Context, side, port string) (string, error) {
+	c := p.comm.Load()
+	meet := c.Connect
+	if side == "accept" {
+		meet = c.Accept
+	}
+	inter, err := meet(ctx, port, 0)
+	if err != nil {
+		return "", err
+	}
+	p.comm.Store(inter)
+	return "ok", c.Close(ctx)
 }
 
 // members lists the world ranks of c's members.

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/network/auth"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/vars"
@@ -66,6 +67,10 @@ type job struct {
 
 // newJob makes a node for each process. It links in a netmod named "other".
 func newJob(t *testing.T, netmodName string, ranksByProcess ...int) *job {
+	return newJobWithTLS(t, nil, netmodName, ranksByProcess...)
+}
+
+func newJobWithTLS(t *testing.T, tls *auth.TLS, netmodName string, ranksByProcess ...int) *job {
 	settings, other := vars.Defaults(), tcp.New()
 	settings.Netmod, settings.ShmRing, other.Name = netmodName, 64<<10, "other"
 	j, bus, notified := &job{t: t}, faults.NewBus("job"), make(chan struct{}, 1)
@@ -75,7 +80,7 @@ func newJob(t *testing.T, netmodName string, ranksByProcess ...int) *job {
 	for index, ranks := range ranksByProcess {
 		node, err := Open(t.Context(), Config{
 			Job: "job", Index: index, Ranks: ranks, Host: "host", IP: netip.MustParseAddr("127.0.0.1"), Secret: []byte("secret"),
-			Settings: settings, Linked: []netmod.Netmod{other}, Bus: bus, Logger: slog.New(slog.DiscardHandler),
+			TLS: tls, Settings: settings, Linked: []netmod.Netmod{other}, Bus: bus, Logger: slog.New(slog.DiscardHandler),
 		})
 		j.check(err)
 		t.Cleanup(node.Close)

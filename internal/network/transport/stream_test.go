@@ -35,21 +35,27 @@ func (fakeSocket) Widen()     {}
 func (fakeSocket) Close()     {}
 
 // plug connects the rank's stream with the other rank over a socket.
-func (j *job) plug(rank int, socket fakeSocket, peerReceived uint64) *stream {
+func (j *job) plug(rank int, socket socket, peerReceived uint64) *stream {
 	s := j.ranks[rank].to(1 - rank).newStream()
 	s.connect(&connection{socket: socket}, j.ranks[rank].node.builtin, peerReceived, s.generation+1)
 	return s
 }
 
 func TestAStreamResumesWhereItWasCut(t *testing.T) {
-	for seed := range seeds(20) {
+	resumeAfterCuts(t, seeds(20), func(plain [2]socket) [2]socket { return plain })
+}
+
+// resumeAfterCuts sends over sockets that take any number of bytes at a time, and are replaced at any moment.
+func resumeAfterCuts(t *testing.T, seeds uint64, wrap func([2]socket) [2]socket) {
+	for seed := range seeds {
 		j, random := newJob(t, "tcp", 2), rand.New(rand.NewPCG(seed, 0))
 		limit := func() int { return random.IntN(1 + 100_000>>random.IntN(16)) }
 		streams := [2]*stream{j.ranks[0].to(1).newStream(), j.ranks[1].to(0).newStream()}
 		for range 30 {
 			there, back := new(bytes.Buffer), new(bytes.Buffer)
-			j.plug(0, fakeSocket{back, there, limit}, streams[1].taken)
-			j.plug(1, fakeSocket{there, back, limit}, streams[0].taken)
+			ends := wrap([2]socket{fakeSocket{back, there, limit}, fakeSocket{there, back, limit}})
+			j.plug(0, ends[0], streams[1].taken)
+			j.plug(1, ends[1], streams[0].taken)
 			j.ranks[0].Corked = random.IntN(2) == 0
 			for range random.IntN(60) {
 				switch random.IntN(8) {
