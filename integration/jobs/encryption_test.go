@@ -27,18 +27,24 @@ import (
 // inside runs a function in the host's network namespace, where the sockets that it makes stay.
 func (h host) inside(run func() error) error {
 	runtime.LockOSThread()
-	own, ownErr := os.Open("/proc/thread-self/ns/net")
-	defer own.Close()
-	theirs, theirsErr := os.Open(fmt.Sprintf("/proc/%d/ns/net", h.pid))
-	defer theirs.Close()
-	err := errors.Join(ownErr, theirsErr, unix.Setns(int(theirs.Fd()), unix.CLONE_NEWNET))
-	if err == nil {
-		err = run()
-		if stuck := unix.Setns(int(own.Fd()), unix.CLONE_NEWNET); stuck != nil {
-			return stuck // the thread stays locked, and so ends with the goroutine
-		}
+	defer runtime.UnlockOSThread()
+	own, err := os.Open("/proc/thread-self/ns/net")
+	if err != nil {
+		return err
 	}
-	runtime.UnlockOSThread()
+	defer own.Close()
+	theirs, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", h.pid))
+	if err != nil {
+		return err
+	}
+	defer theirs.Close()
+	if err := unix.Setns(int(theirs.Fd()), unix.CLONE_NEWNET); err != nil {
+		return err
+	}
+	err = run()
+	if stuck := unix.Setns(int(own.Fd()), unix.CLONE_NEWNET); stuck != nil {
+		panic(stuck) // other tests would run on this thread
+	}
 	return err
 }
 

@@ -2,8 +2,6 @@ package core
 
 import (
 	"cmp"
-	"crypto/aes"
-	"crypto/cipher"
 	"fmt"
 	"net/netip"
 
@@ -108,20 +106,15 @@ func (d delegation) seal(key []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newSealer(key).Seal(nil, nil, plain, nil), nil
+	return delegationKey(key).Seal(plain), nil
 }
 
 func unseal(sealed, key []byte) (delegation, error) {
-	plain, err := newSealer(key).Open(nil, nil, sealed, nil)
-	if err != nil {
+	plain, ok := delegationKey(key).Open(sealed)
+	if !ok {
 		return delegation{}, fmt.Errorf("%w: the other group's description was altered on its way", faults.ErrMismatch)
 	}
 	return codec.Unmarshal[delegation](plain)
 }
 
-func newSealer(key []byte) cipher.AEAD {
-	// Neither call can fail, given a key of 32 bytes.
-	block, _ := aes.NewCipher(auth.Derive(key, "delegation"))
-	sealer, _ := cipher.NewGCMWithRandomNonce(block)
-	return sealer
-}
+func delegationKey(key []byte) auth.Secrets { return auth.Secrets{Current: key}.Derive("delegation") }
