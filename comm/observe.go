@@ -48,6 +48,7 @@ type Pending struct {
 
 // Pending lists what c's rank is waiting for, on all its communicators, oldest
 // first. The same is logged once for a call that outlasts the slow_call variable.
+// [Comm.JobStatus] describes all the ranks.
 func (c *Comm) Pending() []Pending {
 	var pending []Pending
 	for _, call := range c.core().Pending() {

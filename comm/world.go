@@ -91,7 +91,7 @@ func WithPublisher(nameOrPath string) Option {
 	return core.NewOption[Option](func(config *core.Config) { config.Publishers = append(config.Publishers, nameOrPath) })
 }
 
-// WithLogger gives Troupe and its plugins a log. Without one they are silent, unless the log variable is set.
+// WithLogger gives Troupe and its plugins a log. Without one they are silent, unless the log or slow_call variable is set.
 // Records reach its handler through a queue, so a handler that blocks or panics
 // delays nothing. The world's end waits up to a second for the queue to empty.
 func WithLogger(logger *slog.Logger) Option {

@@ -20,6 +20,7 @@ import (
 func subcommands() []*cobra.Command {
 	return []*cobra.Command{
 		newRunCommand(),
+		newStatusCommand(),
 		newBenchCommand(),
 		newSimCommand(),
 		newTuneCommand(),

@@ -20,6 +20,7 @@ func newRunCommand() *cobra.Command {
 	var (
 		spec   launch.Spec
 		netmod string
+		trace  string
 		sets   []string
 	)
 	cmd := &cobra.Command{
@@ -52,7 +53,7 @@ signal that ended it.`,
 			defer signal.Stop(signals)
 			spec.Signals = signals
 
-			status, err := launch.Run(cmd.Context(), spec)
+			status, err := runObserved(cmd, spec, trace)
 			if err == nil && status != 0 {
 				return exitStatus(status)
 			}
@@ -64,6 +65,7 @@ signal that ended it.`,
 	flags.IntVarP(&spec.N, "ranks", "n", 0, "start `N` processes")
 	flags.StringVar(&netmod, "netmod", "", "force a transport, by built-in `NAME` or a plugin's name or path")
 	flags.StringArrayVar(&sets, "set", nil, "give every rank `VAR=VALUE` (see troupe vars); may be repeated")
+	flags.StringVar(&trace, "trace", "", "write a timeline of all the ranks' calls to `FILE`, for Perfetto")
 	flags.BoolVar(&spec.KeepGoing, "keep-going", false, "let the other ranks run on when one fails")
 	flags.BoolVar(&spec.Prefix, "prefix", false, "start each line of output with its rank")
 	flags.BoolVar(&spec.Bind, "bind", false, "give each rank its own share of the cores (Linux)")

@@ -1,5 +1,6 @@
 // Package trace records the ranks' calls as a timeline in Chrome's trace
-// format, which Perfetto opens. Of Troupe's packages it imports comm and faults.
+// format, which Perfetto opens. `troupe run --trace FILE` writes the same for a
+// whole job, with no change to the program.
 package trace
 
 import (
@@ -8,11 +9,7 @@ import (
 	"sync"
 
 	"github.com/troupe/troupe/comm"
-)
-
-const (
-	defaultLimit  = 100_000
-	maxErrorBytes = 512
+	"github.com/troupe/troupe/internal/timeline"
 )
 
 // Recorder keeps the latest calls that it has observed. The zero value is
@@ -23,28 +20,24 @@ type Recorder struct {
 	Limit int
 
 	mu      sync.Mutex
-	spans   []span
+	spans   []timeline.Span
 	dropped uint64
 }
 
 // Observe records a call. Give it to [comm.WithObserver].
 func (r *Recorder) Observe(call comm.Call) {
-	s := span{
-		op: call.Op, worldRank: call.WorldRank, start: call.Start, duration: max(call.End.Sub(call.Start), 0),
-		details: details{
+	s := timeline.Span{
+		Op: call.Op, WorldRank: call.WorldRank, Start: call.Start, Duration: max(call.End.Sub(call.Start), 0),
+		Details: timeline.Details{
 			Comm: call.Comm, Rank: call.Rank, Peer: call.Peer, Tag: call.Tag, Bytes: call.Bytes,
-			Algorithm: call.Algorithm, Nonblocking: call.Nonblocking,
+			Algorithm: call.Algorithm, Nonblocking: call.Nonblocking, Error: timeline.ErrorText(call.Err),
 		},
-	}
-	if call.Err != nil {
-		text := call.Err.Error()
-		s.Error = string([]rune(text[:min(len(text), maxErrorBytes)])) // a valid copy, which frees a long original
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	limit := r.Limit
 	if limit < 1 {
-		limit = defaultLimit
+		limit = timeline.DefaultLimit
 	}
 	if len(r.spans) < limit {
 		r.spans = append(r.spans, s)
@@ -65,7 +58,7 @@ func (r *Recorder) Dropped() uint64 {
 // give equal bytes, in whatever order they were observed.
 func (r *Recorder) WriteJSON(w io.Writer) error {
 	r.mu.Lock()
-	t := timeline{spans: slices.Clone(r.spans), dropped: r.dropped}
+	t := timeline.Timeline{Spans: slices.Clone(r.spans), Dropped: r.dropped}
 	r.mu.Unlock()
-	return t.write(w)
+	return t.Write(w)
 }

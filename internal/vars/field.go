@@ -109,6 +109,19 @@ func count(at func(*Settings) *int, least, most int) field {
 // longestDuration leaves room to multiply a setting, or add it to the time, without overflow.
 const longestDuration = 10_000 * time.Hour
 
+// noting has note called whenever the variable is given a valid value.
+func (f field) noting(note func(*Settings)) field {
+	set := f.set
+	f.set = func(s *Settings, text string) error {
+		err := set(s, text)
+		if err == nil {
+			note(s)
+		}
+		return err
+	}
+	return f
+}
+
 func duration(at func(*Settings) *time.Duration, least time.Duration) field {
 	parse := func(text string) (time.Duration, error) {
 		d, err := time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(text), "")))

@@ -53,8 +53,12 @@ type Settings struct {
 	CountMessages int
 	LogLevel      string // "off", "error", "warn", "info" or "debug"
 
-	plugins []pluginSetting
+	slowCallIsSet bool
+	plugins       []pluginSetting
 }
+
+// SlowCallIsSet reports whether the user has given slow_call a value, and so asks for its reports.
+func (s *Settings) SlowCallIsSet() bool { return s.slowCallIsSet }
 
 // Assignment is a variable's name and its value, as text.
 type Assignment struct{ Name, Value string }
@@ -66,6 +70,7 @@ func Defaults() Settings {
 		// A test shows that every default is valid.
 		_ = v.Set(&s, v.Default)
 	}
+	s.slowCallIsSet = false
 	return s
 }
 

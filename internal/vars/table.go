@@ -243,9 +243,10 @@ var table = []*Var{
 	{
 		Name: "slow_call", Default: "30s", Category: "diagnostics",
 		Scope: Local, Binding: BindRank, Verbosity: UserDetail,
-		Description: "How long a call may wait before the log says what it is waiting for. Shorter shows a hang sooner, " +
-			"but also reports honest waits. 0 turns it off.",
-		field: duration(func(s *Settings) *time.Duration { return &s.SlowCall }, 0),
+		Description: "How long a call may wait before the log says what it is waiting for. Once this is set, the reports " +
+			"go to standard error even if log is off. Shorter shows a hang sooner, but also reports honest waits. 0 turns it off.",
+		field: duration(func(s *Settings) *time.Duration { return &s.SlowCall }, 0).
+			noting(func(s *Settings) { s.slowCallIsSet = true }),
 	},
 	{
 		Name: "count_messages", Default: "0", Category: "diagnostics",

@@ -25,6 +25,8 @@ type Config struct {
 	Host      Host
 	WorldRank int
 	Logger    *slog.Logger
+	AskedFor  *slog.Logger  // takes the slow calls instead, if the user has set slow_call
+	Unmatched func() string // if set, describes the messages that no receive has matched
 	Observers []func(Record)
 	Failed    func(cause error) // if set, hears of each call's error before the program does
 }
@@ -121,6 +123,9 @@ func (k *Call) unindex() {
 	}
 	if k.watch.stop != nil {
 		k.watch.stop()
+	}
+	if k.watch.waiter != nil {
+		s.table.box.Forget(&k.Signal)
 	}
 	k.indexed, k.inScope, k.watch = false, link{}, watch{}
 }

@@ -1,8 +1,11 @@
 package calls
 
 import (
+	"cmp"
 	"context"
+	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/mailbox"
@@ -36,8 +39,9 @@ type watch struct {
 	active    bool
 	logged    bool
 	since     time.Time
-	inquireAt time.Duration // its age when it next asks those it awaits
-	stop      func() bool   // of what cancels a request when its context ends
+	inquireAt time.Duration   // its age when it next asks those it awaits
+	stop      func() bool     // of what cancels a request when its context ends
+	waiter    *mailbox.Waiter // nil until it has been asked where it is
 }
 
 // Resting says that no goroutine is about to poll, so the watchdog takes over.
@@ -125,6 +129,7 @@ func (t *Table) wake() {
 	// Each round looks at every call, so calls that come due one after another have to share one.
 	again := func(due time.Time) { t.wakeBy(now.Add(max(due.Sub(now), t.inquiryDelay()))) }
 	var partners partners
+	unmatched := sync.OnceValue(t.describeUnmatched)
 	for k := range t.All() {
 		w := &k.watch
 		if !w.active {
@@ -143,8 +148,15 @@ func (t *Table) wake() {
 		if logs && w.active {
 			w.logged = true
 			_, ultimate := partners.awaitedBy(k)
-			t.config.Logger.Warn("slow call", "op", k.Note.Op, "communicator", k.Scope.Name, "rank", k.Scope.Rank,
-				"tag", k.Note.Tag, "awaits", ultimate, "waited", age.Round(time.Millisecond))
+			t.logSlow(k, ultimate, age, unmatched())
+		}
+		if w.active && !w.logged && w.waiter == nil && t.box.Settings.SlowCall > 0 {
+			// The waiter is asked for its line at half time, so that the answer is there for the log.
+			if half := t.slowCall() / 2; age < half {
+				again(w.since.Add(half))
+			} else if k.HasWaiter() {
+				k.locate()
+			}
 		}
 		if !k.Kind.IsTransfer() {
 			again(w.since.Add(w.inquireAt))
@@ -153,6 +165,32 @@ func (t *Table) wake() {
 			again(w.since.Add(t.box.Settings.SlowCall))
 		}
 	}
+}
+
+func (t *Table) describeUnmatched() string {
+	if t.config.Unmatched == nil {
+		return ""
+	}
+	return t.config.Unmatched()
+}
+
+func (t *Table) logSlow(k *Call, awaited []int, age time.Duration, unmatched string) {
+	logger := t.config.Logger
+	if t.box.Settings.SlowCallIsSet() {
+		logger = cmp.Or(t.config.AskedFor, logger)
+	}
+	attrs := []slog.Attr{
+		slog.String("op", k.Note.Op), slog.String("communicator", k.Scope.Name), slog.Int("rank", k.Scope.Rank),
+		slog.Int("tag", k.Note.Tag), slog.Any("awaits", awaited), slog.Duration("waited", age.Round(time.Millisecond)),
+		slog.Int("world_rank", t.config.WorldRank),
+	}
+	if position, _ := k.Waiter(); position.At.File != "" {
+		attrs = append(attrs, slog.String("at", position.At.String()))
+	}
+	if unmatched != "" {
+		attrs = append(attrs, slog.String("unmatched", unmatched))
+	}
+	logger.LogAttrs(context.Background(), slog.LevelWarn, "slow call", attrs...)
 }
 
 // InquireAll has each call ask those it awaits, without waiting for the watchdog.
@@ -190,6 +228,7 @@ func (all partners) awaitedBy(k *Call) (direct, ultimate []int) {
 
 // Pending is a call that has not ended.
 type Pending struct {
+	Call             *Call // valid while the mailbox is held
 	Op               string
 	Scope            *Scope
 	Tag              int
@@ -202,7 +241,7 @@ func (t *Table) ListPending() (pending []Pending) {
 	t.watchNewCalls()
 	partners, now := t.partners(), t.box.Clock.Now()
 	for k := range t.All() {
-		p := Pending{Op: k.Note.Op, Scope: k.Scope, Tag: match.Any, Waited: now.Sub(k.watch.since)}
+		p := Pending{Call: k, Op: k.Note.Op, Scope: k.Scope, Tag: match.Any, Waited: now.Sub(k.watch.since)}
 		p.Direct, p.Ultimate = partners.awaitedBy(k)
 		if k.Kind.IsTransfer() {
 			p.Tag = k.Note.Tag

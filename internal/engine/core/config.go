@@ -8,6 +8,7 @@
 package core
 
 import (
+	"cmp"
 	"encoding/hex"
 	"log/slog"
 	"os"
@@ -85,21 +86,26 @@ func (config *Config) settings() (vars.Settings, error) {
 	return settings, err
 }
 
-// openLog makes the world's logger. Logging only queues a record, so it is safe under any lock.
+// openLog makes the world's loggers. Logging only queues a record, so it is safe under any lock.
 func (w *World) openLog() {
 	var level slog.Level
-	var handler slog.Handler
+	isOff := level.UnmarshalText([]byte(w.settings.LogLevel)) != nil
+	// A pipe that nobody reads would block a write to standard error too.
+	toStderr := func(level slog.Level) *callback.Log {
+		return callback.NewLog(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}), queuedRecords)
+	}
 	switch {
 	case w.config.Logger != nil:
-		handler = w.config.Logger.Handler()
-	case level.UnmarshalText([]byte(w.settings.LogLevel)) != nil: // it is "off"
+		w.logs = []*callback.Log{callback.NewLog(w.config.Logger.Handler(), queuedRecords)}
+	case isOff:
+		w.logs = []*callback.Log{toStderr(slog.LevelWarn)}
 		w.logger = slog.New(slog.DiscardHandler)
-		return
-	default: // a pipe that nobody reads would block it too
-		handler = slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})
+	case level > slog.LevelWarn:
+		w.logs = []*callback.Log{toStderr(level), toStderr(slog.LevelWarn)}
+	default:
+		w.logs = []*callback.Log{toStderr(level)}
 	}
-	w.log = callback.NewLog(handler, queuedRecords)
-	w.logger = w.log.Logger()
+	w.logger, w.askedFor = cmp.Or(w.logger, w.logs[0].Logger()), w.logs[len(w.logs)-1].Logger()
 }
 
 func (w *World) pluginOptions(kind string) plugins.Options {

@@ -42,6 +42,7 @@ func Run(ctx context.Context, comms []*Comm, body Body) error {
 // and then calls done with nil or the rank's *faults.Error.
 func (c *Comm) Drive(ctx context.Context, body Body, done func(error)) {
 	r := c.self
+	r.noteGoroutine()
 	r.Enter()
 	r.driven = true
 	r.Leave()

@@ -50,6 +50,9 @@ type Rank struct {
 	// failure is why the rank must fail, noted by a goroutine that can't end it on the spot. It needs no mailbox.
 	failure atomic.Pointer[failure]
 
+	// goroutine runs its body, or has started it. It is 0 if that is not known, and needs no mailbox.
+	goroutine atomic.Uint64
+
 	watermarks watermarks
 	_          cpu.CacheLinePad
 }
@@ -57,7 +60,10 @@ type Rank struct {
 func newRank(w *World, member *membership.Member) *Rank {
 	r := &Rank{world: w, member: member, comms: map[uint64]*Comm{}, ended: make(chan struct{})}
 	r.Init((*rankHost)(r), w.node.Endpoint(member), w.settings, w.config.Platform)
-	r.calls.Init(&r.Mailbox, calls.Config{Host: (*rankHost)(r), WorldRank: member.ID.Rank, Logger: w.logger, Observers: w.config.Observers, Failed: w.callFailed})
+	r.calls.Init(&r.Mailbox, calls.Config{
+		Host: (*rankHost)(r), WorldRank: member.ID.Rank, Observers: w.config.Observers, Failed: w.callFailed,
+		Logger: w.logger, AskedFor: w.askedFor, Unmatched: r.describeUnmatched,
+	})
 	r.p2p.Init(&r.Mailbox, &r.calls)
 	failed := func() bool { return r.cause != nil }
 	r.votes.Init(&r.Mailbox, failed)

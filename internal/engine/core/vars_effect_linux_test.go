@@ -69,9 +69,9 @@ func effects(t *testing.T) map[string]effect {
 		"ip":                 {"127.0.0.2", "", func(r trial) bool { return strings.HasPrefix(r.overhear().address, "127.0.0.2:") }, false},
 		"encrypt":            {"on", "off", trial.encryptsForAnotherHost, false},
 		"tls_dir":            {authtest.Dir(t), "", func(r trial) bool { return r.overhear().sawTLS.Load() }, false},
-		"slow_call":          {"1s", "1h", logsAWait(comm.WithVar("log", "warn")), true},
+		"slow_call":          {"1s", "1h", logsAWait(comm.Option{}), true},
 		"count_messages":     {"1", "0", trial.countsMessages, false},
-		"log":                {"warn", "error", logsAWait(comm.WithVar("slow_call", "1s")), true},
+		"log":                {"warn", "error", logsAWait(comm.Option{}), true},
 	}
 }
 

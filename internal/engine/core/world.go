@@ -36,7 +36,8 @@ type World struct {
 	config      Config
 	settings    vars.Settings // as they were at the start
 	logger      *slog.Logger
-	log         *callback.Log // the logger's queue; nil if it is silent
+	askedFor    *slog.Logger    // for warnings that the user has asked for, whatever the variable log says
+	logs        []*callback.Log // their queues
 	tuning      *tuning.Table
 	tls         *auth.TLS
 	job         *rendezvous.Job
@@ -47,6 +48,7 @@ type World struct {
 	system      *actor.ActorSystem
 	publishers  []*ftb.Plugin
 	ranks       []*Rank
+	supervision supervision
 
 	living         atomic.Int32
 	pluginRestarts atomic.Uint64
@@ -121,6 +123,8 @@ func (w *World) open(ctx context.Context, n int) (members []*membership.Member, 
 	if err := w.configure(); err != nil {
 		return nil, err
 	}
+	w.findSupervisor()
+	defer w.markJoining()()
 	w.ports = rendezvous.Ports{Stack: network.OrSystem(w.config.Stack), TLS: w.tls, PeerTimeout: w.settings.PeerTimeout, Logger: w.logger}
 	start := rendezvous.Config{
 		Environ: w.config.Environ, IP: w.settings.IP, Timeout: w.settings.StartTimeout,
@@ -155,7 +159,7 @@ func (w *World) openNode(ctx context.Context, n int) (members []*membership.Memb
 	config := transport.Config{
 		Job: w.job.ID, Index: w.job.Index, Ranks: n, Host: w.job.Host, IP: w.job.IP, Secret: w.job.Secret,
 		TLS: w.tls, Settings: w.settings, Linked: w.config.Linked, Plugins: w.pluginOptions("netmod"),
-		Bus: w.bus, Logger: w.logger, Noticed: w.noticed, Stack: w.config.Stack, Carrier: w.config.Platform.Carrier(),
+		Bus: w.bus, Logger: w.logger, Noticed: w.noticed, Describe: w.describe, Stack: w.config.Stack, Carrier: w.config.Platform.Carrier(),
 	}
 	if w.node, err = transport.Open(ctx, config); err != nil {
 		return nil, err
@@ -199,8 +203,8 @@ func (w *World) worldID() familyID {
 
 // startRanks returns every rank, to be ended if there is an error.
 func (w *World) startRanks(ctx context.Context, members []*membership.Member) (comms []*Comm, err error) {
-	if w.log != nil {
-		w.log.Grow(len(members))
+	for _, log := range w.logs {
+		log.Grow(len(members))
 	}
 	w.collectives = collective.NewProcess(w.node, w.config.Platform, &w.settings, w.tuning)
 	for _, member := range w.node.Monitor.Self().Members {
@@ -223,6 +227,10 @@ func (w *World) startRanks(ctx context.Context, members []*membership.Member) (c
 		}
 		_ = c.self.Spawn(w.system, spawn) // even a rank that is only to be ended needs its dispatcher
 	}
+	if len(comms) == 1 {
+		comms[0].self.noteGoroutine() // which of several ranks the caller drives is not known
+	}
+	w.serveStatus()
 	w.node.Serve()
 	w.job.Watch(w.node.Monitor.Died)
 	if w.job.Size > 1 {
@@ -245,6 +253,9 @@ func (w *World) startRanks(ctx context.Context, members []*membership.Member) (c
 
 // close releases whatever open has got so far.
 func (w *World) close(ctx context.Context) {
+	if stop := w.supervision.stopServing; stop != nil {
+		stop()
+	}
 	if w.job != nil {
 		_ = w.job.Close() // the launcher has no more to hear from this process
 	}
@@ -257,7 +268,7 @@ func (w *World) close(ctx context.Context) {
 	if w.bus != nil {
 		w.closeEvents(ctx)
 	}
-	if w.log != nil {
-		w.log.Flush(logFlushLimit)
+	for _, log := range w.logs {
+		log.Flush(logFlushLimit)
 	}
 }

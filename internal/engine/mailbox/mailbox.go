@@ -93,6 +93,8 @@ type Mailbox struct {
 
 	actorState
 
+	sought map[*Signal]*Waiter // nil unless somebody has asked; see Locate
+
 	_         cpu.CacheLinePad // what follows is used by other cores
 	state     atomic.Uint32
 	scheduled atomic.Bool
@@ -110,6 +112,9 @@ func (m *Mailbox) Init(host Host, endpoint *transport.Endpoint, settings vars.Se
 	m.Engine.Init(&m.Settings)
 	endpoint.Attach(m, &m.Settings)
 }
+
+// Age returns the time since Init, by the clock of Waited.
+func (m *Mailbox) Age() time.Duration { return time.Since(m.began) }
 
 // Enter takes the mailbox.
 func (m *Mailbox) Enter() {

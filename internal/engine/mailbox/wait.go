@@ -215,6 +215,9 @@ func (m *Mailbox) yield(polling transport.Polling, outnumbered bool, spent time.
 
 // park sleeps until there may be something to do.
 func (m *Mailbox) park(ctx context.Context, s *Signal, condition Condition) {
+	if m.sought != nil {
+		m.answer(s, condition)
+	}
 	if condition != nil {
 		condition.Sleep()
 		if condition.Met() {

@@ -57,6 +57,14 @@ func (m *Member) Fate() Fate {
 	return Alive
 }
 
+// End returns how the member has ended, which is zero while it is alive.
+func (m *Member) End() End {
+	if end := m.end.Load(); end != nil {
+		return *end
+	}
+	return End{}
+}
+
 // Err is the error for a call that needs the member, or nil while it is alive.
 func (m *Member) Err() error {
 	switch end := m.end.Load(); {

@@ -33,6 +33,8 @@ type hello struct {
 	Caller  membership.ProcessID `msgpack:",omitempty"`
 	// To ask where the netmod with this id listens.
 	Netmod uint64 `msgpack:",omitempty"`
+	// To ask what its ranks are doing.
+	Status bool `msgpack:",omitempty"`
 	// For a stream.
 	From, To   membership.MemberID `msgpack:",omitempty"`
 	Generation uint64              `msgpack:",omitempty"`
@@ -169,6 +171,8 @@ func (n *Node) answer(conn net.Conn, via *loadedNetmod) {
 	case err != nil || !n.awaitReady():
 	case greeting.Netmod != 0:
 		_ = auth.WriteMessage(conn, n.listeningAt(greeting.Netmod)) // a dialler that misses it asks again
+	case greeting.Status && n.config.Describe != nil:
+		n.config.Describe(conn)
 	case greeting.Purpose != 0 && via.id == 0:
 		taken = stop()
 		if taken {

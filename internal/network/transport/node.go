@@ -16,6 +16,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/netip"
 	"runtime"
 	"sync"
@@ -49,6 +50,8 @@ type Config struct {
 	Carrier  Carrier       // nil outside a simulation
 	// Noticed is given the notices of other processes, in the order of each sender's.
 	Noticed func(membership.Notice)
+	// Describe answers AskStatus, and leaves the connection open.
+	Describe func(net.Conn)
 }
 
 // Node is safe for concurrent use.

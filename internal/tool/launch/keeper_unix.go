@@ -26,6 +26,7 @@ while [ $rank -lt $1 ]; do eval "left=\$left\${pid$rank:+ \$pid$rank}"; rank=$((
 [ -n "$left" ] || exit 0
 kill -s KILL $left
 sleep $2
+[ -z "$3" ] || rm -rf -- "$3"
 for pid in $left; do kill -s KILL -- -$pid; done
 `
 
@@ -35,8 +36,8 @@ type keeper struct {
 	table    io.WriteCloser
 }
 
-func newKeeper(ranks int) *keeper {
-	cmd := exec.Command("/bin/sh", "-c", watchdog, "troupe-watchdog", strconv.Itoa(ranks), fmt.Sprint(lingerTime.Seconds()))
+func newKeeper(ranks int, scratch string) *keeper {
+	cmd := exec.Command("/bin/sh", "-c", watchdog, "troupe-watchdog", strconv.Itoa(ranks), fmt.Sprint(lingerTime.Seconds()), scratch)
 	cmd.Env = []string{"PATH=/usr/bin:/bin"}
 	// Its own group keeps it clear of the signals that end the launcher's.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}

@@ -29,6 +29,7 @@ type Spec struct {
 	Program string // looked up in PATH unless it has a separator
 	Args    []string
 	Env     []string // the ranks' whole environment; nil is this process's
+	Scratch string   // if set, a directory that is removed if this process is killed; not on Windows
 
 	// Stdin goes to rank 0. Unless it is an *os.File, a goroutine reads it, and
 	// outlives Run if a Read blocks.
@@ -91,7 +92,7 @@ func Run(ctx context.Context, spec Spec) (status int, err error) {
 		return 1, err
 	}
 	defer j.launcher.Close()
-	j.keeper = newKeeper(spec.N)
+	j.keeper = newKeeper(spec.N, spec.Scratch)
 	defer j.keeper.close()
 
 	// Linux kills the ranks when the thread that started them ends, not the

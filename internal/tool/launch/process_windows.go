@@ -36,7 +36,7 @@ type keeper struct {
 	jobs map[int]windows.Handle
 }
 
-func newKeeper(int) *keeper { return &keeper{jobs: map[int]windows.Handle{}} }
+func newKeeper(int, string) *keeper { return &keeper{jobs: map[int]windows.Handle{}} }
 
 // add fails only for a rank that has already exited, or where job objects are forbidden.
 func (k *keeper) add(rank int, process *os.Process) {

@@ -1,4 +1,6 @@
-package trace
+// Package timeline reads and writes the ranks' calls in Chrome's trace format,
+// for package trace and for troupe run.
+package timeline
 
 import (
 	"bufio"
@@ -11,19 +13,34 @@ import (
 	"time"
 )
 
-const formatVersion = 1
+const (
+	formatVersion = 1
+	maxErrorBytes = 512
+)
 
-// span is one call.
-type span struct {
-	op        string
-	worldRank int
-	start     time.Time
-	duration  time.Duration
-	details
+// DefaultLimit is how many of its latest calls a process keeps.
+const DefaultLimit = 100_000
+
+// Span is one call.
+type Span struct {
+	Op        string
+	WorldRank int
+	Start     time.Time
+	Duration  time.Duration
+	Details   Details
 }
 
-// details is what a viewer shows for a selected call.
-type details struct {
+// ErrorText is what a span keeps of an error, which may be nil.
+func ErrorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	text := err.Error()
+	return string([]rune(text[:min(len(text), maxErrorBytes)])) // a valid copy, which frees a long original
+}
+
+// Details is what a viewer shows for a selected call.
+type Details struct {
 	Comm        string `json:"comm"`
 	Rank        int    `json:"rank"`
 	Peer        int    `json:"peer"`
@@ -43,7 +60,7 @@ type trackOrder struct {
 }
 
 // event is an entry of traceEvents. Its times are in microseconds.
-type event[Args details | trackName | trackOrder] struct {
+type event[Args Details | trackName | trackOrder] struct {
 	Name     string  `json:"name"`
 	Phase    string  `json:"ph"`
 	Process  int     `json:"pid"` // the world rank plus one, since viewers reserve 0
@@ -65,25 +82,27 @@ type header struct {
 	Dropped uint64    `json:"dropped"`
 }
 
-type timeline struct {
-	spans   []span
-	dropped uint64
+// Timeline is calls in any order.
+type Timeline struct {
+	Spans   []Span
+	Dropped uint64 // older ones
 }
 
 // compareSpans is a total order, by rank and then by start.
-func compareSpans(a, b span) int {
-	if order := cmp.Or(cmp.Compare(a.worldRank, b.worldRank), a.start.Compare(b.start), cmp.Compare(a.duration, b.duration)); order != 0 {
+func compareSpans(a, b Span) int {
+	if order := cmp.Or(cmp.Compare(a.WorldRank, b.WorldRank), a.Start.Compare(b.Start), cmp.Compare(a.Duration, b.Duration)); order != 0 {
 		return order
 	}
-	return cmp.Or(cmp.Compare(a.op, b.op), cmp.Compare(fmt.Sprintf("%#v", a.details), fmt.Sprintf("%#v", b.details)))
+	return cmp.Or(cmp.Compare(a.Op, b.Op), cmp.Compare(fmt.Sprintf("%#v", a.Details), fmt.Sprintf("%#v", b.Details)))
 }
 
-func (t timeline) write(w io.Writer) error {
-	slices.SortFunc(t.spans, compareSpans)
-	head := header{Version: formatVersion, Dropped: t.dropped}
+// Write sorts the spans and writes them.
+func (t Timeline) Write(w io.Writer) error {
+	slices.SortFunc(t.Spans, compareSpans)
+	head := header{Version: formatVersion, Dropped: t.Dropped}
 	var origin time.Time // unlike the header's, it keeps its monotonic reading
-	if len(t.spans) > 0 {
-		origin = slices.MinFunc(t.spans, func(a, b span) int { return a.start.Compare(b.start) }).start
+	if len(t.Spans) > 0 {
+		origin = slices.MinFunc(t.Spans, func(a, b Span) int { return a.Start.Compare(b.Start) }).Start
 		head.Origin = origin.UTC()
 	}
 	encoded, err := json.Marshal(head)
@@ -94,23 +113,23 @@ func (t timeline) write(w io.Writer) error {
 	fmt.Fprintf(out, `{"displayTimeUnit":"ns","otherData":%s,"traceEvents":[`, encoded)
 	var rows []time.Time // when each of the rank's rows is free again
 	firstThread := 1
-	for i, s := range t.spans {
-		process := s.worldRank + 1
-		if i == 0 || s.worldRank != t.spans[i-1].worldRank {
+	for i, s := range t.Spans {
+		process := s.WorldRank + 1
+		if i == 0 || s.WorldRank != t.Spans[i-1].WorldRank {
 			firstThread, rows = firstThread+len(rows), nil
-			writeEvent(out, metadata("process_name", process, firstThread, trackName{"rank " + strconv.Itoa(s.worldRank)}))
-			writeEvent(out, metadata("process_sort_index", process, firstThread, trackOrder{s.worldRank}))
+			writeEvent(out, metadata("process_name", process, firstThread, trackName{"rank " + strconv.Itoa(s.WorldRank)}))
+			writeEvent(out, metadata("process_sort_index", process, firstThread, trackOrder{s.WorldRank}))
 		}
 		// Viewers discard a call that overlaps another in its row without nesting.
-		row := slices.IndexFunc(rows, func(free time.Time) bool { return !free.After(s.start) })
+		row := slices.IndexFunc(rows, func(free time.Time) bool { return !free.After(s.Start) })
 		if row < 0 {
 			row, rows = len(rows), append(rows, time.Time{})
 			writeEvent(out, metadata("thread_name", process, firstThread+row, trackName{"calls"}))
 		}
-		rows[row] = s.start.Add(s.duration)
-		writeEvent(out, event[details]{
-			Name: s.op, Phase: phaseComplete, Process: process, Thread: firstThread + row,
-			Start: microseconds(s.start.Sub(origin)), Duration: microseconds(s.duration), Args: s.details,
+		rows[row] = s.Start.Add(s.Duration)
+		writeEvent(out, event[Details]{
+			Name: s.Op, Phase: phaseComplete, Process: process, Thread: firstThread + row,
+			Start: microseconds(s.Start.Sub(origin)), Duration: microseconds(s.Duration), Args: s.Details,
 		})
 	}
 	fmt.Fprint(out, "\n]}\n")
@@ -129,7 +148,7 @@ type eventWriter struct {
 	separator string
 }
 
-func writeEvent[Args details | trackName | trackOrder](out *eventWriter, e event[Args]) {
+func writeEvent[Args Details | trackName | trackOrder](out *eventWriter, e event[Args]) {
 	encoded, _ := json.Marshal(e) // it holds only text and finite numbers
 	fmt.Fprintf(out, "%s\n%s", out.separator, encoded)
 	out.separator = ","
