@@ -31,7 +31,8 @@ func newRunCommand() *cobra.Command {
 Output is passed on in whole lines, and a progress bar as it is drawn. Input
 goes to rank 0, and signals go to every rank. When a rank fails the others are
 ended. The exit status is that of the first rank to fail, or 128 plus the
-signal that ended it.`,
+signal that ended it. With --keep-going it is 0 if the others have shrunk past
+every failure and finished well.`,
 		Example: `  troupe run -n 4 -- ./solver --steps 100
   troupe run -n 8 --netmod tcp --set peer_timeout=2s --keep-going -- ./service`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {

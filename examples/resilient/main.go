@@ -1,6 +1,5 @@
-// Resilient is a computation that loses a rank, takes in a replacement, and
-// reaches the same answer as if nothing had happened. With troupe and its
-// plugins installed, compare:
+// Resilient is a computation whose state is divided among its ranks. It loses a rank, takes
+// in a replacement, and reaches the same answer as if nothing had happened. Compare:
 //
 //	go build ./examples/resilient
 //	troupe run -n 4 -- ./resilient
@@ -10,151 +9,121 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"log"
 	"os"
 	"os/exec"
+	"syscall"
 
 	"github.com/troupe/troupe/coll"
+	"github.com/troupe/troupe/coll/checkpoint"
 	"github.com/troupe/troupe/comm"
-	"github.com/troupe/troupe/faults"
 )
 
-const (
-	cells = 1000
-	steps = 100
-	// The environment keeps the port's secret out of the list of processes.
-	portVariable = "RESILIENT_PORT"
+const shards, cells, stepsPerSave = 12, 1000, 10
+
+var (
+	steps    = flag.Int("steps", 100, "how many steps to take")
+	copies   = flag.Int("copies", 2, "how many ranks keep each shard")
+	lose     = flag.Int("lose", -1, "have this `rank`'s process crash halfway")
+	ranks    = flag.Int("ranks", 0, "replace ranks until there are this many (default: as at the start)")
+	port     = os.Getenv("RESILIENT_PORT") // set in a replacement; a flag would show its secret to other users
+	detached *syscall.SysProcAttr          // lets a replacement outlive the rank that starts it
 )
-
-var lose = flag.Int("lose", -1, "have this `rank`'s process crash halfway")
-
-// state is known to every rank, so that any survivor can pass it on.
-type state struct {
-	Ranks int // how many there should be
-	Step  int
-	Cells []uint64
-}
-
-type worker struct {
-	comm *comm.Comm
-	state
-	started []*exec.Cmd
-}
 
 func main() {
 	flag.Parse()
-	ctx := context.Background()
-	var w worker
-	err := w.join(ctx)
-	if err == nil {
-		err = w.work(ctx)
+	var opts []comm.Option
+	if port == "" { // a replacement has inherited the launcher's variables, but they are not meant for it
+		opts = append(opts, comm.Launched())
 	}
-	err = errors.Join(err, w.comm.Close(ctx))
-	for _, replacement := range w.started {
-		err = errors.Join(err, replacement.Wait())
-	}
-	if err != nil {
+	if err := comm.Run(context.Background(), 1, body, opts...); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func (w *worker) join(ctx context.Context) (err error) {
-	port := os.Getenv(portVariable)
-	if port == "" {
-		if w.comm, err = comm.Join(ctx); err == nil {
-			w.state = state{Ranks: w.comm.Size(), Cells: make([]uint64, cells)}
-		}
-		return err
+func body(ctx context.Context, c *comm.Comm) (err error) {
+	store, doomed := checkpoint.NewStore[[]uint64](*copies), c.Rank() == *lose && port == ""
+	if *ranks == 0 {
+		*ranks = c.Size()
 	}
-	// Unlike Join, New ignores the launcher's variables that a replacement has inherited.
-	alone, err := comm.New(ctx, 1)
-	if err != nil {
-		return err
+	if port != "" {
+		c, err = c.GrowInto(ctx, port, 0)
 	}
-	defer alone[0].Close(ctx)
-	if w.comm, err = alone[0].GrowInto(ctx, port, 0); err != nil {
-		return err
-	}
-	if err := w.catchUp(ctx); err != nil {
-		return err
-	}
-	news := fmt.Sprintf("a replacement is rank %d of %d from step %d", w.comm.Rank(), w.comm.Size(), w.Step)
-	fmt.Println(news)
-	return w.comm.Events().Publish(faults.Event{Space: "ftb.app.resilient", Name: "REPLACED", Payload: news})
-}
-
-func (w *worker) work(ctx context.Context) (err error) {
-	doomed := w.comm.Rank() == *lose
-	for w.Step < steps {
-		if doomed && w.Step == steps/2 {
+	for step := 0; step < *steps && err == nil; {
+		if doomed && step >= *steps/2 {
 			os.Exit(3)
 		}
-		if w.comm.Size() < w.Ranks {
-			err = w.replace(ctx)
-		} else {
-			err = w.advance(ctx)
-		}
-		if err != nil {
+		c, err = comm.Retry(ctx, c, func(ctx context.Context, c *comm.Comm) (err error) {
+			step, err = advance(ctx, c, store)
 			return err
+		})
+		if err == nil && step < *steps && c.Size() < *ranks {
+			c = replace(ctx, c)
 		}
-	}
-	if w.comm.Rank() == 0 {
-		fmt.Printf("%d ranks reached the answer %016x\n", w.comm.Size(), w.Cells[0])
-	}
-	return nil
-}
-
-// advance takes one step. The work is dealt out among however many ranks there are.
-func (w *worker) advance(ctx context.Context) (err error) {
-	next := make([]uint64, cells)
-	w.comm, err = comm.Retry(ctx, w.comm, func(ctx context.Context, c *comm.Comm) error {
-		clear(next)
-		for i := c.Rank(); i < cells; i += c.Size() {
-			next[i] = 3*w.Cells[i] + 5*w.Cells[(i+11)%cells] + uint64(i*w.Step)
-		}
-		return coll.Allreduce(ctx, c, next, next, coll.Sum)
-	})
-	if err == nil {
-		w.Step, w.Cells = w.Step+1, next
 	}
 	return err
+}
+
+// advance goes from the last checkpoint to the next, on however many ranks there are.
+func advance(ctx context.Context, c *comm.Comm, store *checkpoint.Store[[]uint64]) (step int, err error) {
+	state, err := store.Load(ctx, c)
+	if state.Step == 0 {
+		state.Shards = map[int][]uint64{}
+		for number := c.Rank(); number < shards; number += c.Size() {
+			state.Shards[number] = make([]uint64, cells)
+		}
+	}
+	for step = state.Step; err == nil; step++ {
+		sum := []uint64{0}
+		for _, shard := range state.Shards {
+			for _, cell := range shard {
+				sum[0] += cell
+			}
+		}
+		switch err = coll.Allreduce(ctx, c, sum, sum, coll.Sum); {
+		case err != nil:
+		case step == *steps && c.Rank() == 0: // inside the step, so that it isn't lost with rank 0
+			fmt.Printf("%d ranks reached the answer %016x\n", c.Size(), sum[0])
+			fallthrough
+		case step == *steps || step == state.Step+stepsPerSave:
+			return step, store.Save(ctx, c, step, state.Shards)
+		}
+		for number, shard := range state.Shards {
+			for i, cell := range shard {
+				shard[i] = 3*cell + (cell^sum[0])>>7 + uint64(number*cells+i)
+			}
+		}
+	}
+	return step, err
 }
 
 // replace has rank 0 start a process, where a service would ask its scheduler for one.
-func (w *worker) replace(ctx context.Context) (err error) {
-	var port string
-	if w.comm.Rank() == 0 {
-		if port, err = w.comm.OpenPort(ctx, ""); err != nil {
-			return err
-		}
-		replacement := exec.Command(os.Args[0])
-		replacement.Env, replacement.Stdout, replacement.Stderr = append(os.Environ(), portVariable+"="+port), os.Stdout, os.Stderr
-		if err := replacement.Start(); err != nil {
-			return err
-		}
-		w.started = append(w.started, replacement)
+// If a rank or the newcomer fails meanwhile, the rest go on as they are.
+func replace(ctx context.Context, c *comm.Comm) *comm.Comm {
+	waiting, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	var name string
+	if c.Rank() == 0 {
+		name, _ = c.OpenPort(ctx, "") // without a port, Grow fails on all
+		defer c.ClosePort(name)
+		replacement := exec.Command(os.Args[0], append(os.Args[1:], fmt.Sprint("-ranks=", *ranks))...)
+		replacement.Env, replacement.SysProcAttr = append(os.Environ(), "RESILIENT_PORT="+name), detached
+		replacement.Stdout, replacement.Stderr = os.Stdout, os.Stderr
+		go func() {
+			_ = replacement.Run() // the others notice how it ends
+			giveUp()
+		}()
 	}
-	grown, err := w.comm.Grow(ctx, port, 0)
-	if port != "" {
-		err = errors.Join(err, w.comm.ClosePort(port))
+	grown, err := c.Grow(waiting, name, 0)
+	if err != nil {
+		log.Print(err)
+		return c
 	}
-	if err = errors.Join(err, w.comm.Close(ctx)); grown == nil {
-		return err
+	if grown.Rank() == 0 {
+		fmt.Printf("a replacement is rank %d of %d\n", grown.Size()-1, grown.Size())
 	}
-	w.comm = grown
-	return errors.Join(err, w.catchUp(ctx))
-}
-
-// catchUp gives the newcomer the state of rank 0, which has been there longest.
-func (w *worker) catchUp(ctx context.Context) (err error) {
-	var latest state
-	w.comm, err = comm.Retry(ctx, w.comm, func(ctx context.Context, c *comm.Comm) (err error) {
-		latest, err = coll.BcastValue(ctx, c, w.state, 0)
-		return err
-	})
-	w.state = latest
-	return err
+	_ = c.Close(ctx) // it has nothing left to deliver
+	return grown
 }

@@ -27,11 +27,11 @@ const patience = 30 * time.Second
 var programs string
 
 func TestMain(m *testing.M) {
-	crew.Play(map[string]func() error{"rank": playRank, "launcher": playLauncher, "overlap": playOverlap, "culprit": playCulprit, "sandbox": playSandbox, "spreader": playSpreader})
+	crew.Play(map[string]func() error{"rank": playRank, "launcher": playLauncher, "overlap": playOverlap, "culprit": playCulprit, "survivor": playSurvivor, "sandbox": playSandbox, "spreader": playSpreader})
 	var err error
 	if programs, err = os.MkdirTemp("", "jobs"); err == nil {
 		defer os.RemoveAll(programs)
-		err = crew.Install(programs, "rank", "launcher", "overlap", "culprit", "sandbox", "spreader")
+		err = crew.Install(programs, "rank", "launcher", "overlap", "culprit", "survivor", "sandbox", "spreader")
 	}
 	if err != nil {
 		panic(err)

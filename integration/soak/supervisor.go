@@ -137,18 +137,22 @@ func (s *supervisor) untilKill() time.Duration {
 func (s *supervisor) supervise() (err error) {
 	began, lastRound, stopping := time.Now(), time.Now(), false
 	watchdog := time.NewTimer(s.patience)
+	// Rounds go on in a job that is short of ranks, but only a complete one starts or stops the run.
+	incomplete := time.After(s.patience)
 	var kill, count, stop <-chan time.Time
 	for err == nil && len(s.running) > 0 {
 		select {
 		case <-watchdog.C:
 			return fmt.Errorf("the job hangs: no round has ended in %v", s.patience)
+		case <-incomplete:
+			return fmt.Errorf("the newcomers fail to join: the job has not been complete in %v", s.patience)
 		case <-kill:
 			err, kill = s.replace(s.random.IntN(newcomers)), time.After(s.untilKill())
 		case <-count:
 			s.founders[0].Tell(censusCommand)
 		case <-stop:
 			s.founders[0].Tell(stopCommand)
-			kill, stopping = nil, true
+			kill, stopping, incomplete = nil, true, time.After(s.patience)
 		case n := <-s.news:
 			switch {
 			case n.ended && s.running[n.from]:
@@ -164,11 +168,11 @@ func (s *supervisor) supervise() (err error) {
 				for place := range newcomers {
 					err = errors.Join(err, s.replace(place))
 				}
-			case n.Round > 0 && (!stopping || time.Since(began) < s.duration+s.patience):
+			case n.Round > 0:
 				s.rounds, s.longestRound, lastRound = n.Round, max(s.longestRound, time.Since(lastRound)), time.Now()
 				watchdog.Reset(s.patience)
 			case n.Census != nil && stop == nil: // the job is complete for the first time
-				began = time.Now()
+				began, incomplete = time.Now(), nil
 				kill, stop = time.After(s.untilKill()), time.After(s.duration)
 				fallthrough
 			case n.Census != nil:

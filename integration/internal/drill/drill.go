@@ -43,7 +43,8 @@ func Retry(ctx context.Context, c *comm.Comm, step func(context.Context, *comm.C
 	var inexcusable error
 	c, err := comm.Retry(ctx, c, func(ctx context.Context, c *comm.Comm) error {
 		err := step(ctx, c)
-		if err != nil && !Excusable(err) {
+		interrupted := errors.Is(err, context.Canceled) && !errors.Is(err, ErrWrong) && errors.Is(context.Cause(ctx), faults.ErrRevoked)
+		if err != nil && !Excusable(err) && !interrupted {
 			inexcusable = errors.Join(inexcusable, err)
 		}
 		return err

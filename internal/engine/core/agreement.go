@@ -81,6 +81,9 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 		child.collectives.Inherit(&c.collectives)
 	}
 	r.Leave()
+	if err == nil {
+		c.reportLeftBehind(value.Gone)
+	}
 	return child.complete(ctx, err, c.survivors(value))
 }
 

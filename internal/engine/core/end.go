@@ -56,6 +56,7 @@ func (c *Comm) Drive(ctx context.Context, body Body, done func(error)) {
 		default:
 			failure = fmt.Errorf("%w: panic: %v\n%s", faults.ErrProcFailed, reason, debug.Stack())
 		}
+		r.cancelBody.Store(nil)
 		early := held(c, func() bool { return r.ending != nil }) || r.failure.Load() != nil
 		r.end(ctx, failure)
 		release()

@@ -170,12 +170,20 @@ func (a *attendance) review() {
 	}
 }
 
+func (w *World) lateness() error {
+	return fmt.Errorf("it was expelled, since it kept the others waiting in Agree, Shrink or Retry for agree_timeout, %v", w.settings.AgreeTimeout)
+}
+
 // expel fails a rank that has kept the others waiting. It needs no mailbox, but the rank's end does.
 func (r *Rank) expel() {
 	w := r.world
-	cause := fmt.Errorf("it was expelled, since it kept the others waiting in Agree, Shrink or Retry for agree_timeout, %v", w.settings.AgreeTimeout)
+	cause := w.lateness()
 	if !r.failure.CompareAndSwap(nil, &failure{cause, faults.ProcsDead}) {
 		return
+	}
+	r.expelled.Store(true)
+	if !slices.ContainsFunc(w.ranks, func(other *Rank) bool { return !other.expelled.Load() && !hasEnded(other.member) }) {
+		w.reportExpelled(r.member.Process, cause.Error())
 	}
 	w.node.Monitor.Raise(faults.Expelled, r.member, cause.Error())
 	if cancel := r.cancelBody.Load(); cancel != nil {

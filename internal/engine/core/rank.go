@@ -41,7 +41,8 @@ type Rank struct {
 
 	births       uint64 // how many communicators it has made
 	stepContexts []*stepContext
-	cancelBody   atomic.Pointer[context.CancelCauseFunc] // set only with agree_timeout; it needs no mailbox
+	cancelBody   atomic.Pointer[context.CancelCauseFunc] // set while a body runs under agree_timeout; it needs no mailbox
+	expelled     atomic.Bool                             // by agree_timeout
 
 	calls       calls.Table
 	p2p         p2p.Rank

@@ -183,6 +183,9 @@ func (c *Comm) decideAttempt(ctx context.Context, number int64, result *Attempt)
 	}
 	c.handOver(child, number, value, result.Shrunk)
 	r.Leave()
+	if result.Shrunk {
+		c.reportLeftBehind(value.Gone)
+	}
 	result.Next = child
 	return err
 }

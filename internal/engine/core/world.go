@@ -52,6 +52,7 @@ type World struct {
 
 	living         atomic.Int32
 	pluginRestarts atomic.Uint64
+	departures     departures
 
 	mu           sync.Mutex
 	families     map[familyID]*family
@@ -231,6 +232,7 @@ func (w *World) startRanks(ctx context.Context, members []*membership.Member) (c
 		comms[0].self.noteGoroutine() // which of several ranks the caller drives is not known
 	}
 	w.serveStatus()
+	w.node.Monitor.OnExpulsion(w.reportExpelled)
 	w.node.Serve()
 	w.job.Watch(w.node.Monitor.Died)
 	if w.job.Size > 1 {
@@ -257,6 +259,7 @@ func (w *World) close(ctx context.Context) {
 		stop()
 	}
 	if w.job != nil {
+		w.reportEnd()
 		_ = w.job.Close() // the launcher has no more to hear from this process
 	}
 	if w.collectives != nil {

@@ -251,6 +251,9 @@ func (m *Monitor) apply(g *group, outcome verdict.Outcome) {
 		process, why := g.processes[e.Process], m.explain(g, e)
 		if process.living > 0 && m.self.living > 0 {
 			m.Raise(faults.Expelled, process.Members[0], why)
+			if m.expelled != nil {
+				m.expelled(process, why)
+			}
 		}
 		m.giveUp(process, why)
 		cause = "it has given this process up: " + why

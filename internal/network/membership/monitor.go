@@ -89,6 +89,7 @@ type Monitor struct {
 	journal    journal
 	retired    []*Process // of other jobs, oldest first
 	trouble    trouble
+	expelled   func(process *Process, cause string)
 	serving    bool
 	ticking    bool
 	reviewDue  bool
@@ -118,6 +119,13 @@ func (m *Monitor) Start(cards []Card, key []byte) (world []*Member) {
 	m.self = job[m.config.Index]
 	m.addGroup(GroupID{}, job)
 	return world
+}
+
+// OnExpulsion has a function hear of each process that a verdict expels. It is called under the lock, as Config.Noticed is.
+func (m *Monitor) OnExpulsion(expelled func(process *Process, cause string)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.expelled = expelled
 }
 
 // Serve starts to watch, once the transport can answer.

@@ -28,7 +28,9 @@ type Rendezvous struct {
 	mu          sync.Mutex
 	round       *round // the newest
 	connected   map[*member]*round
-	affected    map[int]int64 // by index
+	affected    map[int]int64      // by index
+	departures  map[int]*departure // by index; nil at rank 0, as is expulsions
+	expulsions  chan Expulsion
 	firstExit   *exit
 	lastRefusal error
 }
@@ -46,6 +48,7 @@ func Supervise(size int) (*Rendezvous, error) {
 		return nil, fmt.Errorf("opening the rendezvous: %w", err)
 	}
 	r := &Rendezvous{size: size, secret: newSecret(), round: newRound(size, nil)}
+	r.departures, r.expulsions = map[int]*departure{}, make(chan Expulsion, size)
 	r.serve(listener, guardRendezvous(auth.Secrets{Current: r.secret}, nil))
 	return r, nil
 }
@@ -157,6 +160,10 @@ func (r *Rendezvous) handle(m *member, next request) {
 	defer r.mu.Unlock()
 	if next.Affected != 0 {
 		r.affected[m.Index] = next.Affected
+		return
+	}
+	if next.Departure != nil {
+		r.takeDeparture(m, *next.Departure)
 		return
 	}
 	if !next.GiveUp {

@@ -17,7 +17,7 @@ import (
 //
 // The rendezvous may answer with a failure at any point before the cards, and
 // `troupe run` reports deaths at any point after the start. A process tells it
-// of the errors that other ranks cause.
+// of the errors that other ranks cause, and of departures.
 
 const (
 	maxArrivalBytes = 64 << 10
@@ -34,10 +34,11 @@ type arrival struct {
 
 // request is a card, unless it gives up or reports.
 type request struct {
-	Card     []byte
-	GiveUp   bool
-	TimedOut bool
-	Affected int64 // see Rendezvous.LastAffected
+	Card      []byte
+	GiveUp    bool
+	TimedOut  bool
+	Affected  int64      // see Rendezvous.LastAffected
+	Departure *Departure `msgpack:",omitempty"`
 }
 
 // notice has one field set.

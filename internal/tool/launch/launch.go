@@ -38,7 +38,7 @@ type Spec struct {
 	// names the first rank to fail, or with KeepGoing each that fails by itself. Nil discards.
 	Stdout, Stderr io.Writer
 
-	KeepGoing bool // a failed rank doesn't end the others
+	KeepGoing bool // a failed rank doesn't end the others, and doesn't count once they have shrunk past it
 	Prefix    bool // each line starts with its rank
 	Bind      bool // each rank gets its own share of the cores; Linux only
 
@@ -63,6 +63,7 @@ type job struct {
 	cleaning sync.WaitGroup
 
 	blame    blame
+	recovery recovery
 	err      error
 	stopped  bool             // by a signal
 	deadline <-chan time.Time // set once the ranks have been asked to end
@@ -112,7 +113,7 @@ func Run(ctx context.Context, spec Spec) (status int, err error) {
 	if j.err != nil {
 		return cmp.Or(j.blame.status(), 1), j.err
 	}
-	return j.blame.status(), nil
+	return j.finalStatus(), nil
 }
 
 func (j *job) startAll(ctx context.Context) error {
@@ -235,6 +236,11 @@ func (j *job) supervise(ctx context.Context) {
 			delete(j.running, e.rank)
 			j.launcher.Exited(e.rank, e.how, e.status != 0)
 			j.judge(e)
+			j.recovery.note(e)
+		case e := <-j.launcher.Expulsions():
+			j.giveNotice(e)
+		case <-j.recovery.due:
+			j.killExpelled()
 		case <-j.blame.patience:
 			j.losePatience()
 		case sig, open := <-signals:
