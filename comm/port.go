@@ -13,7 +13,8 @@ import (
 //
 // The address is "IP:PORT", "IP", ":PORT" or "". Without an IP it is the job's
 // own, which is loopback unless the job spans hosts or the ip variable is set.
-// Without a port it is a free one.
+// Without a port it is a free one, within the ports variable. An IP that this host
+// doesn't have is taken to be forwarded to it, as by NAT.
 func (c *Comm) OpenPort(ctx context.Context, address string) (name string, err error) {
 	return core.Do(c.core(), "OpenPort", func() (string, error) { return c.core().OpenPort(ctx, address) })
 }

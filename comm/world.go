@@ -48,7 +48,7 @@ func New(ctx context.Context, n int, opts ...Option) ([]*Comm, error) {
 }
 
 // Join makes this process one rank of the job that launched it. Started alone,
-// it is rank 0 of 1. ctx bounds the start only. Close the communicator before
+// or by a rank, it is rank 0 of 1. ctx bounds the start only. Close the communicator before
 // the process exits, or the other ranks count this one as failed.
 func Join(ctx context.Context, opts ...Option) (*Comm, error) {
 	config := core.NewConfig(opts)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/network"
 	"github.com/troupe/troupe/internal/network/auth"
 )
 
@@ -141,11 +142,11 @@ func (w *waiter) nextAttempt(ctx context.Context) (*attempt, error) {
 		return nil, nil
 	}
 	// If something takes the port before the rendezvous does, the next proposal has another.
-	listener, err := net.Listen("tcp", netip.AddrPortFrom(w.ip, 0).String())
+	listener, address, err := network.Listen(ctx, network.System{}, netip.AddrPortFrom(w.ip, 0), w.ports)
 	if err != nil {
 		return nil, fmt.Errorf("%w: can't listen at %v, so set the variable ip: %w", faults.ErrArgument, w.ip, err)
 	}
-	p := proposal{ID: rand.Text(), Address: listener.Addr().String(), Tickets: roster}
+	p := proposal{ID: rand.Text(), Address: address.String(), Tickets: roster}
 	_ = listener.Close() // nothing was sent
 	return w.found(ctx, p), nil
 }

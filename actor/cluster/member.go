@@ -14,6 +14,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/network/auth"
 	"github.com/troupe/troupe/internal/vars"
+	"github.com/troupe/troupe/plugins/netmod"
 )
 
 // graceRounds lets a member that leaves on purpose say so itself, before the others suspect it.
@@ -25,6 +26,7 @@ type member struct {
 	id      string // in the topology, once it has a rank
 	size    int
 	ip      netip.Addr
+	ports   netmod.Ports
 	opts    []comm.Option
 	environ []string
 }
@@ -35,7 +37,7 @@ func (w *World) newMember(ctx context.Context, g gossip, opts []comm.Option) (*m
 	if err = errors.Join(w.check(), err); err != nil {
 		return nil, err
 	}
-	m := &member{size: w.Size, ip: settings.IP, opts: opts, environ: config.Environ}
+	m := &member{size: w.Size, ip: settings.IP, ports: netmod.Ports(settings.Ports), opts: opts, environ: config.Environ}
 	if !m.ip.IsValid() {
 		if m.ip, err = g.ip(ctx); err != nil {
 			return nil, err

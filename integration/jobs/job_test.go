@@ -5,6 +5,7 @@ package jobs
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,11 +28,15 @@ const patience = 30 * time.Second
 var programs string
 
 func TestMain(m *testing.M) {
-	crew.Play(map[string]func() error{"rank": playRank, "launcher": playLauncher, "overlap": playOverlap, "culprit": playCulprit, "survivor": playSurvivor, "sandbox": playSandbox, "spreader": playSpreader})
+	roles := map[string]func() error{
+		"rank": playRank, "launcher": playLauncher, "sole": playSoleLauncher, "overlap": playOverlap,
+		"culprit": playCulprit, "survivor": playSurvivor, "sandbox": playSandbox, "spreader": playSpreader,
+	}
+	crew.Play(roles)
 	var err error
 	if programs, err = os.MkdirTemp("", "jobs"); err == nil {
 		defer os.RemoveAll(programs)
-		err = crew.Install(programs, "rank", "launcher", "overlap", "culprit", "survivor", "sandbox", "spreader")
+		err = crew.Install(programs, slices.Collect(maps.Keys(roles))...)
 	}
 	if err != nil {
 		panic(err)

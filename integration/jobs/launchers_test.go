@@ -173,6 +173,16 @@ func TestUnderSlurm(t *testing.T) {
 	srun := startSlurm(t)
 	t.Run("pmi2", func(t *testing.T) { srun(nil, "pmi2").passes(t, "die", "--kill-on-bad-exit=0") })
 	t.Run("address", srun(meetingPlace, "none").runsAJob)
+	t.Run("inside troupe run", func(t *testing.T) {
+		cmd := srun(nil, "pmi2")()
+		cmd.Args = slices.Insert(cmd.Args, slices.Index(cmd.Args, "srun"), program("sole"))
+		wantJobs(t, cmd, 4)
+	})
+	t.Run("salloc's shell", func(t *testing.T) {
+		cmd := srun(nil, "none")()
+		cmd.Args = append(cmd.Args[:slices.Index(cmd.Args, "srun")], "salloc", "-n", "4", "srun", "--interactive", "--preserve-env")
+		wantJobs(t, cmd, 1)
+	})
 	t.Run("neither", func(t *testing.T) {
 		ranks{t: t, processes: []*crew.Process{start(t, srun(nil, "none")(program("rank")), nil)}}.refused("of 4", "--mpi=pmi2")
 	})

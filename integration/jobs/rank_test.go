@@ -117,6 +117,10 @@ func (p *puppet) obey(ctx context.Context, words []string) (string, error) {
 		return members(survivors), c.Close(ctx)
 	case "retry":
 		return p.retrySum(ctx, func(context.Context) {})
+	case "child":
+		return runChild(words[1]), nil
+	case "grow", "grow-into":
+		return p.grow(ctx, words[0], words[1])
 	case "reconnected":
 		samples, err := c.Vars().Read("reconnects")
 		if err != nil {

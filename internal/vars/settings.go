@@ -47,6 +47,7 @@ type Settings struct {
 	StartTimeout time.Duration
 	IP           netip.Addr // the zero Addr when unset
 	Encrypt      string     // "on" or "off"
+	Ports        Ports
 	TLSDir       string
 
 	SlowCall      time.Duration

@@ -223,8 +223,15 @@ var table = []*Var{
 		Name: "ip", Default: "", Category: "network",
 		Scope: ReadOnly, Binding: BindRank, Verbosity: UserDetail,
 		Description: "Address to advertise to other hosts. When empty, it is the one that reaches the rendezvous, which " +
-			"may not be on the fastest network.",
+			"may not be on the fastest network. Behind one-to-one NAT, give the public one.",
 		field: address(func(s *Settings) *netip.Addr { return &s.IP }),
+	},
+	{
+		Name: "ports", Default: "", Category: "network",
+		Scope: ReadOnly, Binding: BindRank, Verbosity: UserDetail,
+		Description: "Range of ports to listen on, such as 7401-7420, for a firewall's sake. A host needs one for each process, " +
+			"netmod plugin and open port. When empty, the kernel chooses.",
+		field: portRange(func(s *Settings) *Ports { return &s.Ports }),
 	},
 	{
 		Name: "encrypt", Default: "on", Category: "network",

@@ -82,6 +82,8 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 		{"key_expiry", "120S", "2m"},
 		{"LOG", "Debug", "debug"},
 		{"publishers", " file , ,/opt/My Hook,", "file,/opt/My Hook"},
+		{"ports", "7401 : 7420", "7401-7420"},
+		{"ports", "7401", "7401-7401"},
 		{"ip", "[2001:DB8::7]", "2001:db8::7"},
 		{"plugin_sha256", "QUIC = " + strings.Repeat("AB", 32), "quic=" + strings.Repeat("ab", 32)},
 	} {
@@ -107,6 +109,8 @@ func TestMistakesAreExplained(t *testing.T) {
 		{"pedantic", "maybe", "true or false"},
 		{"count_messages", "many", "whole number"},
 		{"ip", "192.0.2.7:80", "no port"},
+		{"ports", "7420-7401", "rising"},
+		{"ports", "0-70000", "65535"},
 		{"ip", "0.0.0.0", "can dial"},
 		{"plugin_sha256", "quic=abc", "64 hexadecimal"},
 	} {

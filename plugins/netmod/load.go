@@ -62,7 +62,7 @@ func (p *Plugin) Close() { p.supervisor.Close() }
 func (p *Plugin) config(config Config) wireConfig {
 	settings := maps.Clone(p.supervisor.Settings)
 	maps.Copy(settings, config.Settings)
-	return wireConfig{IP: config.IP, Key: slices.Clone(config.Key), Settings: settings}
+	return wireConfig{IP: config.IP, Ports: config.Ports, Key: slices.Clone(config.Key), Settings: settings}
 }
 
 func (p *Plugin) dial(ctx context.Context, config Config, address string) (conn net.Conn, err error) {

@@ -39,9 +39,12 @@ type Setting = plugins.Setting
 
 // Config is what Troupe tells a netmod.
 type Config struct {
-	// IP is the address of this host that the job's other processes reach. It
-	// is a loopback address unless the job spans hosts.
+	// IP is the address of this host at which the job's other processes arrive. It
+	// is a loopback address unless the job spans hosts. Where they must dial another,
+	// as behind NAT, Troupe changes a listener's address of the form "IP:PORT" for Dial.
 	IP netip.Addr
+	// Ports are those that a listener may take. [Bind] finds a free one.
+	Ports Ports
 	// Key is known to this job's processes alone, for a netmod that verifies its peers.
 	Key []byte
 	// Settings has a value for each declared setting.

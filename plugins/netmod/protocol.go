@@ -16,6 +16,7 @@ const (
 
 type wireConfig struct {
 	IP       netip.Addr
+	Ports    Ports
 	Key      []byte
 	Settings map[string]string
 }

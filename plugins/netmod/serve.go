@@ -45,7 +45,7 @@ type server struct {
 }
 
 func (s *server) config(given wireConfig) Config {
-	return Config{IP: given.IP, Key: given.Key, Settings: given.Settings, Logger: s.logger}
+	return Config{IP: given.IP, Ports: given.Ports, Key: given.Key, Settings: given.Settings, Logger: s.logger}
 }
 
 func (s *server) listen(ctx context.Context, request listenRequest) (address, error) {

@@ -66,6 +66,7 @@ func effects(t *testing.T) map[string]effect {
 		"watch_all":          {"12", "11", trial.watchesEveryone, false},
 		"lifeline":           {"confirm", "suspect", trial.confirmsADeathOnAnotherHost, false},
 		"start_timeout":      {"10ms", "1h", trial.givesUpStarting, false},
+		"ports":              {"17401-17499", "", func(r trial) bool { return strings.Contains(r.overhear().address, ":174") }, false},
 		"ip":                 {"127.0.0.2", "", func(r trial) bool { return strings.HasPrefix(r.overhear().address, "127.0.0.2:") }, false},
 		"encrypt":            {"on", "off", trial.encryptsForAnotherHost, false},
 		"tls_dir":            {authtest.Dir(t), "", func(r trial) bool { return r.overhear().sawTLS.Load() }, false},

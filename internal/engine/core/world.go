@@ -24,6 +24,7 @@ import (
 	"github.com/troupe/troupe/internal/tuning"
 	"github.com/troupe/troupe/internal/vars"
 	"github.com/troupe/troupe/plugins/ftb"
+	"github.com/troupe/troupe/plugins/netmod"
 )
 
 const (
@@ -126,9 +127,12 @@ func (w *World) open(ctx context.Context, n int) (members []*membership.Member, 
 	}
 	w.findSupervisor()
 	defer w.markJoining()()
-	w.ports = rendezvous.Ports{Stack: network.OrSystem(w.config.Stack), TLS: w.tls, PeerTimeout: w.settings.PeerTimeout, Logger: w.logger}
+	w.ports = rendezvous.Ports{
+		Stack: network.OrSystem(w.config.Stack), TLS: w.tls, PeerTimeout: w.settings.PeerTimeout, Logger: w.logger,
+		Advertised: w.settings.IP, Range: netmod.Ports(w.settings.Ports),
+	}
 	start := rendezvous.Config{
-		Environ: w.config.Environ, IP: w.settings.IP, Timeout: w.settings.StartTimeout,
+		Environ: w.config.Environ, IP: w.settings.IP, Ports: w.ports.Range, Timeout: w.settings.StartTimeout,
 		TLS: w.tls, MustAgree: w.mustAgree(&w.settings), Logger: w.logger, Stack: w.config.Stack,
 	}
 	if !w.config.Launched {

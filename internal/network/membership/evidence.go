@@ -165,7 +165,11 @@ func (m *Monitor) level(process *Process) (level verdict.Level, cause string) {
 			level, cause = levelOf(silence.Ticks), "its link over "+silence.Netmod
 		}
 	}
-	return level, fmt.Sprintf("%s has been silent for %v", cause, m.config.PeerTimeout)
+	cause = fmt.Sprintf("%s has been silent for %v", cause, m.config.PeerTimeout)
+	if process.Bound != "" {
+		cause += fmt.Sprintf(" (TROUPE_IP has it advertise %s, which must be forwarded to %s)", process.Address, process.Bound)
+	}
+	return level, cause
 }
 
 // ownTrouble is the end of a cause, which says if the fault may lie here.

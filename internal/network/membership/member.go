@@ -90,7 +90,8 @@ type Card struct {
 	CPUs     []int       // that it may run on
 	Quotas   []sys.Quota // on its CPU time
 	Threads  int         // how many of its ranks can run at once
-	Address  string      // of its built-in TCP listener
+	Address  string      // at which others reach its built-in TCP listener
+	Bound    string      // the IP address that it listens on, if its host lacks that of Address
 	Socket   string      // where it trades shared memory; empty if it has none
 	Netmod   string      // the name of the one that it was told to use, if any
 	WatchAll int         // its variable watch_all, which tells the others whom it will watch

@@ -10,18 +10,19 @@ import (
 	"strconv"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/network"
 )
 
 func ipOf(addr net.Addr) netip.Addr { return addr.(*net.TCPAddr).AddrPort().Addr().Unmap() }
 
 // splitAddr checks the address of a rendezvous.
-func splitAddr(addr string) (host, port string, err error) {
+func splitAddr(name, addr string) (host, port string, err error) {
 	host, port, err = net.SplitHostPort(addr)
 	number, portErr := strconv.ParseUint(port, 10, 16)
 	ip, _ := netip.ParseAddr(host)
 	if err != nil || portErr != nil || number == 0 || host == "" || ip.IsUnspecified() {
 		return "", "", fmt.Errorf("%w: %s is %q, but must be rank 0's host and a port, such as node0:7400 or [2001:db8::7]:7400",
-			faults.ErrArgument, envAddr, addr)
+			faults.ErrArgument, name, addr)
 	}
 	return host, port, nil
 }
@@ -33,10 +34,10 @@ func errNeedsSecret(where string) error {
 
 // loopbackFor resolves host, and returns its address if it has only loopback
 // ones. A job with no secret may meet nowhere else.
-func loopbackFor(ctx context.Context, host string) (netip.Addr, error) {
+func loopbackFor(ctx context.Context, name, host string) (netip.Addr, error) {
 	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	if err != nil || slices.ContainsFunc(ips, func(ip netip.Addr) bool { return !ip.IsLoopback() }) {
-		return netip.Addr{}, errNeedsSecret(envAddr + "'s host " + host)
+		return netip.Addr{}, errNeedsSecret(name + "'s host " + host)
 	}
 	// Every rank must pick the same one.
 	return slices.MinFunc(ips, func(a, b netip.Addr) int { return a.Unmap().Compare(b.Unmap()) }).Unmap(), nil
@@ -46,32 +47,38 @@ func loopbackFor(ctx context.Context, host string) (netip.Addr, error) {
 // everywhere. A name can't be trusted to resolve here as it does for them: it
 // is often a loopback address on its own host, or not yet in the DNS. An
 // address that this host doesn't have is one that is forwarded to it.
-func listenHost(host string, own []netip.Prefix) string {
+func listenHost(host string) string {
 	ip, err := netip.ParseAddr(host)
-	isOwn := slices.ContainsFunc(own, func(p netip.Prefix) bool { return p.Addr() == ip })
-	if err == nil && (ip.IsLoopback() || ip.Zone() != "" || isOwn) {
-		return host
+	if err != nil {
+		return ""
+	}
+	own, _ := network.Addresses()
+	if local, found := network.Find(own, ip); found || ip.IsLoopback() {
+		return local.String()
 	}
 	return ""
 }
 
 // ownNetworks lists the addresses at which other hosts might reach this one, IPv4 first.
-func ownNetworks() (own []netip.Prefix) {
-	// An error leaves the list short, and the callers explain an empty one.
-	interfaces, _ := net.Interfaces()
-	for _, each := range interfaces {
-		if each.Flags&net.FlagRunning == 0 || each.Flags&net.FlagLoopback != 0 {
-			continue
-		}
-		addrs, _ := each.Addrs()
-		for _, addr := range addrs {
-			if prefix, err := netip.ParsePrefix(addr.String()); err == nil && prefix.Addr().IsGlobalUnicast() {
-				own = append(own, prefix)
-			}
+func ownNetworks() (networks []netip.Prefix) {
+	own, _ := network.Addresses() // the callers explain an empty list
+	for _, a := range own {
+		if a.Outward && a.IP.IsGlobalUnicast() {
+			networks = append(networks, a.Network)
 		}
 	}
-	slices.SortStableFunc(own, func(a, b netip.Prefix) int { return cmp.Compare(a.Addr().BitLen(), b.Addr().BitLen()) })
-	return own
+	slices.SortStableFunc(networks, func(a, b netip.Prefix) int { return cmp.Compare(a.Addr().BitLen(), b.Addr().BitLen()) })
+	return networks
+}
+
+// soleLinkLocal returns this host's link-local address, unless it has several to choose from.
+func soleLinkLocal() netip.Addr {
+	own, _ := network.Addresses()
+	own = slices.DeleteFunc(own, func(a network.Address) bool { return !a.Outward || !network.NeedsZone(a.IP) })
+	if len(own) == 0 || slices.ContainsFunc(own, func(a network.Address) bool { return a.IP.Zone() != own[0].IP.Zone() }) {
+		return netip.Addr{}
+	}
+	return own[0].IP
 }
 
 // chooseIP picks a host's address where there is no rendezvous to reach: the

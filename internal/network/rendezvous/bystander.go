@@ -18,7 +18,7 @@ const (
 	reportInterval = time.Millisecond
 	// reportTime bounds a report to a launcher that has stopped reading.
 	reportTime = 100 * time.Millisecond
-	// drainTime bounds the wait for the reports of a process whose wrapper script has exited without it.
+	// drainTime bounds the wait for the end of a connection whose process has probably exited.
 	drainTime = 500 * time.Millisecond
 )
 
@@ -63,19 +63,8 @@ func (g *guest) reportAffected() {
 // LastAffected returns when a call of a process last failed because of another rank, in Unix
 // nanoseconds, or 0 if none has. The process must have exited, since this waits for its last reports.
 func (r *Rendezvous) LastAffected(index int) int64 {
-	r.mu.Lock()
-	var pending []chan struct{}
-	for m := range r.connected {
-		if m.Index == index {
-			pending = append(pending, m.left)
-		}
-	}
-	r.mu.Unlock()
-	for _, left := range pending {
-		select {
-		case <-left:
-		case <-time.After(drainTime):
-		}
+	for _, m := range r.holders(index) {
+		m.awaitLeaving()
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -1,35 +1,33 @@
 package rendezvous
 
 import (
-	"cmp"
 	"fmt"
+	"math"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/troupe/troupe/faults"
-)
-
-const (
-	envRank           = "TROUPE_RANK"
-	envSize           = "TROUPE_SIZE"
-	envAddr           = "TROUPE_ADDR"
-	envSecret         = "TROUPE_SECRET"
-	envLauncherAddr   = "TROUPE_LAUNCHER_ADDR"
-	envLauncherSecret = "TROUPE_LAUNCHER_SECRET"
+	"github.com/troupe/troupe/plugins/netmod"
 )
 
 // seat is this process's place in a job, as its environment gives it.
 type seat struct {
-	launcher    string
-	index, size int
+	*convention     // nil if no launcher started this process
+	index, size int // with pmiPort, they are PMI_ID and 0 until the launcher has told
 	secret      []byte
 
-	pmiFD string
-	hydra bool
+	pmiFD, pmiPort string
+	hydra          bool
 
-	addr       string // of the rendezvous, unless pmiFD is set
-	supervised bool   // `troupe run` hosts the rendezvous, not rank 0
+	addr       string   // of the rendezvous, unless there is PMI
+	addrName   string   // the variable that gave it
+	ports      []string // if set, the rendezvous has one of these, and strangers may have the others
+	scope      string   // tells this job's rendezvous from others that have the same secret
+	supervised bool     // `troupe run` hosts the rendezvous, not rank 0
 }
+
+func (s seat) hasPMI() bool { return s.pmiFD != "" || s.pmiPort != "" }
 
 // environment holds the variables that aren't blank, without the white space
 // that a secret or an address picks up when it comes from a file.
@@ -46,61 +44,55 @@ func parseEnvironment(environ []string) environment {
 
 func (env environment) has(name string) bool { return env[name] != "" }
 
-// detect asks the innermost launcher first. An outer one's variables are
-// inherited, so they describe the process that ran the inner one.
-func detect(environ []string) (seat, error) {
-	env := parseEnvironment(environ)
-	s := seat{addr: env[envAddr], secret: []byte(env[envSecret])}
-	// Slurm speaks PMI too, and runs mpirun; hydra is always innermost.
-	s.hydra = env.has("MPI_LOCALRANKID") && env.has("PMI_RANK")
-
-	var rankName, sizeName string
-	switch {
-	case env.has(envLauncherAddr):
-		s.launcher, rankName, sizeName = "troupe run", envRank, envSize
-		s.addr, s.secret, s.supervised = env[envLauncherAddr], []byte(env[envLauncherSecret]), true
-	case env.has(envRank):
-		s.launcher, rankName, sizeName = "the environment", envRank, envSize
-	case env.has("OMPI_COMM_WORLD_RANK") && !s.hydra:
-		s.launcher, rankName, sizeName = "Open MPI", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"
-	case env.has("PMI_RANK"):
-		s.launcher, rankName, sizeName = "PMI", "PMI_RANK", "PMI_SIZE"
-		s.pmiFD = env["PMI_FD"]
-	case env.has("SLURM_PROCID") && env.has("SLURM_STEP_NUM_TASKS"):
-		s.launcher, rankName, sizeName = "Slurm", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"
-	case env.has("SLURM_PROCID") && !env.inBatchScript():
-		s.launcher, rankName, sizeName = "Slurm", "SLURM_PROCID", "SLURM_NTASKS"
-	case env.has("JOB_COMPLETION_INDEX"):
-		s.launcher, rankName, sizeName = "Kubernetes", "JOB_COMPLETION_INDEX", envSize
-	case env.has(envSize) && env[envSize] != "1":
-		return s, fmt.Errorf("%w: %s is %s, but %s is not set", faults.ErrArgument, envSize, env[envSize], envRank)
-	default:
+// detect asks the innermost launcher. ports are those that the process may listen on.
+func detect(env environment, ports netmod.Ports) (seat, error) {
+	c := env.innermost()
+	if c == nil {
+		isChild := slices.ContainsFunc(conventions, func(c *convention) bool { return c.isIn(env) })
+		if env.has(envSize) && env[envSize] != "1" && !isChild {
+			return seat{}, fmt.Errorf("%w: %s is %s, but %s is not set", faults.ErrArgument, envSize, env[envSize], envRank)
+		}
 		return seat{size: 1}, nil
 	}
-
+	s := seat{convention: c, addr: env[envAddr], addrName: envAddr, secret: []byte(env[envSecret]), hydra: env.underHydra()}
 	var err error
-	if !env.has(sizeName) {
-		return s, fmt.Errorf("%w: %s is set, so %s must give the number of processes", faults.ErrArgument, rankName, sizeName)
-	}
-	if s.size, err = env.number(sizeName, 1, MaxSize); err != nil {
+	if c == pmiOverPort {
+		s.pmiPort = env["PMI_PORT"]
+		s.index, err = env.number(c.rank, 0, math.MaxInt32)
 		return s, err
 	}
-	if s.index, err = env.number(rankName, 0, s.size-1); err != nil {
-		return s, fmt.Errorf("%w, since %s is %d", err, sizeName, s.size)
+	if s.index, s.size, err = c.place(env); err != nil || s.size == 1 {
+		return s, err
 	}
-	if s.size > 1 && s.pmiFD == "" && s.addr == "" {
-		hint := map[string]string{"Slurm": ", or use srun --mpi=pmi2", "PMI": ", or have the launcher set PMI_FD"}[s.launcher]
-		return s, fmt.Errorf("%w: %s says that this is rank %d of %d, but not how to find the others: set %s to HOST:PORT on rank 0's host, and %s%s",
-			faults.ErrArgument, s.launcher, s.index, s.size, envAddr, envSecret, hint)
+	switch {
+	case c == troupeRun:
+		s.addr, s.addrName, s.secret, s.supervised = env[envLauncherAddr], envLauncherAddr, []byte(env[envLauncherSecret]), true
+	case c == hydra || c == pmi:
+		s.pmiFD = env["PMI_FD"]
+	case c == torchrun && s.addr == "":
+		err = s.meetBesideTorchrun(env, ports)
 	}
-	return s, nil
+	if err == nil && s.pmiFD == "" && s.addr == "" {
+		err = fmt.Errorf("%w: %s says that this is rank %d of %d, but not how to find the others: set %s to HOST:PORT on rank 0's host, and %s%s",
+			faults.ErrArgument, c.launcher, s.index, s.size, envAddr, envSecret, c.hint)
+	}
+	return s, err
 }
 
-// inBatchScript recognises the script of an sbatch job, which runs once but is
-// told the task count of the whole allocation.
-func (env environment) inBatchScript() bool {
-	inStep := cmp.Or(env["SLURM_STEP_ID"], env["SLURM_STEPID"]) != ""
-	return env["SLURM_PROCID"] == "0" && !inStep && (env.has("SLURM_JOB_ID") || !env.has("SLURM_NTASKS"))
+// place reads the rank and the size.
+func (c *convention) place(env environment) (index, size int, err error) {
+	names := append(slices.Clip(c.sizes), envSize)
+	at := slices.IndexFunc(names, env.has)
+	if at < 0 {
+		return 0, 0, fmt.Errorf("%w: %s is set, so %s must give the number of processes", faults.ErrArgument, c.rank, strings.Join(names, " or "))
+	}
+	if size, err = env.number(names[at], 1, MaxSize); err != nil {
+		return 0, 0, err
+	}
+	if index, err = env.number(c.rank, 0, size-1); err != nil {
+		return 0, 0, fmt.Errorf("%w, since %s is %d", err, names[at], size)
+	}
+	return index, size, nil
 }
 
 func (env environment) number(name string, least, most int) (int, error) {

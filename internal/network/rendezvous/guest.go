@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"strings"
 	"sync"
 	"time"
@@ -31,6 +32,7 @@ type guest struct {
 	size       int
 	host       string      // who hosts the rendezvous, for errors
 	supervised bool        // the connection stays open for reports of deaths
+	guessing   bool        // some of the addresses that it tries may be strangers'
 	hosted     *Rendezvous // at rank 0
 
 	conn    net.Conn
@@ -42,41 +44,34 @@ type guest struct {
 }
 
 func (j *Job) startAtRendezvous(ctx context.Context, config Config, s seat) error {
-	host, port, err := splitAddr(s.addr)
+	where, err := s.findVenue(ctx, config.IP)
 	if err != nil {
 		return err
 	}
-	if len(s.secret) == 0 && config.IP.IsValid() && !config.IP.IsLoopback() {
-		return errNeedsSecret("the address " + config.IP.String())
-	}
-	if len(s.secret) == 0 || strings.EqualFold(host, "localhost") {
-		ip, err := loopbackFor(ctx, host)
-		if err != nil {
-			return err
-		}
-		host = ip.String()
-	}
-
 	secrets, err := s.secrets(config.Environ)
 	if err != nil {
 		return err
 	}
 
-	g := &guest{stack: config.Stack, size: s.size, host: "rank 0", supervised: s.supervised}
+	g := &guest{stack: config.Stack, size: s.size, host: "rank 0", supervised: s.supervised, guessing: s.ports != nil}
 	j.session = g
-	guard := guardRendezvous(secrets, config.TLS)
+	guard := guardRendezvous(secrets, s.scope, config.TLS)
+	addrs := where.addresses(config.Stack, config.IP)
 	if s.supervised {
 		// The launcher is on loopback and holds no certificate.
 		g.host, guard.TLS = "troupe run", nil
 	} else if s.index == 0 {
-		if host, err = g.open(ctx, host, port, guard, sealJobSecret(secrets)); err != nil {
+		listener, addr, err := where.listen(ctx, config.Stack)
+		if err != nil {
 			return err
 		}
+		g.hosted, addrs = &Rendezvous{size: g.size, round: newRound(g.size, sealJobSecret(secrets))}, []string{addr}
+		g.hosted.serve(listener, guard)
 	}
 
-	hello := arrival{Index: s.index, Host: j.Host, Terms: newTerms(config, s.size)}
+	hello := arrival{Index: s.index, Host: j.Host, PID: os.Getpid(), Terms: newTerms(config, s.size)}
 	config.Logger.Debug("waiting for the other processes", "rendezvous", s.addr, "index", s.index, "size", s.size)
-	if err := g.arrive(ctx, net.JoinHostPort(host, port), guard, hello); err != nil {
+	if err := g.arrive(ctx, addrs, guard, hello); err != nil {
 		return err
 	}
 	g.notices = make(chan notice, 2)
@@ -106,7 +101,7 @@ func (j *Job) startAtRendezvous(ctx context.Context, config Config, s seat) erro
 	return nil
 }
 
-// advertised picks the address to listen on, given the one that reached the rendezvous.
+// advertised picks the address to advertise, given the one that reached the rendezvous.
 func advertised(local netip.Addr, s *started) netip.Addr {
 	switch {
 	case local.IsLoopback() && s.SpansHosts:
@@ -119,47 +114,39 @@ func advertised(local netip.Addr, s *started) netip.Addr {
 	return loopback
 }
 
-// open starts rank 0's rendezvous, and returns the host at which rank 0 finds it.
-func (g *guest) open(ctx context.Context, host, port string, guard auth.Guard, sealedSecret []byte) (string, error) {
-	at := listenHost(host, ownNetworks())
-	listener, err := g.stack.Listen(ctx, net.JoinHostPort(at, port))
-	if err != nil {
-		return "", fmt.Errorf("%w: rank 0 can't open the rendezvous at %s; is another rank 0 running? %w", faults.ErrArgument, envAddr, err)
-	}
-	g.hosted = &Rendezvous{size: g.size, round: newRound(g.size, sealedSecret)}
-	g.hosted.serve(listener, guard)
-	return cmp.Or(at, loopback.String()), nil
-}
-
-// arrive dials until the rendezvous admits or refuses this process.
-func (g *guest) arrive(ctx context.Context, addr string, guard auth.Guard, hello arrival) error {
+// arrive dials the addresses in turn until the rendezvous admits or refuses this process.
+func (g *guest) arrive(ctx context.Context, addrs []string, guard auth.Guard, hello arrival) error {
 	began := time.Now()
 	var lastErr error
 	for {
-		answer, err := g.knock(ctx, addr, guard, hello)
-		switch {
-		case err == nil && answer.Failure != nil:
-			return answer.Failure.err()
-		case err == nil && !answer.Admitted:
-			return g.errUnexpected()
-		case err == nil:
-			return nil
-		case errors.Is(err, faults.ErrMismatch):
-			return fmt.Errorf("the rendezvous at %s: %w", addr, err)
-		case errors.Is(err, auth.ErrRefused):
-			return fmt.Errorf("%w: check %s and %s: %w", faults.ErrArgument, envAddr, envSecret, err)
-		case g.supervised && errors.Is(err, errUnreachable) && ctx.Err() == nil:
-			// A launcher listens before it starts anyone.
-			return fmt.Errorf("%w: the troupe run that set %s is gone: %w", faults.ErrProcFailed, envLauncherAddr, err)
-		}
-		if lastErr == nil || ctx.Err() == nil {
-			lastErr = err
+		for _, addr := range addrs {
+			answer, err := g.knock(ctx, addr, guard, hello)
+			switch {
+			case err == nil && answer.Failure != nil:
+				return answer.Failure.err()
+			case err == nil && !answer.Admitted:
+				return g.errUnexpected()
+			case err == nil:
+				return nil
+			case g.guessing:
+			case errors.Is(err, faults.ErrMismatch):
+				return fmt.Errorf("the rendezvous at %s: %w", addr, err)
+			case errors.Is(err, auth.ErrRefused):
+				return fmt.Errorf("%w: check %s and %s: %w", faults.ErrArgument, envAddr, envSecret, err)
+			case g.supervised && errors.Is(err, errUnreachable) && ctx.Err() == nil:
+				// A launcher listens before it starts anyone.
+				return fmt.Errorf("%w: the troupe run that set %s is gone: %w", faults.ErrProcFailed, envLauncherAddr, err)
+			}
+			// A refusal says more than a closed port.
+			if lastErr == nil || ctx.Err() == nil && (errors.Is(err, auth.ErrRefused) || !errors.Is(lastErr, auth.ErrRefused)) {
+				lastErr = err
+			}
 		}
 		select {
 		case <-time.After(min(max(time.Since(began)/8, minDialPause), maxDialPause)):
 		case <-ctx.Done():
 			return fmt.Errorf("%w: %s never arrived, or can't be reached at %s (%s): %w",
-				faults.ErrProcFailed, g.host, addr, lastErr.Error(), ctx.Err())
+				faults.ErrProcFailed, g.host, strings.Join(addrs, " or "), lastErr.Error(), ctx.Err())
 		}
 	}
 }

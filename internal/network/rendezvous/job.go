@@ -20,6 +20,7 @@ import (
 	"github.com/troupe/troupe/internal/network"
 	"github.com/troupe/troupe/internal/network/auth"
 	"github.com/troupe/troupe/internal/vars"
+	"github.com/troupe/troupe/plugins/netmod"
 )
 
 const (
@@ -40,6 +41,7 @@ var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 type Config struct {
 	Environ   []string      // in the form of os.Environ; nil is an empty environment
 	IP        netip.Addr    // if valid, becomes Job.IP
+	Ports     netmod.Ports  // for a rendezvous whose port nobody has named
 	Timeout   time.Duration // for Start, and again for Exchange
 	TLS       *auth.TLS     // nil is encrypt=off
 	MustAgree []vars.Assignment
@@ -52,7 +54,7 @@ type Job struct {
 	ID          string     // the same in every process, and new at every start
 	Index, Size int        // of processes
 	Secret      []byte     // never empty; may outlive the job, so derive keys from it and ID
-	IP          netip.Addr // to listen on and advertise: loopback unless the job spans hosts
+	IP          netip.Addr // to advertise: loopback unless the job spans hosts
 	Host        string     // see network.Stack
 
 	timeout   time.Duration
@@ -60,6 +62,7 @@ type Job struct {
 	exchanged atomic.Bool
 	closeOnce sync.Once
 	deaths    deaths
+	unmark    func() // see markJoined; nil in a job of one
 }
 
 // session is the way to the other processes: PMI or a rendezvous.
@@ -69,18 +72,20 @@ type session interface {
 }
 
 // Start joins the job that launched this process, and returns once every
-// process has arrived. With no launcher, the job is this process alone.
+// process has arrived. With no launcher, or as the child of a process
+// that is in a job, the job is this process alone.
 //
 // If some never arrive, the error names them and wraps faults.ErrProcFailed,
 // and after a time-out context.DeadlineExceeded too. Processes that can't work
 // together all get faults.ErrMismatch. A process may start one job after
-// another, except under PMI, which serves only one.
+// another, except under PMI_FD, which serves only one.
 func Start(ctx context.Context, config Config) (*Job, error) {
 	config.Stack = network.OrSystem(config.Stack)
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	seat, err := detect(config.Environ)
+	env := parseEnvironment(config.Environ)
+	seat, err := detect(env, config.Ports)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +96,8 @@ func Start(ctx context.Context, config Config) (*Job, error) {
 	job := &Job{Index: seat.index, Size: seat.size, Host: config.Stack.Host(), timeout: cmp.Or(config.Timeout, DefaultTimeout)}
 	ctx, cancel := context.WithTimeout(ctx, job.timeout)
 	defer cancel()
-	if seat.pmiFD != "" {
+	job.unmark = seat.markJoined(env)
+	if seat.hasPMI() {
 		err = job.startPMI(ctx, config, seat)
 	} else {
 		err = job.startAtRendezvous(ctx, config, seat)
@@ -139,6 +145,9 @@ func (j *Job) Close() (err error) {
 		j.exchanged.Store(true)
 		if j.session != nil {
 			err = j.session.close()
+		}
+		if j.unmark != nil {
+			j.unmark()
 		}
 	})
 	return err

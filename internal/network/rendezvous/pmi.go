@@ -3,6 +3,7 @@ package rendezvous
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -63,6 +64,8 @@ func parsePMILine(line string) map[string]string {
 	for word := range strings.FieldsSeq(line) {
 		if key, value, ok := strings.Cut(word, "="); ok {
 			words[key] = value
+		} else if message, begun := words["msg"]; begun {
+			words["msg"] = message + " " + word // it alone may hold spaces
 		}
 	}
 	return words
@@ -74,25 +77,40 @@ func (p *pmiClient) call(command, arguments, wantReply string) (map[string]strin
 	if _, err := fmt.Fprintln(p.conn, strings.TrimSpace("cmd="+command+" "+arguments)); err != nil {
 		return nil, fmt.Errorf("PMI %s: %w", command, err)
 	}
-	line, err := p.lines.ReadSlice('\n')
+	reply, err := p.read(command, wantReply)
 	if err != nil {
-		return nil, fmt.Errorf("PMI %s: %w", command, err)
-	}
-	// Errors never quote the line, whose value may hold the secret.
-	reply := parsePMILine(string(line))
-	if reply["cmd"] != wantReply {
-		return nil, fmt.Errorf("PMI %s: the launcher answered %q", command, reply["cmd"])
+		return nil, err
 	}
 	p.outOfStep = wasOutOfStep
-	if code := reply["rc"]; code != "" && code != "0" {
+	if code := reply["rc"]; strings.Trim(code, "+-0") != "" {
 		return nil, fmt.Errorf("PMI %s: %w with code %s %s", command, errPMIRefused, code, reply["msg"])
 	}
 	return reply, nil
 }
 
+// read takes one line. Its errors never quote that, since a value may hold the secret.
+func (p *pmiClient) read(command, wantReply string) (map[string]string, error) {
+	line, err := p.lines.ReadSlice('\n')
+	if err != nil {
+		return nil, fmt.Errorf("PMI %s: %w", command, err)
+	}
+	reply := parsePMILine(string(line))
+	if reply["cmd"] != wantReply {
+		return nil, fmt.Errorf("PMI %s: the launcher answered %q", command, reply["cmd"])
+	}
+	return reply, nil
+}
+
 func (p *pmiClient) open() error {
-	if _, err := p.call("init", "pmi_version=1 pmi_subversion=1", "response_to_init"); err != nil {
+	agreed, err := p.call("init", "pmi_version=1 pmi_subversion=1", "response_to_init")
+	if err != nil && !errors.Is(err, errPMIRefused) {
+		return fmt.Errorf("%w; a launcher closes PMI_FD once one program has used it", err)
+	} else if err != nil {
 		return err
+	}
+	if version := cmp.Or(agreed["pmi_version"], "1"); version != "1" {
+		p.outOfStep = true // nothing more may be said
+		return fmt.Errorf("the launcher speaks version %q of PMI, and Troupe only version 1", version)
 	}
 	maxes, err := p.call("get_maxes", "", "maxes")
 	if err != nil {
@@ -162,11 +180,11 @@ func (p *pmiClient) publish(name string) error {
 }
 
 func (p *pmiClient) isPublished(name string) (bool, error) {
-	_, err := p.call("lookup_name", "service="+name+"-"+p.store, "lookup_result")
+	reply, err := p.call("lookup_name", "service="+name+"-"+p.store, "lookup_result")
 	if errors.Is(err, errPMIRefused) {
 		return false, nil
 	}
-	return err == nil, err
+	return reply["port"] != "", err // Slurm gives no code for a name that it lacks
 }
 
 func (p *pmiClient) finalize() error {

@@ -93,7 +93,7 @@ func (s *pmiServer) answer(w io.Writer, words map[string]string) {
 		s.names[words["service"]] = true
 		reply(map[bool]string{true: "cmd=publish_result"}[s.hydra], true)
 	case "lookup_name":
-		reply("cmd=lookup_result", s.names[words["service"]])
+		reply("cmd=lookup_result port=here", s.names[words["service"]])
 	case "finalize":
 		s.finalized++
 		reply("cmd=finalize_ack", true)
@@ -147,10 +147,25 @@ type recording struct {
 func (r recording) Read(p []byte) (int, error) { return r.Reader.Read(p) }
 func (recording) Write(p []byte) (int, error)  { return len(p), nil }
 
+func TestPMIErrorsNameTheirCause(t *testing.T) {
+	for replies, want := range map[string]string{
+		"cmd=response_to_init pmi_version=2 pmi_subversion=0\n":           `version "2"`,
+		"cmd=response_to_init rc=+0\ncmd=maxes msg=out of memory rc=-1\n": "out of memory",
+	} {
+		if err := newPMIClient(recording{Reader: strings.NewReader(replies)}).open(); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%q: got %v", replies, err)
+		}
+	}
+}
+
 func FuzzPMIReplies(f *testing.F) {
 	f.Add([]byte("cmd=response_to_init\ncmd=maxes keylen_max=64 vallen_max=16\ncmd=my_kvsname kvsname=k\n" +
 		"cmd=put_result\ncmd=get_result value=2.AAAA\ncmd=get_result rc=0 value=AA\n"))
+	f.Add([]byte("cmd=initack\ncmd=set size=2\ncmd=set rank=1\ncmd=set debug=0\n"))
 	f.Fuzz(func(t *testing.T, replies []byte) {
+		if index, size, err := newPMIClient(recording{Reader: bytes.NewReader(replies)}).introduce(0); err == nil && (index < 0 || index >= size) {
+			t.Errorf("rank %d of %d", index, size)
+		}
 		client := newPMIClient(recording{Reader: bytes.NewReader(replies)})
 		if client.open() != nil || client.put("key", []byte("x")) != nil {
 			return

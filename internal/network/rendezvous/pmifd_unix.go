@@ -33,7 +33,7 @@ func claimPMI(number string) (net.Conn, error) {
 	unix.CloseOnExec(fd)
 	syscall.ForkLock.Unlock()
 	if err != nil || flags&unix.FD_CLOEXEC != 0 {
-		return nil, fmt.Errorf("%w: PMI_FD %d is used up, or wasn't passed on to this process: under PMI a process joins once, "+
+		return nil, fmt.Errorf("%w: PMI_FD %d is used up, or wasn't passed on to this process: under PMI_FD a process joins once, "+
 			"so derive further communicators from the first", faults.ErrArgument, fd)
 	}
 	duplicate, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
@@ -43,4 +43,18 @@ func claimPMI(number string) (net.Conn, error) {
 	file := os.NewFile(uintptr(duplicate), "PMI_FD")
 	defer file.Close()
 	return net.FileConn(file)
+}
+
+// inheritedSocket identifies the socket at a descriptor, or is empty unless claimPMI would take it.
+func inheritedSocket(number string) string {
+	fd, err := strconv.Atoi(number)
+	if err != nil {
+		return ""
+	}
+	var file unix.Stat_t
+	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+	if err != nil || flags&unix.FD_CLOEXEC != 0 || unix.Fstat(fd, &file) != nil || file.Mode&unix.S_IFMT != unix.S_IFSOCK {
+		return ""
+	}
+	return fmt.Sprint(file.Ino)
 }

@@ -6,12 +6,13 @@ import (
 	"context"
 	"crypto/hmac"
 	"fmt"
+	"net"
 	"net/netip"
-	"strconv"
 	"sync"
 	"time"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/network"
 	"github.com/troupe/troupe/internal/network/auth"
 )
 
@@ -40,6 +41,7 @@ type pmiCard struct {
 // meant to survive an exit.
 type pmiSession struct {
 	seat
+	earlier  int // starts that have used the store
 	closing  context.Context
 	shutDown context.CancelFunc
 
@@ -49,30 +51,28 @@ type pmiSession struct {
 }
 
 func (j *Job) startPMI(ctx context.Context, config Config, s seat) error {
-	conn, err := claimPMI(s.pmiFD)
+	conn, err := s.connectPMI(ctx, config.Stack)
 	if err != nil {
 		return err
 	}
 	p := &pmiSession{seat: s, client: newPMIClient(conn)}
 	p.closing, p.shutDown = context.WithCancel(context.Background())
 	j.session = p
+	if err := p.open(ctx); err != nil {
+		return fmt.Errorf("%w: %w", cmp.Or(ctx.Err(), faults.ErrProcFailed), err)
+	}
+	j.Index, j.Size = p.index, p.size
 
-	mine := greeting{Terms: newTerms(config, s.size), Host: j.Host, ID: newID()}
-	for _, network := range ownNetworks() {
-		mine.Networks = append(mine.Networks, network.String())
+	mine := greeting{Terms: newTerms(config, p.size), Host: j.Host, ID: newID()}
+	for _, prefix := range ownNetworks() {
+		mine.Networks = append(mine.Networks, prefix.String())
 	}
 	if len(s.secret) > 0 {
 		mine.Check = auth.Derive(s.secret, "check", mine.ID)
-	} else if s.index == 0 {
+	} else if p.index == 0 {
 		mine.Secret = newSecret()
 	}
 
-	done := p.client.during(ctx)
-	err = p.client.open()
-	done()
-	if err != nil {
-		return fmt.Errorf("%w: %w", cmp.Or(ctx.Err(), faults.ErrProcFailed), err)
-	}
 	all, err := allgather(ctx, p, greetingRound, mine)
 	if err != nil {
 		return err
@@ -80,16 +80,46 @@ func (j *Job) startPMI(ctx context.Context, config Config, s seat) error {
 	if err := p.check(all); err != nil {
 		return err
 	}
+	if p.size == 1 {
+		p.finish() // nobody exchanges cards in a job of one
+		j.session = nil
+	}
 	p.owesCard = true
 
 	j.ID, j.Secret = all[0].ID, s.secret
 	if len(j.Secret) == 0 {
 		j.Secret = all[0].Secret
 	}
-	if j.IP = cmp.Or(config.IP, advertisedAmong(all, j.Host)); !j.IP.IsValid() {
+	if j.IP = cmp.Or(config.IP, advertisedAmong(all, j.Host), soleLinkLocal()); !j.IP.IsValid() {
 		return errNoAddress
 	}
 	return nil
+}
+
+func (s seat) connectPMI(ctx context.Context, stack network.Stack) (net.Conn, error) {
+	if s.pmiPort != "" {
+		return dialPMI(ctx, stack, s.pmiPort)
+	}
+	return claimPMI(s.pmiFD)
+}
+
+func (p *pmiSession) open(ctx context.Context) (err error) {
+	defer p.client.during(ctx)()
+	if p.pmiPort == "" {
+		return p.client.open()
+	}
+	if p.index, p.size, err = p.client.introduce(p.index); err != nil {
+		return err
+	}
+	if err := p.client.open(); err != nil {
+		return err
+	}
+	return p.skipEarlierStarts()
+}
+
+// key names what a rank puts in a round.
+func (p *pmiSession) key(round string, index int) string {
+	return fmt.Sprint(round, p.earlier, ".", index)
 }
 
 // check fails on every rank or on none.
@@ -144,11 +174,11 @@ func putAndGet[T any](p *pmiSession, round string, mine T) ([]T, error) {
 	if err := auth.WriteMessage(&encoded, mine); err != nil {
 		return nil, err
 	}
-	if err := p.client.put(round+strconv.Itoa(p.index), encoded.Bytes()); err != nil {
+	if err := p.client.put(p.key(round, p.index), encoded.Bytes()); err != nil {
 		return nil, err
 	}
 	if p.hydra {
-		if err := p.client.publish(round + strconv.Itoa(p.index)); err != nil {
+		if err := p.client.publish(p.key(round, p.index)); err != nil {
 			return nil, err
 		}
 	}
@@ -157,7 +187,7 @@ func putAndGet[T any](p *pmiSession, round string, mine T) ([]T, error) {
 	}
 	all := make([]T, p.size)
 	for index := range all {
-		data, err := p.client.get(round + strconv.Itoa(index))
+		data, err := p.client.get(p.key(round, index))
 		if err == nil {
 			all[index], err = auth.ReadMessage[T](bytes.NewReader(data), len(data))
 		}
@@ -179,7 +209,7 @@ func (p *pmiSession) whoIsMissing(round string) string {
 	var missing []int
 	_ = p.client.conn.SetDeadline(time.Now().Add(lastWords))
 	for index := 0; p.hydra && index < p.size; index++ {
-		present, err := p.client.isPublished(round + strconv.Itoa(index))
+		present, err := p.client.isPublished(p.key(round, index))
 		if err != nil {
 			missing = nil
 			break

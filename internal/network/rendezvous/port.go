@@ -13,6 +13,7 @@ import (
 	"github.com/troupe/troupe/internal/network"
 	"github.com/troupe/troupe/internal/network/auth"
 	"github.com/troupe/troupe/internal/sys"
+	"github.com/troupe/troupe/plugins/netmod"
 )
 
 const (
@@ -25,6 +26,8 @@ const (
 type Ports struct {
 	Stack       network.Stack
 	TLS         *auth.TLS
+	Advertised  netip.Addr   // the address that the user has chosen for this host, if any
+	Range       netmod.Ports // for a port whose number nobody has named
 	PeerTimeout time.Duration
 	Logger      *slog.Logger
 }
@@ -61,11 +64,14 @@ func (ps *Ports) Open(ctx context.Context, address string, usual netip.Addr) (*P
 	if err != nil {
 		return nil, err
 	}
-	listener, err := ps.Stack.Listen(ctx, at.String())
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", faults.ErrArgument, err)
+	listener, advertised, err := network.Listen(ctx, ps.Stack, at, ps.Range)
+	if err != nil && !errors.Is(err, faults.ErrArgument) {
+		err = fmt.Errorf("%w: %w", faults.ErrArgument, err)
 	}
-	p := &Port{Name: newPortName(tcpAddress(listener.Addr())), ports: ps, closed: make(chan struct{}), waiting: make(chan *Parley)}
+	if err != nil {
+		return nil, err
+	}
+	p := &Port{Name: newPortName(advertised), ports: ps, closed: make(chan struct{}), waiting: make(chan *Parley)}
 	guard := ps.guard(p.Name.key("door"))
 	guard.Dropped = func(from net.Addr, why error) {
 		ps.Logger.Debug("a stranger was turned away", "at", p.Name, "from", from.String(), "cause", why)
@@ -128,11 +134,21 @@ func (p *Port) Close() {
 	p.server.Close()
 }
 
+func (ps *Ports) dial(ctx context.Context, address netip.AddrPort) (conn net.Conn, err error) {
+	for _, ip := range forms(ps.Stack, address.Addr(), ps.Advertised) {
+		dialing, cancel := context.WithTimeout(ctx, ps.PeerTimeout)
+		conn, err = ps.Stack.Dial(dialing, netip.AddrPortFrom(ip, address.Port()).String())
+		cancel()
+		if err == nil {
+			break
+		}
+	}
+	return conn, err
+}
+
 // Knock connects to a port, and waits to be accepted.
 func (ps *Ports) Knock(ctx context.Context, port PortName) (*Parley, error) {
-	dialing, cancel := context.WithTimeout(ctx, ps.PeerTimeout)
-	conn, err := ps.Stack.Dial(dialing, port.address.String())
-	cancel()
+	conn, err := ps.dial(ctx, port.address)
 	if err == nil {
 		guard := ps.guard(port.key("door"))
 		guard.Loopback = port.address.Addr().IsLoopback()

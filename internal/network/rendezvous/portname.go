@@ -24,6 +24,7 @@ type PortName struct {
 }
 
 func newPortName(address netip.AddrPort) PortName {
+	address = netip.AddrPortFrom(address.Addr().WithZone(""), address.Port())
 	return PortName{address, strings.ToLower(rand.Text()[:portSecretLength])}
 }
 
@@ -87,7 +88,7 @@ func parseListenAddress(text string, usual netip.Addr) (netip.AddrPort, error) {
 	if err != nil { // the text is not quoted, in case it is a port's name
 		return address, fmt.Errorf(`%w: a port's address is "", "IP", ":PORT" or "IP:PORT", with no host name`, faults.ErrArgument)
 	}
-	if !isOneHost(address.Addr()) {
+	if !isOneHost(address.Addr().WithZone("")) {
 		return address, fmt.Errorf("%w: a port needs the address at which others reach this host, not %v", faults.ErrArgument, address.Addr())
 	}
 	return netip.AddrPortFrom(address.Addr().Unmap(), address.Port()), nil

@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"strconv"
 	"sync"
 	"time"
 
+	"github.com/troupe/troupe/internal/network"
 	"github.com/troupe/troupe/internal/network/auth"
+	"github.com/troupe/troupe/plugins/netmod"
 )
 
 // flushTime is how long a closing rendezvous waits for a process to read its last notices.
@@ -42,14 +45,17 @@ type exit struct {
 
 // Supervise opens a rendezvous on loopback, with a new secret, for a launcher
 // that is about to start size processes.
-func Supervise(size int) (*Rendezvous, error) {
-	listener, err := net.Listen("tcp", net.JoinHostPort(loopback.String(), "0"))
+func Supervise(size int) (*Rendezvous, error) { return SuperviseWithin(size, netmod.Ports{}) }
+
+// SuperviseWithin is Supervise on a port of a range.
+func SuperviseWithin(size int, ports netmod.Ports) (*Rendezvous, error) {
+	listener, _, err := network.Listen(context.Background(), network.System{}, netip.AddrPortFrom(loopback, 0), ports)
 	if err != nil {
 		return nil, fmt.Errorf("opening the rendezvous: %w", err)
 	}
 	r := &Rendezvous{size: size, secret: newSecret(), round: newRound(size, nil)}
 	r.departures, r.expulsions = map[int]*departure{}, make(chan Expulsion, size)
-	r.serve(listener, guardRendezvous(auth.Secrets{Current: r.secret}, nil))
+	r.serve(listener, guardRendezvous(auth.Secrets{Current: r.secret}, "", nil))
 	return r, nil
 }
 
@@ -120,6 +126,10 @@ func (r *Rendezvous) attend(conn net.Conn) {
 		return
 	}
 	m := &member{arrival: hello, reached: ipOf(conn.LocalAddr()), tell: out.post, left: make(chan struct{})}
+	if refusal := r.checkVacant(m); refusal != nil {
+		m.tell(notice{Failure: refusal})
+		return
+	}
 	if !r.admit(m) {
 		return
 	}
@@ -130,6 +140,40 @@ func (r *Rendezvous) attend(conn net.Conn) {
 			return
 		}
 		r.handle(m, next)
+	}
+}
+
+// checkVacant refuses a process whose rank another one still holds from an earlier start. Only a launcher can
+// tell, since ranks stay connected to it. It catches a child that was given an environment from before Join.
+func (r *Rendezvous) checkVacant(m *member) *failure {
+	for _, holder := range r.holders(m.Index) {
+		if r.secret != nil && holder.PID != m.PID && !holder.awaitLeaving() {
+			return &failure{classArgument, fmt.Sprintf("process %d is already rank %d, and this one has only inherited its variables: "+
+				"to run alone, use comm.Run, or set %s=0 and %s=1", holder.PID, m.Index, envRank, envSize)}
+		}
+	}
+	return nil
+}
+
+// holders lists the connected processes that have an index.
+func (r *Rendezvous) holders(index int) (holders []*member) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for m := range r.connected {
+		if m.Index == index {
+			holders = append(holders, m)
+		}
+	}
+	return holders
+}
+
+// awaitLeaving reports whether a process has left. One that has exited may not have been seen to yet.
+func (m *member) awaitLeaving() bool {
+	select {
+	case <-m.left:
+		return true
+	case <-time.After(drainTime):
+		return false
 	}
 }
 

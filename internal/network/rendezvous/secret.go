@@ -18,8 +18,8 @@ func (s seat) secrets(environ []string) (auth.Secrets, error) {
 }
 
 // guardRendezvous returns a guard for both ends of a connection to the rendezvous.
-func guardRendezvous(secrets auth.Secrets, tls *auth.TLS) auth.Guard {
-	keys := secrets.Derive("rendezvous")
+func guardRendezvous(secrets auth.Secrets, scope string, tls *auth.TLS) auth.Guard {
+	keys := secrets.Derive("rendezvous", scope)
 	return auth.Guard{Key: keys.Current, PreviousKey: keys.Previous, TLS: tls}
 }
 

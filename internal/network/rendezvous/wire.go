@@ -29,6 +29,7 @@ func maxNoticeBytes(size int) int { return int(min(int64(size)*maxRequestBytes, 
 type arrival struct {
 	Index int
 	Host  string
+	PID   int
 	Terms terms // includes the protocol's version
 }
 

@@ -144,7 +144,7 @@ func (s *stream) dialOnce(ctx context.Context, pace *network.Pace, via *loadedNe
 
 // call dials a process, proves its key and says hello.
 func (n *Node) call(ctx context.Context, via *loadedNetmod, address string, to *membership.Process, greeting hello) (net.Conn, error) {
-	conn, err := via.netmod.Dial(ctx, via.config, address)
+	conn, err := via.netmod.Dial(ctx, via.config, n.reach(to, address))
 	if err != nil {
 		return nil, err
 	}

@@ -48,10 +48,7 @@ func newBuiltinNetmod(stack network.Stack) *loadedNetmod {
 	return &loadedNetmod{name: "tcp", netmod: netmod.Netmod{
 		Name: "tcp", HandOver: stack.Native(),
 		Listen: func(ctx context.Context, config netmod.Config) (net.Listener, error) {
-			if config.IP.Unmap().IsUnspecified() {
-				return nil, fmt.Errorf("%w: tcp needs one address of this host to listen on, not %v", faults.ErrArgument, config.IP)
-			}
-			return stack.Listen(ctx, netip.AddrPortFrom(config.IP.Unmap(), 0).String())
+			return netmod.Bind(config, func(at netip.AddrPort) (net.Listener, error) { return stack.Listen(ctx, at.String()) })
 		},
 		Dial: func(ctx context.Context, _ netmod.Config, address string) (net.Conn, error) {
 			return stack.Dial(ctx, address)
@@ -146,7 +143,10 @@ func (e *Endpoint) transportFailed(t *loadedNetmod, cause error) {
 }
 
 func (n *Node) serve(ctx context.Context, t *loadedNetmod, key []byte) (err error) {
-	t.config = netmod.Config{IP: n.IP(), Key: key, Logger: n.config.Logger}
+	t.config = netmod.Config{Ports: netmod.Ports(n.config.Settings.Ports), Key: key, Logger: n.config.Logger}
+	if t.config.IP, err = network.Bound(n.config.Stack, n.IP()); err != nil {
+		return err
+	}
 	var given map[string]string
 	if t.plugin == nil && t.id != 0 { // a plugin got its settings when it was loaded
 		given = n.config.Settings.Plugin("netmod", t.netmod.Name)
@@ -155,6 +155,10 @@ func (n *Node) serve(ctx context.Context, t *loadedNetmod, key []byte) (err erro
 		return err
 	}
 	if t.listener, err = t.netmod.Listen(ctx, t.config); err != nil {
+		return fmt.Errorf("netmod %s can't listen: %w", t.name, err)
+	}
+	if err := checkPort(t.listener.Addr(), t.config.Ports); err != nil {
+		t.listener.Close()
 		return fmt.Errorf("netmod %s can't listen: %w", t.name, err)
 	}
 	t.ctx, t.cancel = context.WithCancel(n.ctx)

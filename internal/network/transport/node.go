@@ -144,7 +144,8 @@ func (n *Node) Listen(ctx context.Context) error {
 	if err := n.serve(ctx, builtin, n.key); err != nil {
 		return err
 	}
-	n.builtin, n.card.Address, n.card.Socket = builtin, builtin.listener.Addr().String(), n.listenForMemory()
+	n.builtin, n.card.Socket = builtin, n.listenForMemory()
+	advertise(&n.card, n.config.IP, builtin.listener.Addr())
 	return nil
 }
 

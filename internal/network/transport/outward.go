@@ -56,7 +56,7 @@ func (n *Node) CardAt(ctx context.Context, ip netip.Addr) (membership.Card, erro
 		n.addresses[ip] = listener.Addr().String()
 	}
 	n.latestIP.Store(&ip)
-	card.Address = n.addresses[ip]
+	card.Address, card.Bound = n.addresses[ip], ""
 	return card, nil
 }
 

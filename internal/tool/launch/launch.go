@@ -18,6 +18,8 @@ import (
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/network/rendezvous"
+	"github.com/troupe/troupe/internal/vars"
+	"github.com/troupe/troupe/plugins/netmod"
 )
 
 // DefaultGrace applies where a Spec sets none.
@@ -89,7 +91,8 @@ func Run(ctx context.Context, spec Spec) (status int, err error) {
 	}
 	j := &job{Spec: spec, running: map[int]*os.Process{}, endings: make(chan ending, spec.N), broken: make(chan error, 1)}
 	j.stdout, j.stderr = newSinks(spec.Stdout, spec.Stderr, j.broken)
-	if j.launcher, err = rendezvous.Supervise(spec.N); err != nil {
+	settings, _ := vars.Load(spec.Env, nil) // the ranks report a bad one
+	if j.launcher, err = rendezvous.SuperviseWithin(spec.N, netmod.Ports(settings.Ports)); err != nil {
 		return 1, err
 	}
 	defer j.launcher.Close()
@@ -148,7 +151,7 @@ func explain(program string, err error) error {
 
 func (j *job) start(rank int) (err error) {
 	cmd := exec.Command(j.Program, j.Args...)
-	cmd.Env = slices.Concat(j.Env, j.launcher.Environ(rank))
+	cmd.Env = rendezvous.MarkOuterLaunchers(slices.Concat(j.Env, j.launcher.Environ(rank)))
 	pipes, err := j.connect(cmd, rank)
 	defer pipes.closeTheirs()
 	if err == nil {

@@ -2,7 +2,6 @@ package quic
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -10,7 +9,6 @@ import (
 
 	quicgo "github.com/quic-go/quic-go"
 
-	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/plugins/netmod"
 )
 
@@ -29,10 +27,9 @@ func listen(_ context.Context, config netmod.Config) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !config.IP.IsValid() || config.IP.Unmap().IsUnspecified() {
-		return nil, fmt.Errorf("%w: quic needs one address of this host to listen on, not %v", faults.ErrArgument, config.IP)
-	}
-	udp, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(config.IP.Unmap(), 0)))
+	udp, err := netmod.Bind(config, func(at netip.AddrPort) (*net.UDPConn, error) {
+		return net.ListenUDP("udp", net.UDPAddrFromAddrPort(at))
+	})
 	if err != nil {
 		return nil, err
 	}

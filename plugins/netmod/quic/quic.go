@@ -22,7 +22,7 @@ const (
 	packetSize     = 1200 // which every path that carries QUIC must pass
 )
 
-// New returns the QUIC netmod. It listens on a free UDP port of Config.IP alone.
+// New returns the QUIC netmod. It listens on a free UDP port of Config.Ports, at Config.IP alone.
 func New() netmod.Netmod {
 	return netmod.Netmod{
 		Name: "quic", Version: "1.0.0", Listen: listen, Dial: dial,

@@ -4,27 +4,22 @@ package tcp
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"net/netip"
 
-	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/plugins/netmod"
 )
 
-// New returns the TCP netmod. It listens on a free port of Config.IP alone.
+// New returns the TCP netmod. It listens on a free one of Config.Ports, at Config.IP alone.
 func New() netmod.Netmod {
 	return netmod.Netmod{Name: "tcp", Version: "1.0.0", HandOver: true, Listen: listen, Dial: dial}
 }
 
 func listen(ctx context.Context, config netmod.Config) (net.Listener, error) {
-	if !config.IP.IsValid() || config.IP.Unmap().IsUnspecified() {
-		return nil, fmt.Errorf("%w: tcp needs one address of this host to listen on, not %v", faults.ErrArgument, config.IP)
-	}
 	// Go listens with Multipath TCP by default, which only lengthens the path here.
 	var options net.ListenConfig
 	options.SetMultipathTCP(false)
-	return options.Listen(ctx, "tcp", netip.AddrPortFrom(config.IP.Unmap(), 0).String())
+	return netmod.Bind(config, func(at netip.AddrPort) (net.Listener, error) { return options.Listen(ctx, "tcp", at.String()) })
 }
 
 func dial(ctx context.Context, _ netmod.Config, address string) (net.Conn, error) {
