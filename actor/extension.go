@@ -64,7 +64,7 @@ func (e *Extension) Under(parent protoactor.SpawnerContext, props ...protoactor.
 		if parent.Self() == nil {
 			options = slices.Insert(options, 0, e.guardian)
 		}
-		return parent.SpawnNamed(protoactor.PropsFromProducer(producer, options...), "rank"+e.system.ProcessRegistry.NextId())
+		return parent.SpawnNamed(protoactor.PropsFromProducer(producer, options...), "rank"+e.system.ProcessRegistry.NextID())
 	}
 	return core.NewOption[comm.Option](func(config *core.Config) {
 		config.System, config.Received = e.system, receive
