@@ -43,7 +43,7 @@ func RecvValue[T any](ctx context.Context, self protoactor.Context, c *comm.Comm
 	later(self, "RecvValue", func() (outcome Outcome[T]) {
 		err := finish()
 		if err == nil {
-			outcome.Value, err = codec.Adopt[T](m.Data)
+			outcome.Value, err = codec.Decode[T](m.Data, codec.Options{Adopt: true, Lenient: m.Lenient})
 		}
 		outcome.Status, outcome.Err = comm.Status(m.Status(err)), engine.End(&m.Note, err)
 		return outcome

@@ -62,7 +62,7 @@ func exchangeValues[T any](ctx context.Context, c *comm.Comm, name string, kind 
 	x.Element = p2p.Value
 	fingerprint, err := codec.Fingerprint[T]()
 	x.note(err)
-	limit := core.ValueLimit(x.comm)
+	limit, lenient := core.ValueSettings(x.comm)
 	if kind.Reduces() {
 		// Elsewhere a value need only fit the receiver's type. Here each rank
 		// computes in its own, so the type is part of the call's signature.
@@ -70,7 +70,10 @@ func exchangeValues[T any](ctx context.Context, c *comm.Comm, name string, kind 
 		x.Blocks = &collective.Blocks{Merge: merger[T](reducing(&x, op).Apply, limit)}
 	}
 	// Once the collective has ended, nothing else refers to the blocks that it leaves.
-	return exchange(ctx, &x, src, func(v T) ([]byte, error) { return codec.MarshalWithin(v, limit) }, codec.Adopt[T])
+	options := codec.Options{Adopt: true, Lenient: lenient}
+	return exchange(ctx, &x, src,
+		func(v T) ([]byte, error) { return codec.MarshalWithin(v, limit) },
+		func(data []byte) (T, error) { return codec.Decode[T](data, options) })
 }
 
 // merger applies an operator to encoded values. Its result is sent on like any

@@ -51,7 +51,7 @@ func RecvValue[T any](ctx context.Context, c *Comm, from, tag int) (T, Status, e
 	var v T
 	err := c.messages().Receive(ctx, &m)
 	if err == nil {
-		v, err = codec.Adopt[T](m.Data)
+		v, err = codec.Decode[T](m.Data, codec.Options{Adopt: true, Lenient: m.Lenient})
 	}
 	return v, Status(m.Status(err)), c.scope().End(&m.Note, err)
 }

@@ -90,19 +90,29 @@ func marshal[T any](v T, limit int, limiter string) ([]byte, error) {
 
 // Unmarshal decodes data, and keeps no reference to it. Data that is malformed,
 // past a limit or of another type is ErrMismatch. A T that Check refuses is ErrArgument.
-func Unmarshal[T any](data []byte) (T, error) { return unmarshal[T](data, false) }
+func Unmarshal[T any](data []byte) (T, error) { return Decode[T](data, Options{}) }
 
-// Adopt is an Unmarshal for data that nobody else will use again. A slice of
-// numbers or bytes that makes up most of data keeps that memory, and isn't copied.
-func Adopt[T any](data []byte) (T, error) { return unmarshal[T](data, true) }
+// Adopt is an Unmarshal with Options.Adopt.
+func Adopt[T any](data []byte) (T, error) { return Decode[T](data, Options{Adopt: true}) }
 
-func unmarshal[T any](data []byte, adopt bool) (T, error) {
+// Options change how a value is decoded.
+type Options struct {
+	// Adopt says that nobody else will use the data again. A slice of numbers or
+	// bytes that makes up most of it keeps that memory, and isn't copied.
+	Adopt bool
+	// Lenient lets the sender's structs have more or fewer fields than the receiver's, at any depth. Unknown
+	// ones are skipped, and missing ones stay zero. Fields that travel without names may differ only at the end.
+	Lenient bool
+}
+
+// Decode is an Unmarshal with options.
+func Decode[T any](data []byte, options Options) (T, error) {
 	var v, zero T
 	p, err := planFor[T]()
 	if err != nil {
 		return zero, err
 	}
-	if err := decode(data, reflect.ValueOf(&v).Elem(), p, 0, adopt); err != nil {
+	if err := decode(data, reflect.ValueOf(&v).Elem(), p, 0, options); err != nil {
 		return zero, fmt.Errorf("%w: can't decode the value as %v: %w", faults.ErrMismatch, p.typ, err)
 	}
 	return v, nil

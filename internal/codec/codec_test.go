@@ -178,6 +178,43 @@ func TestAnotherTypeIsAMismatch(t *testing.T) {
 	mismatch[fmt.Stringer](t, encoded(t, 1), "fmt.Stringer")
 }
 
+func TestLenientFields(t *testing.T) {
+	type oldRow struct {
+		_msgpack struct{} `msgpack:",as_array"` //nolint:unused // the tag is its use
+		A        int
+	}
+	type newRow struct {
+		_msgpack struct{} `msgpack:",as_array"` //nolint:unused // the tag is its use
+		A, B     int
+	}
+	type before struct {
+		Text, Gone string
+		Rows       []oldRow
+	}
+	type after struct {
+		First any
+		Text  string
+		Rows  []newRow
+		Last  map[int][]float64
+	}
+	lenient := Options{Lenient: true}
+	data := encoded(t, after{[]any{1i, structpb.NewBoolValue(true)}, "x", []newRow{{A: 1, B: 2}}, map[int][]float64{1: make([]float64, 99)}})
+	older, err := Decode[before](data, lenient)
+	if want := (before{Text: "x", Rows: []oldRow{{A: 1}}}); err != nil || !reflect.DeepEqual(older, want) {
+		t.Errorf("got %+v, %v", older, err)
+	}
+	mismatch[before](t, data, `no field "First"`)
+	_, err = Decode[before](data[:len(data)-1], lenient)
+	wantError(t, err, faults.ErrMismatch, "ends early")
+
+	newer, err := Decode[after](encoded(t, before{"x", "y", []oldRow{{A: 1}}}), lenient)
+	if want := (after{Text: "x", Rows: []newRow{{A: 1}}}); err != nil || !reflect.DeepEqual(newer, want) {
+		t.Errorf("got %+v, %v", newer, err)
+	}
+	_, err = Decode[before](encoded(t, struct{ Text int }{}), lenient)
+	wantError(t, err, faults.ErrMismatch, "field Text")
+}
+
 func TestMalformedData(t *testing.T) {
 	whole := encoded(t, plain{Blob: []byte("abc"), Counts: map[int16][]string{1: {"x"}}})
 	for n := range whole {
@@ -263,10 +300,14 @@ func TestUnfitTypesAreRefused(t *testing.T) {
 }
 
 func fuzzAs[T any](t *testing.T, data []byte) {
-	v, err := Unmarshal[T](data)
+	_, strict := Unmarshal[T](data)
+	v, err := Decode[T](data, Options{Lenient: true})
+	if strict != nil && !errors.Is(strict, faults.ErrMismatch) {
+		t.Errorf("got %v", strict)
+	}
 	if err != nil {
-		if !errors.Is(err, faults.ErrMismatch) {
-			t.Errorf("got %v", err)
+		if strict == nil || !errors.Is(err, faults.ErrMismatch) {
+			t.Errorf("got %v, and when strict %v", err, strict)
 		}
 		return
 	}

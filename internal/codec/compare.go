@@ -165,7 +165,7 @@ func (c *comparison) interfaces(a, b reflect.Value, private bool) error {
 	// It may have become plain data. That is allowed if it is what an `any` would have become anyway.
 	data, err := encode(addressable(a), anyPlan, maxBytes)
 	plain := reflect.New(anyPlan.typ).Elem()
-	if err != nil || decode(data, plain, anyPlan, 0, false) != nil || plain.IsNil() || plain.Elem().Type() != y.Type() {
+	if err != nil || decode(data, plain, anyPlan, 0, Options{}) != nil || plain.IsNil() || plain.Elem().Type() != y.Type() {
 		return errChanged
 	}
 	return c.values(plain.Elem(), y, true)

@@ -26,6 +26,7 @@ type decoder struct {
 	tokensLeft int    // that arrays and maps may still declare
 	budget     uint64 // bytes that may still be allocated
 	adoptFrom  int    // the length from which a body is used in place
+	lenient    bool
 }
 
 var decoders = sync.Pool{New: func() any {
@@ -37,11 +38,11 @@ var decoders = sync.Pool{New: func() any {
 func memoryBudget(encodedBytes int) uint64 { return FreeBytes + MaxExpansion*uint64(encodedBytes) }
 
 // decode sets v, which must be addressable and zero, to the one value in data. depth is that of v's container.
-func decode(data []byte, v reflect.Value, p *plan, depth int, adopt bool) error {
+func decode(data []byte, v reflect.Value, p *plan, depth int, options Options) error {
 	d := decoders.Get().(*decoder)
 	d.reader, d.depth, d.tokensLeft, d.budget = reader{data: data}, depth, len(data), memoryBudget(len(data))
-	d.adoptFrom = math.MaxInt
-	if adopt {
+	d.adoptFrom, d.lenient = math.MaxInt, options.Lenient
+	if options.Adopt {
 		// A shorter slice would keep more than its own length of garbage alive.
 		d.adoptFrom = max(len(data)/2, minAdoptedBytes)
 	}
@@ -196,10 +197,8 @@ func (d *decoder) container(t *token, v reflect.Value, p *plan) (err error) {
 	switch isMap := t.family == mapFamily; {
 	case p.form == structForm && isMap && !p.asArray:
 		err = d.namedFields(int(t.n), v, p)
-	case p.form == structForm && !isMap && p.asArray && t.n == uint64(len(p.fields)):
-		for i := 0; i < len(p.fields) && err == nil; i++ {
-			err = d.field(v, &p.fields[i])
-		}
+	case p.form == structForm && !isMap && p.asArray && (d.lenient || t.n == uint64(len(p.fields))):
+		err = d.orderedFields(int(t.n), v, p)
 	case p.form == listForm && !isMap && p.holds(t.n):
 		err = d.list(int(t.n), v, p)
 	case p.form == mapForm && isMap:
@@ -280,11 +279,18 @@ func (d *decoder) namedFields(n int, v reflect.Value, p *plan) error {
 		}
 		position++ // fields mostly come in order, which spares the lookup
 		if position == len(p.fields) || p.fields[position].name != string(name.body) {
-			var known bool
-			position, known = p.byName[string(name.body)]
-			if !known {
+			found, known := p.byName[string(name.body)]
+			if !known && !d.lenient {
 				return fmt.Errorf("%v has no field %.40q", p.typ, name.body)
 			}
+			if !known {
+				if err := d.discard(); err != nil {
+					return err
+				}
+				position--
+				continue
+			}
+			position = found
 		}
 		f := &p.fields[position]
 		if seen[position] {
@@ -295,12 +301,35 @@ func (d *decoder) namedFields(n int, v reflect.Value, p *plan) error {
 			return err
 		}
 	}
+	if d.lenient {
+		return nil
+	}
 	for position := range p.fields {
 		if f := &p.fields[position]; !seen[position] && !f.optional {
 			return fmt.Errorf("field %s of %v is missing", f.name, p.typ)
 		}
 	}
 	return nil
+}
+
+func (d *decoder) orderedFields(n int, v reflect.Value, p *plan) (err error) {
+	for i := 0; i < n && err == nil; i++ {
+		if i < len(p.fields) {
+			err = d.field(v, &p.fields[i])
+		} else {
+			err = d.discard()
+		}
+	}
+	return err
+}
+
+// discard reads past one value, and allocates nothing for it.
+func (d *decoder) discard() error {
+	var t token
+	if err := d.next(&t); err != nil {
+		return err
+	}
+	return d.skip(t, d.depth, func(token) error { return nil })
 }
 
 func (d *decoder) field(v reflect.Value, f *field) error {

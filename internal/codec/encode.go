@@ -343,7 +343,7 @@ func (e *encoder) checkKey(encoded []byte, p *plan, arrived map[any]struct{}) er
 		p = anyPlan
 	}
 	key := reflect.New(p.typ).Elem()
-	if err := decode(encoded, key, p, e.depth, false); err != nil {
+	if err := decode(encoded, key, p, e.depth, Options{}); err != nil {
 		return err
 	}
 	held := key.Interface()

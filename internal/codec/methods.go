@@ -129,14 +129,14 @@ func (e *encoder) custom(v reflect.Value, p *plan) (err error) {
 		return err
 	}
 	arrived := reflect.New(p.typ).Elem()
-	if err := decode(e.buf[start:], arrived, p, e.depth, false); err != nil {
+	if err := decode(e.buf[start:], arrived, p, e.depth, Options{}); err != nil {
 		return fmt.Errorf("%v can't unmarshal what it has marshalled: %w", p.typ, err)
 	}
 	if err := compare(v, arrived); err != nil {
 		return fmt.Errorf("the marshalling methods of %v don't keep this value: %w; mend them, add an Equal method, or %s", p.typ, err, leaveOut)
 	}
 	if e.inAny {
-		return decode(e.buf[start:], reflect.New(anyPlan.typ).Elem(), anyPlan, e.depth, false)
+		return decode(e.buf[start:], reflect.New(anyPlan.typ).Elem(), anyPlan, e.depth, Options{})
 	}
 	return nil
 }

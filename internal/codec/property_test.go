@@ -267,7 +267,7 @@ func TestGeneratedValuesArriveEqualOrAreRefusedByName(t *testing.T) {
 				continue
 			}
 			if err == nil {
-				err = decode(data, got, p, 0, seed%2 == 0)
+				err = decode(data, got, p, 0, Options{Adopt: seed%2 == 0, Lenient: seed%3 == 0})
 			}
 			if err != nil || !identical(got, want) {
 				t.Fatalf("seed %d: %v: %v\n got %+.500v\nwant %+.500v", seed, typ, err, fmt.Sprint(got), fmt.Sprint(want))
@@ -290,7 +290,7 @@ func checkLimits(t *testing.T, seed uint64, sent reflect.Value, p *plan, data []
 	if shorter, err := encode(sent, p, len(data)-1); !errors.Is(err, errTooLong) && (err != nil || len(shorter) >= len(data)) {
 		t.Fatalf("seed %d: within %d bytes it took %d: %v", seed, len(data)-1, len(shorter), err)
 	}
-	if decode(data[:int(seed)%len(data)], reflect.New(p.typ).Elem(), p, 0, false) == nil {
+	if decode(data[:int(seed)%len(data)], reflect.New(p.typ).Elem(), p, 0, Options{}) == nil {
 		t.Fatalf("seed %d: a part of the encoding was taken for the whole", seed)
 	}
 }

@@ -20,6 +20,7 @@ type Settings struct {
 	StreamEagerLimit int
 	CopyChunk        int
 	MaxValue         int
+	Fields           string // "strict" or "lenient"
 
 	ShmRing     int
 	ShmLimit    int

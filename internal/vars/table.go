@@ -71,6 +71,13 @@ var table = []*Var{
 		field: size(func(s *Settings) *int { return &s.MaxValue }, 1, math.MaxInt),
 	},
 	{
+		Name: "fields", Default: "strict", Category: "messages",
+		Scope: Local, Binding: BindRank, Verbosity: UserDetail,
+		Description: "Whether a received value's structs must have just the receiver's fields. With lenient, unknown fields are " +
+			"skipped and missing ones stay zero, so that builds can differ, but a value of a wrong type may then pass.",
+		field: enum(func(s *Settings) *string { return &s.Fields }, "strict", "lenient"),
+	},
+	{
 		Name: "shm_ring", Default: "1MiB", Category: "shared-memory",
 		Scope: ReadOnly, Binding: BindRank, Verbosity: TunerBasic,
 		Description: "Size of each ring in shared memory, a power of two. Larger stalls senders less; smaller stays in " +

@@ -47,6 +47,15 @@ func ValueLimit(c *Comm) int {
 	return c.MaxValue()
 }
 
+// ValueSettings is a ValueLimit that also reports whether the variable fields is lenient.
+func ValueSettings(c *Comm) (limit int, lenient bool) {
+	if c == nil {
+		return math.MaxInt32, false
+	}
+	c.self.Inspect(func() { limit, lenient = c.self.Settings.MaxValue, c.self.Settings.Fields == "lenient" })
+	return limit, lenient
+}
+
 // NoteFailuresSeen says that the program knows which of c's members have failed so far. c may be nil.
 func (c *Comm) NoteFailuresSeen() {
 	if c != nil {

@@ -45,6 +45,7 @@ func effects(t *testing.T) map[string]effect {
 		"stream_eager_limit": {"32KiB", "4KiB", goesEagerly(comm.WithNetmod("tcp")), false},
 		"copy_chunk":         {"1KiB", "1GiB", trial.asksSenderToCopy, false},
 		"max_value":          {"1KiB", "16", func(r trial) bool { return comm.SendValue(r.Context(), r.ranks(2)[0], [99]int{}, 1, 0) == nil }, false},
+		"fields":             {"lenient", "strict", trial.takesOtherFields, false},
 		"shm_ring":           {"1MiB", "64KiB", goesEagerly(shm, comm.WithVar("shm_eager_limit", "32KiB")), false},
 		"shm_limit":          {"0", "1GiB", usesTCP(shm), false},
 		"shm_pull":           {"on", "off", pulls(comm.WithVar("shm_pull_min", "1")), false},
@@ -320,4 +321,24 @@ func (r trial) countsMessages() bool {
 	before := totalOf(r.T, ranks[0], "peer_messages")
 	exchange(r.T, ranks, 1, 0)
 	return totalOf(r.T, ranks[0], "peer_messages") > before
+}
+
+func (r trial) takesOtherFields() bool {
+	type before struct{ Kept, Gone int }
+	type after struct{ Kept, Added int }
+	ranks := r.ranks(2)
+	require(r.T, comm.SendValue(r.Context(), ranks[0], before{1, 2}, 1, 0))
+	received, _, err := comm.RecvValue[after](r.Context(), ranks[1], 0, 0)
+	errs := together(ranks, func(c *comm.Comm) (err error) {
+		if c.Rank() == 0 {
+			_, err = coll.BcastValue(r.Context(), c, before{1, 2}, 0)
+		} else {
+			_, err = coll.BcastValue(r.Context(), c, after{}, 0)
+		}
+		return err
+	})
+	if (err == nil) != (errs[1] == nil) {
+		r.Errorf("RecvValue gave %v, but BcastValue %v", err, errs[1])
+	}
+	return err == nil && received == after{Kept: 1}
 }

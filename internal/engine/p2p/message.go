@@ -23,6 +23,8 @@ type Message struct {
 	// Count is how many elements the buffer holds, and after a blocking receive how many came.
 	Count int
 	Mode  message.Mode
+	// Lenient is what the variable fields said when the receive of a value began.
+	Lenient bool
 }
 
 // Value is the element of a message that holds one encoded value.

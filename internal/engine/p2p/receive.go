@@ -18,6 +18,7 @@ func (c *Context) receive(ctx context.Context, m *Message) (*transfer, error) {
 	op, engine := &t.op, &c.box.Engine
 	if m.Element == Value {
 		op.Limit = c.box.Settings.MaxValue
+		m.Lenient = c.box.Settings.Fields == "lenient"
 	} else if kernel.Sizeless(m.Element.Code) {
 		op.Mode = message.Allocate // for the length
 	}
