@@ -107,7 +107,7 @@ func replace(ctx context.Context, c *comm.Comm) *comm.Comm {
 	var name string
 	if c.Rank() == 0 {
 		name, _ = c.OpenPort(ctx, "") // without a port, Grow fails on all
-		defer c.ClosePort(name)
+		defer func() { _ = c.ClosePort(name) }()
 		replacement := exec.Command(os.Args[0], append(os.Args[1:], fmt.Sprint("-ranks=", *ranks))...)
 		replacement.Env, replacement.SysProcAttr = append(os.Environ(), "RESILIENT_PORT="+name), detached
 		replacement.Stdout, replacement.Stderr = os.Stdout, os.Stderr
