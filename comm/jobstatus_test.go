@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/coll"
+	"github.com/troupe/troupe/coll/checkpoint"
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/internal/worldtest"
 )
@@ -261,6 +262,27 @@ func TestStatusBoundsWhatOneRankLists(t *testing.T) {
 	wantReport(t, report, "Rank 0 waits for tag 7, but the unmatched message from rank 2 has tag 8.", "more calls: 198", "more unmatched messages: 98")
 }
 
+func TestStatusBlamesNoRankThatIsOnlyHeldUp(t *testing.T) {
+	report := statusAfter(t, 3, func(ctx context.Context, c *comm.Comm) {
+		if c.Rank() == 2 {
+			time.Sleep(time.Minute)
+		}
+		_ = coll.Gather(ctx, c, make([]int64, 3), []int64{1}, 1, coll.Algorithm("linear"))
+		_ = coll.Barrier(ctx, c)
+	})
+	wantReport(t, report, "Ranks 0-1 wait for rank 2", "Rank 2 has not called the Barrier", "Rank 2 has not called the Gather", "!1-2 have not", "!cycle")
+}
+
+func TestStatusNamesTheCallThatTheProgramMade(t *testing.T) {
+	report := statusAfter(t, 3, func(ctx context.Context, c *comm.Comm) {
+		if c.Rank() < 2 {
+			_ = checkpoint.NewStore[int](2).Save(ctx, c, 1, nil) // save
+		}
+		<-ctx.Done()
+	})
+	wantReport(t, report, "Rank 2 has not called the Save on world that ranks 0-1 called at <save>.", "!Dup")
+}
+
 func TestStatusReachesEveryRankOnEveryPath(t *testing.T) {
 	worldtest.Each(t, func(t *testing.T, path worldtest.Path) {
 		t.Parallel()
@@ -299,10 +321,13 @@ func TestStatusShowsARankThatIsStuckInItsOperator(t *testing.T) {
 			return err
 		})
 	})
-	report, err := (<-entered).JobStatus(t.Context())
-	worldtest.Is(t, err, nil)
-	close(release)
-	job.Wait()
+	defer job.Wait()
+	defer close(release)
+	c, report := <-entered, ""
+	worldtest.Until(t, "the operator blocks", func() bool {
+		report, _ = c.JobStatus(t.Context())
+		return strings.Contains(report, "blocked in chan receive")
+	})
 	wantReport(t, report, "ReduceValue on world", "blocked in chan receive at <operator>")
 }
 

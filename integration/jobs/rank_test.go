@@ -90,6 +90,9 @@ func (p *puppet) obey(ctx context.Context, words []string) (string, error) {
 		return c.Netmod(), nil
 	case "listeners":
 		return listeners(words[1])
+	case "status":
+		report, err := c.JobStatus(ctx)
+		return strconv.Quote(report), err
 	case "failed":
 		return fmt.Sprint(c.Failed()), nil
 	case "send":

@@ -30,7 +30,7 @@ const (
 	acceptPause    = 100 * time.Millisecond
 )
 
-var errGone = errors.New("its process has ended")
+var errGone = errors.New("the process has ended")
 
 // MarkJoining shows that this process waits for the others, until unmark is called.
 func (p *Place) MarkJoining() (unmark func()) {

@@ -23,7 +23,7 @@ func (r *Report) explain() []string {
 	misses, cycles := r.nearMisses(), r.cycles(g)
 	findings := slices.Concat(misses, cycles, r.awaitedRanks(g), r.missingCalls())
 	if len(cycles) == 0 { // in a deadlock, the times only say who got there last
-		findings = append(findings, r.slowRanks()...)
+		findings = append(findings, r.slowRanks(g, len(findings) > 0)...)
 	}
 	switch {
 	case len(findings) > 0:
@@ -172,13 +172,17 @@ func (r *Report) missingCalls() (findings []string) {
 				return c.collectiveID() == a.call.collectiveID() && c.Blocks && c.Age >= lasting
 			})
 		}
-		if len(findings) == mostAlike || !slices.ContainsFunc(a.callers, lasts) {
+		// A rank that is still in an earlier one is only held up itself.
+		absent := slices.DeleteFunc(slices.Clone(a.late), func(rank int) bool {
+			return slices.ContainsFunc(r.Ranks[rank].Calls, func(c Call) bool { return c.Comm.ID == a.call.Comm.ID && c.Sequence != 0 && c.Blocks })
+		})
+		if len(findings) == mostAlike || len(absent) == 0 || !slices.ContainsFunc(a.callers, lasts) {
 			continue
 		}
-		r.named[a.late[0]] = true
+		r.named[absent[0]] = true
 		begun := func(rank *Rank) uint64 { return rank.collectivesOn(a.call.Comm.ID) }
-		late, caller := r.groupOf(a.late), &r.Ranks[a.callers[0]]
-		finding := sentence("%s %s not called the %s on %s that %s called%s", NameRanks(a.late), agree(a.late, "has", "have"),
+		late, caller := r.groupOf(absent), &r.Ranks[a.callers[0]]
+		finding := sentence("%s %s not called the %s on %s that %s called%s", NameRanks(absent), agree(absent, "has", "have"),
 			a.call.Op, a.call.Comm, NameRanks(a.callers), at(a.call.At.String()))
 		if begun(late[0]) != begun(caller) { // they are equal if the call is one like Dup
 			finding += fmt.Sprintf(" (collectives begun: %s against %d)", span(late, begun, number), begun(caller))
@@ -198,7 +202,8 @@ func (r *Rank) collectivesOn(comm uint64) uint64 {
 }
 
 // slowRanks finds those that the others have been waiting for all along, however short each wait was.
-func (r *Report) slowRanks() []string {
+// Once a stall is known, it names only ranks at which the waits end, since the stall has skewed the times.
+func (r *Report) slowRanks(g *graph, stalled bool) []string {
 	var shares, slow []int
 	for i := range r.Ranks {
 		if rank := &r.Ranks[i]; rank.answered() && rank.Age >= lasting {
@@ -215,6 +220,10 @@ func (r *Report) slowRanks() []string {
 		if rank := &r.Ranks[i]; rank.answered() && rank.Age >= lasting && rank.waitedShare() <= min(median-slowMargin, (median+shares[0])/2) {
 			slow = append(slow, i)
 		}
+	}
+	if stalled {
+		free := g.free()
+		slow = slices.DeleteFunc(slow, func(rank int) bool { return len(g.in[rank]) == 0 || !has(free, rank) })
 	}
 	if len(slow) == 0 {
 		return nil

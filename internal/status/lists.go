@@ -24,6 +24,7 @@ func (r *Rank) SetCalls(calls []Call) {
 	for _, c := range calls {
 		if c.Blocks {
 			r.State = Waiting
+			r.Waited = max(r.Waited, c.Age) // a wait that polls, or is in a select, has not been counted
 		}
 		key := likeness{c.Op, c.In, c.Kind, c.Comm, c.Tag, c.Sequence, c.AnySource, c.Matched, c.Blocks, c.At}
 		switch place, known := places[key]; {

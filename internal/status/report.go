@@ -32,7 +32,7 @@ func NewReport(processes []Process) *Report {
 	}
 	r := &Report{Ranks: make([]Rank, size), named: map[int]bool{}}
 	for rank := range r.Ranks {
-		r.Ranks[rank] = Rank{Rank: rank, State: Silent, Why: "its process can't be reached"}
+		r.Ranks[rank] = Rank{Rank: rank, State: Silent, Why: "the process can't be reached"}
 	}
 	// A rank's own word counts for more than the others' news of it, and that for more than its silence.
 	for _, p := range processes {
@@ -59,7 +59,7 @@ func NewReport(processes []Process) *Report {
 
 func whySilent(err error) string {
 	if errors.Is(err, ErrSilent) {
-		return "its process is stopped, frozen or out of reach"
+		return "the process is stopped, frozen or out of reach"
 	}
 	return err.Error()
 }

@@ -68,7 +68,7 @@ func (w *World) snapshot(ctx context.Context) status.Snapshot {
 		goroutines = callsite.Goroutines(wanted)
 	}
 	for i, l := range looks {
-		rank := status.Rank{State: status.Silent, Why: "its mailbox is held"}
+		rank := status.Rank{State: status.Silent, Why: "the mailbox is held"}
 		if l.Err == nil {
 			rank = l.Value.complete(goroutines[l.Value.elsewhere])
 		}

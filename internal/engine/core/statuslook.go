@@ -96,9 +96,12 @@ func (l *look) found(goroutine uint64) {
 	}
 }
 
+// setWaiter gives a blocking call the name that the program knows it by, such as Save for the Dup that a Save makes.
 func setWaiter(call *status.Call, waiter callsite.Position, isBlocking bool) {
 	call.At = waiter.At
-	if !isBlocking {
+	if isBlocking {
+		call.Op = cmp.Or(waiter.In, call.Op)
+	} else {
 		call.In = waiter.In
 	}
 }
