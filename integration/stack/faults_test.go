@@ -39,6 +39,7 @@ const (
 	abort  = "rank that aborts"
 
 	noDescriptors = "no descriptors"
+	netmodCrash   = "netmod crash"
 )
 
 var faultKinds = []*faultKind{
@@ -75,7 +76,7 @@ var faultKinds = []*faultKind{
 	{name: noDescriptors, scope: ownLinks, adjust: passing, inject: func(t *trial, f fault) func() {
 		return t.processes[f.these[0]].stack.ExhaustDescriptors()
 	}},
-	{name: "netmod crash", scope: ownLinks, inject: func(t *trial, f fault) func() {
+	{name: netmodCrash, scope: ownLinks, inject: func(t *trial, f fault) func() {
 		return t.processes[f.these[0]].netmod.crash()
 	}, adjust: func(_ dice, p *plan, _ *fault) { p.netmod = linkedName }},
 	{name: kill, scope: wholeProcess, fatal: true, adjust: instant, inject: func(t *trial, f fault) func() {

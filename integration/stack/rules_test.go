@@ -153,6 +153,9 @@ func aQuorumRecovers(t *trial) {
 		if f.kind.name == noDescriptors {
 			limit = max(f.at, r.at) + 3*peerTimeout // it does no harm until a round needs a new link
 		}
+		if f.kind.name == netmodCrash && r.workload.name == swapRound && p.hosts < len(p.ranks) {
+			return // the guests may not have used that netmod yet, and a swap to it then breaks further pairs
+		}
 		if !r.workload.retries || r.at < f.at {
 			continue
 		}

@@ -36,7 +36,7 @@ var (
 		retried("Retry of a long Bcast", bcastStep),
 		retried("Retry of a ring of messages", ringStep),
 		retried("Retry of wildcards", wildcardStep),
-		retried("Retry of SwapNetmod", swapStep),
+		retried(swapRound, swapStep),
 		{name: "Agree", run: agreeOnce, timed: true},
 		{name: "Shrink", run: shrinkOnce, timed: true},
 		{name: "wildcards with AckFailed", run: collect, needsAll: true},
@@ -240,6 +240,8 @@ func (m *member) receiveAny(ctx context.Context, r *round, c *comm.Comm, heard m
 	m.expect("a wildcard", in[0], value(r, m.numbers(c)[status.Source], 0))
 	return nil
 }
+
+const swapRound = "Retry of SwapNetmod"
 
 func swapStep(ctx context.Context, m *member, r *round, c *comm.Comm) error {
 	target := []string{linkedName, "tcp", "auto"}[r.choice%3]
