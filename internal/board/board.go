@@ -39,7 +39,7 @@ const (
 	slots     = lanes * laneSlots // one for each bit of a mask
 	pages     = 64                // likewise
 
-	inlineBytes = lineBytes - 24
+	inlineBytes = lineBytes - 32
 	// A slot's word is a stamp, which names the post, and in its low bits a ticket, which counts the slot's posts.
 	ticketMask = 1<<12 - 1
 	onLoan     = 1<<32 - 1 // in place of a slot's offset
@@ -61,8 +61,23 @@ type slot struct {
 	word           atomic.Uint64
 	hash           uint64 // of the signature, which saves reading the second line
 	offset, length uint32 // of the data, in the staging pages unless it fits inline
-	inline         [inlineBytes]byte
-	signature      wire.Signature
+	// These two parts of the signature differ for each call with a key. Having them here saves writing the second line.
+	use       uint32
+	calls     [wire.Ledgers]uint16
+	inline    [inlineBytes]byte
+	signature wire.Signature
+}
+
+func (s *slot) wholeSignature() wire.Signature {
+	signature := s.signature
+	signature.Use, signature.Digests.Calls = s.use, s.calls
+	return signature
+}
+
+// Hashes stand for a post's signature. Neither is 0.
+type Hashes struct {
+	Whole   uint64
+	Lasting uint64 // leaves out its Use and its digests of calls
 }
 
 // row is one reader's part of a board.

@@ -63,7 +63,7 @@ func (r *rig) post(tag int, data []byte) bool {
 	room, ok := r.Reserve(at, len(data))
 	if ok {
 		copy(room, data)
-		r.Publish(at, call(tag), &wire.Signature{Count: int64(len(data))}, uint64(len(data))<<1|1, r.readers)
+		r.Publish(at, call(tag), &wire.Signature{Count: int64(len(data))}, Hashes{uint64(len(data))<<1 | 1, uint64(len(data))<<1 | 1}, r.readers)
 	}
 	return ok
 }
@@ -221,7 +221,7 @@ func TestALoanIsNeverReadAfterItHasEnded(t *testing.T) {
 			t.Fatalf("call %d finds no slot", tag)
 		}
 		r.Lend(at, buffer, nil)
-		r.Publish(at, call(tag), new(wire.Signature), 1, r.readers)
+		r.Publish(at, call(tag), new(wire.Signature), Hashes{1, 1}, r.readers)
 		post, _ := r.views[0].Find(at)
 		var reading sync.WaitGroup
 		reading.Go(func() {

@@ -34,7 +34,7 @@ type Recall struct {
 type record struct {
 	call     Call
 	word     uint64
-	hash     uint64
+	lasting  uint64  // the hash of what the slot's second line has
 	pages    uint64  // those that it holds
 	readers  []*Peer // from the first that isn't known to be done with it
 	misses   uint    // how often it has been given up on
@@ -198,7 +198,7 @@ func (p *Poster) firstUnread(index uint) *Peer {
 }
 
 // Publish shows the reserved data to readers that the board Reaches. It keeps the list, which must not change.
-func (p *Poster) Publish(at Address, call *Call, signature *wire.Signature, hash uint64, readers []*Peer) {
+func (p *Poster) Publish(at Address, call *Call, signature *wire.Signature, hashes Hashes, readers []*Peer) {
 	r, s := &p.records[at.slot], &p.board.slots[at.slot]
 	ticket := r.word&ticketMask + 1
 	if ticket > ticketMask {
@@ -206,10 +206,10 @@ func (p *Poster) Publish(at Address, call *Call, signature *wire.Signature, hash
 		ticket = 1
 	}
 	// A reader may be polling the line, so the stores to it follow each other closely.
-	if r.hash != hash {
-		r.hash, s.signature, s.hash = hash, *signature, hash
+	if r.lasting != hashes.Lasting {
+		r.lasting, s.signature = hashes.Lasting, *signature
 	}
-	s.offset, s.length = p.offset, p.length
+	s.hash, s.offset, s.length, s.use, s.calls = hashes.Whole, p.offset, p.length, signature.Use, signature.Digests.Calls
 	s.word.Store(at.stamp | ticket)
 	r.call, r.word, r.readers, r.misses, r.recalled = *call, at.stamp|ticket, readers, 0, false
 	p.busy |= 1 << at.slot
@@ -313,7 +313,7 @@ func (p *Poster) withdraw(index uint) {
 // Withdraw hides the unread posts of the chosen calls, whose names are about to be used again.
 func (p *Poster) Withdraw(chosen func(*Call, *wire.Signature) bool) {
 	for index := range each(p.busy) {
-		if chosen(&p.records[index].call, &p.board.slots[index].signature) {
+		if chosen(&p.records[index].call, new(p.board.slots[index].wholeSignature())) {
 			p.withdraw(index)
 		}
 	}

@@ -75,7 +75,7 @@ func (peer *Peer) Shows(at Address) Address {
 func (p Post) Hash() uint64 { return p.slot.hash }
 
 // Signature returns a copy of the poster's.
-func (p Post) Signature() wire.Signature { return p.slot.signature }
+func (p Post) Signature() wire.Signature { return p.slot.wholeSignature() }
 
 // Lent reports whether the data is on loan, and so has to be pinned.
 func (p Post) Lent() bool { return p.slot.offset == onLoan }

@@ -84,6 +84,12 @@ func (x *operation) signatureHash() uint64 {
 	return x.hash
 }
 
+// lastingHash leaves out the parts of the signature that differ for each call with a key.
+func (x *operation) lastingHash() uint64 {
+	sums := &x.signature.Digests.Sums
+	return (x.choice.hash+(uint64(sums[0])<<32|uint64(sums[1]))*useStride)<<1 | 1
+}
+
 func (x *operation) chooseAnew(form wire.Form) (err error) {
 	c, r, shape := x.comm, x.self, &x.shape
 	shape.Kind, shape.Rank, shape.Size, shape.Root, shape.Count = x.Kind, c.messages.Rank, len(c.scope.Members), x.Root, x.Count

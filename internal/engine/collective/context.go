@@ -91,6 +91,7 @@ func (c *Context) Call(ctx context.Context, d *Spec) error {
 	calls.RequireContext(ctx)
 	c.self.Enter()
 	defer c.self.Leave()
+	c.keys.advanceRound()
 	return c.Run(ctx, d)
 }
 
@@ -117,6 +118,7 @@ func (c *Context) Start(ctx context.Context, d *Spec) *calls.Request {
 	defer c.self.table.ShowQueued()
 	c.self.Enter()
 	defer c.self.Leave()
+	c.keys.advanceRound()
 	k := c.scope.NewCall(ctx, &d.Note, calls.Collective)
 	q := k.Detach()
 	if x := c.prepare(k, d, wire.Nonblocking); x != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"time"
+	"unsafe"
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/engine/calls"
@@ -56,6 +57,8 @@ type keyOffer struct {
 	ranks uint32 // how many offer it
 	flags uint64 // those that hold for all of them
 }
+
+const offerBytes = int(unsafe.Sizeof(keyOffer{}))
 
 const (
 	offerSettled = 1 << iota // the ranks agree on next and sum, and expect no frame about it
@@ -117,8 +120,15 @@ func (t *keyTable) startRound() {
 	}
 	d := Internal(sched.Allreduce, wire.ForKeys)
 	d.Algorithm, d.Commutative, d.Element.Size = treeAllreduce.Name, true, 1
-	d.Blocks = &Blocks{Src: [][]byte{p2p.Bytes(t.offer(time.Now()))}, Dst: make([][]byte, 1), Merge: mergeOffers}
+	d.Blocks = &Blocks{Src: make([][]byte, 1), Dst: make([][]byte, 1), appends: true}
 	x := c.newOperation(c.scope.NewCall(context.Background(), &d.Note, calls.Collective), d, wire.Nonblocking)
+	// The lists are in the rank's pool. As garbage they would cost more than the calls whose keys they hold.
+	room := func(offers int) []keyOffer { return p2p.Elements[keyOffer](x.hold(offers * offerBytes))[:0] }
+	d.Blocks.Src[0], d.Blocks.Dst[0] = p2p.Bytes(t.offer(room(t.keys.live), time.Now())), x.hold(t.keys.live*offerBytes)
+	d.Blocks.Merge = func(first, second []byte) ([]byte, error) {
+		a, b := p2p.Elements[keyOffer](first), p2p.Elements[keyOffer](second)
+		return p2p.Bytes(mergeOffers(room(len(a)+len(b)), a, b)), nil
+	}
 	x.id, r.round, r.busy = id, x, true
 	if !x.begin(nil) {
 		return
@@ -134,8 +144,16 @@ func (t *keyTable) startRound() {
 	c.self.Engine.Report()
 }
 
-// offer lists the keys that are not in use, in order, and marks them as offered.
-func (t *keyTable) offer(now time.Time) []keyOffer {
+// advanceRound lets the round in progress, if any, have its messages. Calls that find their posts
+// on boards never poll, so in a loop of those the table would grow meanwhile. t may be nil.
+func (t *keyTable) advanceRound() {
+	if t != nil && t.retiring.round != nil {
+		t.comm.self.CatchUp()
+	}
+}
+
+// offer appends the keys that are not in use, in order, and marks them as offered.
+func (t *keyTable) offer(offers []keyOffer, now time.Time) []keyOffer {
 	inUse := map[int64]bool{}
 	for x := range t.comm.running {
 		if x.id.channel == wire.Keyed {
@@ -145,7 +163,6 @@ func (t *keyTable) offer(now time.Time) []keyOffer {
 	for id := range t.early.byID {
 		inUse[id.key()] = true
 	}
-	offers := make([]keyOffer, 0, t.keys.live)
 	for key, state := range t.keys.all {
 		if len(inUse) > 0 && inUse[key] {
 			continue
@@ -167,10 +184,8 @@ func (t *keyTable) offer(now time.Time) []keyOffer {
 	return offers
 }
 
-// mergeOffers unites two lists. It leaves out a key that some rank hasn't offered, unless it is idle.
-func mergeOffers(first, second []byte) ([]byte, error) {
-	a, b := p2p.Elements[keyOffer](first), p2p.Elements[keyOffer](second)
-	merged := make([]keyOffer, 0, max(len(a), len(b)))
+// mergeOffers appends the union of two lists. It leaves out a key that some rank hasn't offered, unless it is idle.
+func mergeOffers(merged, a, b []keyOffer) []keyOffer {
 	for len(a) > 0 || len(b) > 0 {
 		if len(a) == 0 || len(b) > 0 && b[0].key < a[0].key {
 			a, b = b, a
@@ -185,7 +200,7 @@ func mergeOffers(first, second []byte) ([]byte, error) {
 		}
 		merged = append(merged, offer)
 	}
-	return p2p.Bytes(merged), nil
+	return merged
 }
 
 func (o *keyOffer) join(other *keyOffer) {
@@ -197,6 +212,17 @@ func (o *keyOffer) join(other *keyOffer) {
 	if usesBefore(o.next, other.next) {
 		o.next = other.next
 	}
+}
+
+// endRound releases this rank's round, which has no transfer left, and concludes it.
+func (t *keyTable) endRound(x *operation) {
+	pool, k, err := &x.self.pool, x.call, x.err
+	result := pool.get(len(x.Blocks.Dst[0]))
+	copy(result, x.Blocks.Dst[0])
+	x.release()
+	k.Recycle()
+	t.concludeRound(result, err)
+	pool.put(result)
 }
 
 // concludeRound applies the result of this rank's round, or its failure.

@@ -88,23 +88,23 @@ func (t *keyTable) admit(x *operation) bool {
 	if t.keys.live >= t.retiring.limit {
 		t.startRound()
 	}
-	state := t.keys.get(x.Key)
-	if state.offered {
+	entry := t.keys.claim(x.Key)
+	if entry.state.offered {
 		t.deferCall(x)
 		return false
 	}
 	var refusal error
-	x.id, refusal = t.takeTurn(x.Key, &state)
+	x.id, refusal = t.takeTurn(entry)
 	begun := x.begin(refusal)
 	if begun && x.term != 0 {
-		state.sum += x.term
-		t.keys.set(x.Key, state)
+		t.keys.entry(x.Key).state.sum += x.term // begin may have moved the entry
 	}
 	return begun
 }
 
 // takeTurn counts a call with a key. It returns the call's id, and why it must fail, if it must.
-func (t *keyTable) takeTurn(key int64, state *keyState) (id callID, refusal error) {
+func (t *keyTable) takeTurn(entry *keyEntry) (id callID, refusal error) {
+	key, state := entry.key, &entry.state
 	id = keyedID(key, state.next)
 	if t.retiring.halted != nil && *state == (keyState{}) && t.keys.live >= t.mostKeys() {
 		// The table never shrinks again, so every call with this key ends here.
@@ -128,7 +128,7 @@ func (t *keyTable) takeTurn(key int64, state *keyState) (id callID, refusal erro
 	}
 	state.next++
 	state.idleSince, state.aligned = 0, false
-	t.keys.set(key, *state)
+	t.keys.keep(entry)
 	return id, refusal
 }
 
@@ -169,8 +169,7 @@ func (t *keyTable) resumeDeferred() {
 			}
 			continue
 		}
-		state := t.keys.get(call.key)
-		id, _ := t.takeTurn(call.key, &state) // the call has an error of its own
+		id, _ := t.takeTurn(t.keys.claim(call.key)) // the call has an error of its own
 		c.audit.enterFailed(id)
 		_ = c.abort(id, call.op, call.err) // its caller has had the error
 		c.dropStrays(id)

@@ -49,7 +49,9 @@ func (s *keyStates) get(key int64) keyState {
 	return state
 }
 
-func (s *keyStates) set(key int64, state keyState) {
+// claim returns a key's entry, which is good until the next claim. That of a key which isn't known
+// has the zero state, and stays removed until keep.
+func (s *keyStates) claim(key int64) *keyEntry {
 	if 2*len(s.entries) >= len(s.index) {
 		s.compact(2 * s.live)
 	}
@@ -58,16 +60,25 @@ func (s *keyStates) set(key int64, state keyState) {
 		s.entries = append(s.entries, keyEntry{key: key, removed: true})
 		*place = int32(len(s.entries))
 	}
-	e := &s.entries[*place-1]
+	return &s.entries[*place-1]
+}
+
+func (s *keyStates) keep(e *keyEntry) {
 	if e.removed {
+		e.removed = false
 		s.live++
 	}
-	e.state, e.removed = state, false
+}
+
+func (s *keyStates) set(key int64, state keyState) {
+	e := s.claim(key)
+	e.state = state
+	s.keep(e)
 }
 
 func (s *keyStates) remove(key int64) {
 	if e := s.entry(key); e != nil {
-		e.removed = true
+		e.state, e.removed = keyState{}, true
 		s.live--
 	}
 }

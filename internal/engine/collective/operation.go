@@ -69,7 +69,7 @@ func (c *Context) running(yield func(*operation) bool) {
 }
 
 func (c *Context) list(x *operation) {
-	if c.first == nil {
+	if c.first == nil && x.id.channel != wire.Retiring { // a round outlasts many calls
 		c.first = x
 		return
 	}
@@ -216,10 +216,7 @@ func (x *operation) finish() {
 	}
 	c.unlist(x)
 	if x.id.channel == wire.Retiring {
-		k, result, err := x.call, x.Blocks.Dst[0], x.err
-		x.release()
-		k.Recycle()
-		c.keys.concludeRound(result, err)
+		c.keys.endRound(x)
 		return
 	}
 	if x.err != nil && x.Keyed {

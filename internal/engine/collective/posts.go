@@ -68,7 +68,7 @@ func (x *operation) post(step *sched.Step) bool {
 	if !poster.Reaches(readers) || bytes > poster.MostBytes() {
 		return x.postByMessage(step)
 	}
-	at, hash := x.name.At(step.Round, step.Peer), x.signatureHash()
+	at, hashes := x.name.At(step.Round, step.Peer), board.Hashes{Whole: x.signatureHash(), Lasting: x.lastingHash()}
 	room, ok := poster.Reserve(at, bytes)
 	switch {
 	case !ok:
@@ -84,7 +84,7 @@ func (x *operation) post(step *sched.Step) bool {
 	default:
 		x.stage(room, step)
 	}
-	poster.Publish(at, &x.name, &x.signature, hash, readers)
+	poster.Publish(at, &x.name, &x.signature, hashes, readers)
 	x.slots |= at.Slot()
 	x.lends = x.lends || lends
 	return true
