@@ -2,6 +2,8 @@ package transport
 
 import (
 	"os"
+	"slices"
+	"sync"
 
 	"github.com/troupe/troupe/internal/network/auth"
 )
@@ -11,7 +13,8 @@ const (
 	recordBytes = 16 << 10
 	// batchBytes is how much is sealed for one write. More saves system calls;
 	// less lets the peer start sooner to open one batch while the next is sealed.
-	batchBytes = 8 * recordBytes
+	// Eleven records just fit three of the 64 KiB packets in which Linux passes TCP down.
+	batchBytes = 11 * recordBytes
 	// probeBytes is the size of the read that finds out whether anything has come.
 	probeBytes = 2 << 10
 )
@@ -39,12 +42,20 @@ type tlsSocket struct {
 	readErr error
 
 	// Output. A new batch is sealed only when the last one has gone.
-	batch   []byte
-	sent    int      // bytes of batch
-	records []record // of batch
-	counted int      // records that Write has reported
-	vector  [1][]byte
+	batch  *batch // nil when it has
+	vector [1][]byte
 }
+
+// batch is the sealed records of one write.
+type batch struct {
+	bytes   []byte
+	sent    int // of bytes
+	records []record
+	counted int // records that Write has reported
+}
+
+// A socket holds a batch only until the kernel has taken it, so a rank with many peers needs few, and those stay in the cache.
+var batches = sync.Pool{New: func() any { return new(batch) }}
 
 // record is a sealed record's place in a batch.
 type record struct {
@@ -97,17 +108,23 @@ func (s *tlsSocket) receive(to []byte) (int, error) {
 
 // Write sends one batch of records, or as much of it as there is room for.
 func (s *tlsSocket) Write(buffers [][]byte) (int, error) {
-	if s.counted == len(s.records) {
+	if s.batch == nil {
 		if err := s.seal(buffers); err != nil {
 			return 0, err
 		}
 	}
-	s.vector[0] = s.batch[s.sent:]
+	b := s.batch
+	s.vector[0] = b.bytes[b.sent:]
 	n, err := s.socket.Write(s.vector[:])
-	s.sent += n
+	s.vector[0] = nil
+	b.sent += n
 	written := 0
-	for ; s.counted < len(s.records) && s.records[s.counted].end <= s.sent; s.counted++ {
-		written += s.records[s.counted].plain
+	for ; b.counted < len(b.records) && b.records[b.counted].end <= b.sent; b.counted++ {
+		written += b.records[b.counted].plain
+	}
+	if b.sent == len(b.bytes) {
+		s.batch, *b = nil, batch{bytes: b.bytes[:0], records: b.records[:0]}
+		batches.Put(b)
 	}
 	return written, err
 }
@@ -115,17 +132,16 @@ func (s *tlsSocket) Write(buffers [][]byte) (int, error) {
 // seal makes a new batch from the start of the buffers. The log has
 // already joined short frames, so each buffer can begin a record of its own.
 func (s *tlsSocket) seal(buffers [][]byte) error {
-	s.batch, s.records, s.sent, s.counted = s.batch[:0], s.records[:0], 0, 0
 	for _, buffer := range buffers {
-		for len(buffer) > 0 {
-			if len(s.batch) >= batchBytes {
-				return nil
-			}
-			n, err := s.session.Write(buffer[:min(len(buffer), recordBytes)])
-			if err != nil {
+		for plain := range slices.Chunk(buffer, recordBytes) {
+			if _, err := s.session.Write(plain); err != nil {
 				return err
 			}
-			s.records[len(s.records)-1].plain, buffer = n, buffer[n:]
+			b := s.batch
+			b.records[len(b.records)-1].plain = len(plain)
+			if len(b.bytes) >= batchBytes {
+				return nil
+			}
 		}
 	}
 	return nil
@@ -158,7 +174,11 @@ func (r *recordLayer) Read(to []byte) (n int, err error) {
 
 // Write always takes the record, since crypto/tls never writes again after an error.
 func (r *recordLayer) Write(sealed []byte) (int, error) {
-	r.batch = append(r.batch, sealed...)
-	r.records = append(r.records, record{end: len(r.batch)})
+	if r.batch == nil {
+		r.batch = batches.Get().(*batch)
+	}
+	b := r.batch
+	b.bytes = append(b.bytes, sealed...)
+	b.records = append(b.records, record{end: len(b.bytes)})
 	return len(sealed), nil
 }
