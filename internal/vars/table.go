@@ -17,8 +17,8 @@ var table = []*Var{
 	{
 		Name: "spin", Default: "100us", Category: "waiting",
 		Scope: Local, Binding: BindRank, Verbosity: UserBasic,
-		Description: "How long a waiting rank polls before it sleeps. Longer answers messages sooner; shorter leaves more " +
-			"CPU to the rest of the program. 0 never polls.",
+		Description: "How long a waiting rank polls before it sleeps, while that has lately ended such waits. Longer answers messages " +
+			"sooner; shorter leaves more CPU to the rest of the program. 0 never polls.",
 		field: duration(func(s *Settings) *time.Duration { return &s.Spin }, 0),
 	},
 	{

@@ -79,6 +79,7 @@ type Mailbox struct {
 	entering atomic.Int32 // goroutines that wait for mu
 	loan     atomic.Uint32
 	spinning bool
+	forecast forecast
 	sleepers int
 	watching []Waker // the sleepers that have a Condition, or that have called Suspend
 	spare    *sleeper

@@ -96,11 +96,12 @@ func (g *goScheduler) Await(ctx context.Context, s *Signal, condition Condition)
 		}
 	}()
 	for !over(s, condition) {
+		outcome := notPolled
 		if !m.spinning { // otherwise another waiter polls for both
 			m.attend()
 			spins, m.spinning, m.returned = true, true, true
-			done := m.spin(ctx, s, condition)
-			if done {
+			outcome = m.spin(ctx, s, condition)
+			if outcome == ended {
 				return nil
 			}
 			spins, m.spinning = false, false
@@ -108,7 +109,10 @@ func (g *goScheduler) Await(ctx context.Context, s *Signal, condition Condition)
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		m.park(ctx, s, condition)
+		slept := m.park(ctx, s, condition)
+		if outcome != notPolled {
+			m.forecast.record(outcome == outlasted || slept >= m.Settings.Spin)
+		}
 	}
 	return nil
 }
@@ -138,8 +142,16 @@ func (m *Mailbox) attend() {
 	}
 }
 
-// spin polls for a while, and reports whether the wait is over.
-func (m *Mailbox) spin(ctx context.Context, s *Signal, condition Condition) bool {
+// How the polling of a wait has gone.
+const (
+	notPolled = iota
+	ended     // the wait is over
+	outlasted // polling has had all its time
+	cutShort  // it was not expected to pay
+)
+
+// spin polls for a while, and returns how that has gone.
+func (m *Mailbox) spin(ctx context.Context, s *Signal, condition Condition) int {
 	polling, budget := m.Endpoint.Polling(), m.Settings.Spin
 	outnumbered := m.localRanks > m.threads
 	polls := 1
@@ -162,8 +174,11 @@ func (m *Mailbox) spin(ctx context.Context, s *Signal, condition Condition) bool
 				m.report(s.RunsOperators)
 			}
 			if over(s, condition) {
-				m.Waited += last - first
-				return true
+				if rounds > 0 {
+					m.Waited += last - first
+					m.forecast.record(false)
+				}
+				return ended
 			}
 			if !polled {
 				sys.Pause()
@@ -176,6 +191,9 @@ func (m *Mailbox) spin(ctx context.Context, s *Signal, condition Condition) bool
 		switch {
 		case rounds == 0:
 			first = now
+			if !worked && budget > 0 && !m.forecast.pollingPays() {
+				return cutShort
+			}
 		case worked:
 			spent = 0
 		case polling == transport.PollCrowded && !outnumbered:
@@ -193,7 +211,7 @@ func (m *Mailbox) spin(ctx context.Context, s *Signal, condition Condition) bool
 		}
 	}
 	m.Waited += last - first
-	return false
+	return outlasted
 }
 
 func (m *Mailbox) yield(polling transport.Polling, outnumbered bool, spent time.Duration) {
@@ -213,15 +231,15 @@ func (m *Mailbox) yield(polling transport.Polling, outnumbered bool, spent time.
 	}
 }
 
-// park sleeps until there may be something to do.
-func (m *Mailbox) park(ctx context.Context, s *Signal, condition Condition) {
+// park sleeps until there may be something to do, and returns for how long.
+func (m *Mailbox) park(ctx context.Context, s *Signal, condition Condition) (slept time.Duration) {
 	if m.sought != nil {
 		m.answer(s, condition)
 	}
 	if condition != nil {
 		condition.Sleep()
 		if condition.Met() {
-			return
+			return 0
 		}
 	}
 	m.host.Resting()
@@ -229,7 +247,7 @@ func (m *Mailbox) park(ctx context.Context, s *Signal, condition Condition) {
 		m.state.Store(parked)
 		idle := m.Endpoint.Sleep()
 		if !idle {
-			return
+			return 0
 		}
 	}
 	asleep := m.spare
@@ -250,7 +268,8 @@ func (m *Mailbox) park(ctx context.Context, s *Signal, condition Condition) {
 	case <-ctx.Done():
 	}
 	m.Enter()
-	m.Waited += time.Since(m.began) - since
+	slept = time.Since(m.began) - since
+	m.Waited += slept
 	m.sleepers--
 	if condition != nil {
 		m.stopWatching(asleep)
@@ -264,6 +283,7 @@ func (m *Mailbox) park(ctx context.Context, s *Signal, condition Condition) {
 	case <-asleep.wake:
 	default:
 	}
+	return slept
 }
 
 func (m *Mailbox) stopWatching(waiter Waker) {
