@@ -18,6 +18,7 @@ import (
 	"hash/fnv"
 	"math"
 	"reflect"
+	"strconv"
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
@@ -30,9 +31,10 @@ import (
 
 // Option is an option of a collective. The zero Option changes nothing.
 type Option struct {
-	algorithm string
-	key       int64
-	keyed     bool
+	algorithm            string
+	name                 string // of a key that is a string
+	key                  uint64
+	keyed, signed, named bool
 }
 
 // Key makes a collective match those with the same key, whatever the order of
@@ -41,18 +43,33 @@ type Option struct {
 // fails counts too. Every rank must call within the key_expiry variable of the first.
 func Key[K ~string | ~int | ~uint64](k K) Option {
 	var key uint64
+	option := Option{keyed: true}
 	switch v := reflect.ValueOf(k); {
 	case v.CanInt():
-		key = uint64(v.Int())
+		key, option.signed = uint64(v.Int()), true
 	case v.CanUint():
 		key = v.Uint()
 	default:
 		hash := fnv.New64a()
 		hash.Write([]byte(v.String()))
-		key = hash.Sum64()
+		key, option.named, option.name = hash.Sum64(), true, v.String()
 	}
-	// A tag has 63 bits. Scrambling first makes keys that share one as unlikely as any others.
-	return Option{key: int64((key ^ key>>63*0x2545f4914f6cdd1d) & math.MaxInt64), keyed: true}
+	option.key = key
+	return option
+}
+
+// tag returns the key in the 63 bits that a tag has. Scrambling first makes keys that share one as unlikely as any others.
+func (o *Option) tag() int64 { return int64((o.key ^ o.key>>63*0x2545f4914f6cdd1d) & math.MaxInt64) }
+
+// keyText returns the key as the program wrote it.
+func (o *Option) keyText() string {
+	switch {
+	case o.named:
+		return o.name
+	case o.signed:
+		return strconv.FormatInt(int64(o.key), 10)
+	}
+	return strconv.FormatUint(o.key, 10)
 }
 
 // Algorithm forces an algorithm by name, such as "ring". Every rank must force
@@ -78,9 +95,13 @@ func (x *call) begin(c *comm.Comm, name string, kind sched.Kind, root int, opts 
 			x.refuse("root %d is not among %d ranks", root, x.size)
 		}
 	}
-	for _, option := range opts {
+	for i := range opts {
+		option := &opts[i]
 		if option.keyed {
-			x.Key, x.Keyed = option.key, true
+			x.Key, x.Keyed = option.tag(), true
+			if x.Observed() {
+				x.SetKey(option.keyText())
+			}
 		}
 		if option.algorithm != "" {
 			x.Algorithm = option.algorithm

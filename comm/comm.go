@@ -15,8 +15,8 @@ type Comm core.Comm
 func (c *Comm) core() *core.Comm { return (*core.Comm)(c) }
 
 // do runs a call that has no result, as the error handler and the observers must see it.
-func (c *Comm) do(op string, work func() error) error {
-	_, err := core.Do(c.core(), op, func() (struct{}, error) { return struct{}{}, work() })
+func (c *Comm) do(ctx context.Context, op string, work func() error) error {
+	_, err := core.Do(ctx, c.core(), op, func() (struct{}, error) { return struct{}{}, work() })
 	return err
 }
 
@@ -45,7 +45,7 @@ func (c *Comm) Close(ctx context.Context) error {
 	if c == nil {
 		return nil
 	}
-	return c.do("Close", func() error { return c.core().Close(ctx) })
+	return c.do(ctx, "Close", func() error { return c.core().Close(ctx) })
 }
 
 // Abort revokes c and fails this rank, whose later calls return ErrAborted.
@@ -54,7 +54,7 @@ func (c *Comm) Abort(cause error) {
 	if c.core().AbortFromCallback(cause) {
 		return
 	}
-	_ = c.do("Abort", func() error {
+	_ = c.do(context.Background(), "Abort", func() error {
 		c.core().Abort(cause)
 		return nil
 	})
@@ -64,7 +64,7 @@ func (c *Comm) Abort(cause error) {
 // in [WithNetmod], while messages are in flight. It is collective. If any member
 // can't load the new one, all stay on the old one and get the reason.
 func (c *Comm) SwapNetmod(ctx context.Context, nameOrPath string) error {
-	return c.do("SwapNetmod", func() error { return c.core().SwapNetmod(ctx, nameOrPath) })
+	return c.do(ctx, "SwapNetmod", func() error { return c.core().SwapNetmod(ctx, nameOrPath) })
 }
 
 // Netmod names the transport of this rank's messages in c. Several are joined by "+".

@@ -1,6 +1,7 @@
 package comm
 
 import (
+	"context"
 	"time"
 
 	"github.com/troupe/troupe/internal/engine/calls"
@@ -20,6 +21,9 @@ type Call struct {
 	Nonblocking bool   // End is when the work ended, not when the function returned
 	Start, End  time.Time
 	Err         error
+	// Context is the one that the call was given, for its values, and may have ended. It is never nil.
+	Context context.Context
+	Key     string // a collective's coll.Key, with a number in decimal, or ""
 }
 
 // WithObserver has observe called once for each call that a rank makes to

@@ -57,6 +57,49 @@ Close -1 -1 0 false false`)
 }
 
 // logLines passes on each line of a log.
+func TestAnObserverSeesTheContextAndTheKey(t *testing.T) {
+	type label struct{}
+	var seen []string
+	c := worldtest.Inproc.New(t, 1, comm.WithObserver(func(call comm.Call) {
+		seen = append(seen, fmt.Sprintf("%s %v %s", call.Op, call.Context.Value(label{}), call.Key))
+	}))[0]
+	ctx := context.WithValue(t.Context(), label{}, "mine")
+	worldtest.Is(t, errors.Join(
+		comm.WaitAll(comm.Isend(ctx, c, []int{1}, 0, 0)), worldtest.Second(comm.Recv(ctx, c, []int{0}, 0, 0)),
+		comm.SendValue(ctx, c, 1, 0, 0), coll.Barrier(ctx, c, coll.Key("rows")), comm.WaitAll(coll.Ibarrier(ctx, c, coll.Key(-7))),
+		worldtest.Second(coll.BcastValue(ctx, c, 1, 0, coll.Key(uint64(1<<63)))), worldtest.Second(c.Agree(ctx, true)),
+	), nil)
+	c.Revoke()
+	worldtest.Equal(t, "the calls", seen, []string{
+		"Isend mine ", "Recv mine ", "SendValue mine ", "Barrier mine rows", "Ibarrier mine -7",
+		"BcastValue mine 9223372036854775808", "Agree mine ", "Revoke <nil> ",
+	})
+}
+
+func TestAReceiveThatWaitsForWorkIsNoSlowCall(t *testing.T) {
+	for _, test := range []struct {
+		from          int
+		set, stray    bool
+		wantedReports int
+	}{{comm.AnySource, false, false, 0}, {comm.AnySource, true, false, 0}, {1, false, false, 0}, {1, true, false, 1}, {comm.AnySource, false, true, 1}} {
+		synctest.Test(t, func(t *testing.T) {
+			lines := make(logLines, 100)
+			opts := []comm.Option{comm.WithLogger(slog.New(slog.NewTextHandler(lines, nil)))}
+			if test.set {
+				opts = append(opts, comm.WithVar("slow_call", "5s"))
+			}
+			ranks := worldtest.Inproc.New(t, 2, opts...)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+			defer cancel()
+			if test.stray {
+				worldtest.Is(t, comm.Send[int](ctx, ranks[1], nil, 0, 8), nil)
+			}
+			worldtest.Is(t, worldtest.Second(comm.Recv[int](ctx, ranks[0], nil, test.from, 7)), context.DeadlineExceeded)
+			worldtest.Equal(t, fmt.Sprintf("the reports with %+v", test), len(lines), test.wantedReports)
+		})
+	}
+}
+
 type logLines chan string
 
 func (l logLines) Write(line []byte) (int, error) {

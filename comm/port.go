@@ -16,13 +16,13 @@ import (
 // Without a port it is a free one, within the ports variable. An IP that this host
 // doesn't have is taken to be forwarded to it, as by NAT.
 func (c *Comm) OpenPort(ctx context.Context, address string) (name string, err error) {
-	return core.Do(c.core(), "OpenPort", func() (string, error) { return c.core().OpenPort(ctx, address) })
+	return core.Do(ctx, c.core(), "OpenPort", func() (string, error) { return c.core().OpenPort(ctx, address) })
 }
 
 // ClosePort closes a port that this rank has opened. Those who wait at it get
 // ErrClosed, and the communicators made through it live on.
 func (c *Comm) ClosePort(name string) error {
-	return c.do("ClosePort", func() error { return c.core().ClosePort(name) })
+	return c.do(context.Background(), "ClosePort", func() error { return c.core().ClosePort(name) })
 }
 
 // Accept waits for a group to [Comm.Connect] to a port, and returns an
@@ -33,7 +33,7 @@ func (c *Comm) ClosePort(name string) error {
 // rank that is given to a call, or comes back from one, is in the remote group.
 // The collectives of package coll need a [Comm.Merge] first.
 func (c *Comm) Accept(ctx context.Context, name string, root int) (*Comm, error) {
-	return c.derive("Accept", func(c *core.Comm) (*core.Comm, error) { return c.Accept(ctx, name, root) })
+	return c.derive(ctx, "Accept", func(c *core.Comm) (*core.Comm, error) { return c.Accept(ctx, name, root) })
 }
 
 // Connect returns an intercommunicator with the group that calls [Comm.Accept]
@@ -43,7 +43,7 @@ func (c *Comm) Accept(ctx context.Context, name string, root int) (*Comm, error)
 // A malformed name is ErrArgument and a closed port ErrClosed. Jobs that differ
 // in a variable on which all ranks must agree both get ErrMismatch.
 func (c *Comm) Connect(ctx context.Context, name string, root int) (*Comm, error) {
-	return c.derive("Connect", func(c *core.Comm) (*core.Comm, error) { return c.Connect(ctx, name, root) })
+	return c.derive(ctx, "Connect", func(c *core.Comm) (*core.Comm, error) { return c.Connect(ctx, name, root) })
 }
 
 // RemoteSize returns the number of ranks in an intercommunicator's remote group, and 0 for any other communicator.
@@ -53,13 +53,13 @@ func (c *Comm) RemoteSize() int { return c.core().RemoteSize() }
 // is collective over both. The group that passes high comes last; if both pass
 // the same, the one that connected does.
 func (c *Comm) Merge(ctx context.Context, high bool) (*Comm, error) {
-	return c.derive("Merge", func(c *core.Comm) (*core.Comm, error) { return c.Merge(ctx, high) })
+	return c.derive(ctx, "Merge", func(c *core.Comm) (*core.Comm, error) { return c.Merge(ctx, high) })
 }
 
 // Disconnect is a collective [Comm.Close] that first lets every member's
 // requests on c end. After an error, c is closed all the same.
 func (c *Comm) Disconnect(ctx context.Context) error {
-	return c.do("Disconnect", func() error { return c.core().Disconnect(ctx) })
+	return c.do(ctx, "Disconnect", func() error { return c.core().Disconnect(ctx) })
 }
 
 // Grow takes in the next group that calls [Comm.GrowInto] on a port. It returns
@@ -72,13 +72,13 @@ func (c *Comm) Grow(ctx context.Context, name string, root int) (*Comm, error) {
 
 // GrowInto is the newcomers' side of [Comm.Grow], with the arguments of [Comm.Connect].
 func (c *Comm) GrowInto(ctx context.Context, name string, root int) (*Comm, error) {
-	return c.grow(ctx, "GrowInto", (*core.Comm).Connect, name, root)
+	return c.grow(ctx, "GrowInto", (*core.Comm).ConnectToGrow, name, root)
 }
 
 type meet func(c *core.Comm, ctx context.Context, name string, root int) (*core.Comm, error)
 
 func (c *Comm) grow(ctx context.Context, op string, side meet, name string, root int) (*Comm, error) {
-	return c.derive(op, func(c *core.Comm) (*core.Comm, error) {
+	return c.derive(ctx, op, func(c *core.Comm) (*core.Comm, error) {
 		inter, err := side(c, ctx, name, root)
 		if err != nil {
 			return nil, err

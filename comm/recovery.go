@@ -13,7 +13,7 @@ import (
 // but for Agree, Shrink and Close. One rank's call is enough.
 func (c *Comm) Revoke() {
 	c.core().Aside(func() {
-		_ = c.do("Revoke", func() error {
+		_ = c.do(context.Background(), "Revoke", func() error {
 			c.core().Revoke()
 			return nil
 		})
@@ -28,7 +28,7 @@ func (c *Comm) Revoke() {
 // returns the context's error where that has ended, and ErrAborted elsewhere,
 // also to a member that calls later. So the next call pairs with the next call.
 func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
-	return core.Do(c.core(), "Agree", func() (bool, error) { return c.core().Agree(ctx, ok) })
+	return core.Do(ctx, c.core(), "Agree", func() (bool, error) { return c.core().Agree(ctx, ok) })
 }
 
 // Shrink gives every surviving member the same new communicator, without the
@@ -36,7 +36,7 @@ func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
 // majority and is given up as [Comm.Agree] is.
 func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	defer c.core().NoteFailuresSeen()
-	return c.derive("Shrink", func(c *core.Comm) (*core.Comm, error) { return c.Shrink(ctx) })
+	return c.derive(ctx, "Shrink", func(c *core.Comm) (*core.Comm, error) { return c.Shrink(ctx) })
 }
 
 // Failed lists the ranks that this one knows to have failed. Others may know of more, or fewer.

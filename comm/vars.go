@@ -52,7 +52,7 @@ func (v *Vars) Set(name, value string) error {
 // every living member of its ranks' other communicators, and no collective is
 // under way on any of them. Don't start one until SetAll returns.
 func (v *Vars) SetAll(ctx context.Context, name, value string) error {
-	return (*Comm)(v).do("SetAll", func() error { return v.core().SetVarAll(ctx, name, value) })
+	return (*Comm)(v).do(ctx, "SetAll", func() error { return v.core().SetVarAll(ctx, name, value) })
 }
 
 // ControlVar describes a control variable.

@@ -62,7 +62,7 @@ func (v *version) inventory() inventory {
 // call runs a session as one call of the program's, for its error handler and its errors.
 func (s *Store[T]) call(ctx context.Context, c *comm.Comm, op string, work func(*session) error) error {
 	program := (*core.Comm)(c)
-	_, err := core.Do(program, op, func() (none struct{}, err error) {
+	_, err := core.Do(ctx, program, op, func() (none struct{}, err error) {
 		x := &session{ctx: ctx, program: c, own: report{Op: op, Nonce: rand.Uint64()}}
 		x.own.Type, x.mistake = codec.Fingerprint[T]()
 		switch {

@@ -2,6 +2,7 @@ package calls
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"time"
 
@@ -31,8 +32,11 @@ type Note struct {
 }
 
 type unusual struct {
-	start   time.Time
 	refusal error
+	// For observers.
+	start time.Time
+	ctx   context.Context
+	key   string
 }
 
 var (
@@ -62,6 +66,19 @@ func (s *Scope) beginUnusual() *unusual {
 	}
 	return nil
 }
+
+// Observed reports whether observers will see a call that has begun.
+func (n *Note) Observed() bool { return n.unusual != nil && n.unusual.refusal == nil }
+
+// SetContext gives the observers, if any, the context of a call that has begun.
+func (n *Note) SetContext(ctx context.Context) {
+	if n.Observed() {
+		n.unusual.ctx = ctx
+	}
+}
+
+// SetKey gives the observers a collective's key. The call must be observed.
+func (n *Note) SetKey(key string) { n.unusual.key = key }
 
 // Refusal says why a call that has begun must end at once, without the mailbox, if it must.
 func (n *Note) Refusal() error {

@@ -26,12 +26,18 @@ type Record struct {
 	Nonblocking bool
 	Start, End  time.Time
 	Err         error
+	Context     context.Context
+	Key         string
 }
 
 func (s *Scope) record(note *Note, name string, err error) Record {
 	record := Record{
 		Op: note.Op, Comm: name, Rank: s.Rank, WorldRank: s.table.config.WorldRank, Peer: note.Peer, Tag: note.Tag,
 		Bytes: note.Bytes, Start: note.unusual.start, End: s.table.box.Clock.Now(), Err: err,
+		Context: note.unusual.ctx, Key: note.unusual.key,
+	}
+	if record.Context == nil {
+		record.Context = context.Background()
 	}
 	if note.Chosen != nil {
 		record.Algorithm = note.Chosen.Name

@@ -147,8 +147,10 @@ func (t *Table) wake() {
 		}
 		if logs && w.active {
 			w.logged = true
-			_, ultimate := partners.awaitedBy(k)
-			t.logSlow(k, ultimate, age, unmatched())
+			if !t.waitsForWork(k) || unmatched() != "" {
+				_, ultimate := partners.awaitedBy(k)
+				t.logSlow(k, ultimate, age, unmatched())
+			}
 		}
 		if w.active && !w.logged && w.waiter == nil && t.box.Settings.SlowCall > 0 {
 			// The waiter is asked for its line at half time, so that the answer is there for the log.
@@ -165,6 +167,13 @@ func (t *Table) wake() {
 			again(w.since.Add(t.box.Settings.SlowCall))
 		}
 	}
+}
+
+// waitsForWork reports whether a call is a receive that nothing has been sent to, as a server's or a worker's is
+// for hours. One that names its sender may as well be part of a deadlock, which whoever sets slow_call wants to hear of.
+func (t *Table) waitsForWork(k *Call) bool {
+	receive, ok := k.Work.(interface{ Unmatched() bool })
+	return k.Kind == Receive && ok && receive.Unmatched() && (k.Note.Peer == match.Any || !t.box.Settings.SlowCallIsSet())
 }
 
 func (t *Table) describeUnmatched() string {

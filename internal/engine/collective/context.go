@@ -89,6 +89,7 @@ func (c *Context) Call(ctx context.Context, d *Spec) error {
 		return d.Refusal()
 	}
 	calls.RequireContext(ctx)
+	d.SetContext(ctx)
 	c.self.Enter()
 	defer c.self.Leave()
 	c.keys.advanceRound()
@@ -115,6 +116,7 @@ func (c *Context) Start(ctx context.Context, d *Spec) *calls.Request {
 		return calls.Refused(&d.Note)
 	}
 	calls.RequireContext(ctx)
+	d.SetContext(ctx)
 	defer c.self.table.ShowQueued()
 	c.self.Enter()
 	defer c.self.Leave()

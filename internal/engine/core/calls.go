@@ -1,6 +1,7 @@
 package core
 
 import (
+	"context"
 	"math"
 	"time"
 
@@ -19,9 +20,10 @@ func (c *Comm) Begin(note *calls.Note, op string, peer, tag int) {
 func (c *Comm) End(note *calls.Note, cause error) error { return c.Scope().End(note, cause) }
 
 // Do runs a user's call that has no peer or tag.
-func Do[T any](c *Comm, op string, work func() (T, error)) (result T, err error) {
+func Do[T any](ctx context.Context, c *Comm, op string, work func() (T, error)) (result T, err error) {
 	var note calls.Note
 	c.Begin(&note, op, faults.None, faults.None)
+	note.SetContext(ctx)
 	if note.Refusal() != nil {
 		return result, c.End(&note, note.Refusal())
 	}

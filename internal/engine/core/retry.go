@@ -102,6 +102,7 @@ func (c *Comm) Attempt(ctx context.Context, step func(context.Context) error) (A
 	result := Attempt{Next: c}
 	var note calls.Note
 	c.Begin(&note, "Retry", faults.None, faults.None)
+	note.SetContext(ctx)
 	if note.Refusal() != nil {
 		return result, c.End(&note, note.Refusal())
 	}
@@ -112,7 +113,7 @@ func (c *Comm) Attempt(ctx context.Context, step func(context.Context) error) (A
 	if stepCtx != nil {
 		result.Failure = c.runStep(stepCtx, step)
 	}
-	_, err = Do(c, "Retry", func() (struct{}, error) { return struct{}{}, c.decideAttempt(ctx, number, &result) })
+	_, err = Do(ctx, c, "Retry", func() (struct{}, error) { return struct{}{}, c.decideAttempt(ctx, number, &result) })
 	return result, err
 }
 

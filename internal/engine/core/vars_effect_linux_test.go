@@ -309,7 +309,9 @@ func logsAWait(opt comm.Option) func(trial) bool {
 		stderr := os.Stderr
 		os.Stderr = log
 		defer func() { os.Stderr = stderr }()
-		waitInVain(lasting(r.T, time.Minute), r.T, r.ranks(2, opt)[1])
+		ranks := r.ranks(2, opt)
+		queue(r.T, ranks, 1, 0) // with another tag, so the receive does more than wait for work
+		waitInVain(lasting(r.T, time.Minute), r.T, ranks[1])
 		text, err := os.ReadFile(log.Name())
 		require(r.T, err)
 		return strings.Contains(string(text), slog.LevelWarn.String()+` msg="slow call" op=Recv`)

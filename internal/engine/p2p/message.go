@@ -42,12 +42,13 @@ func (m *Message) Status(err error) calls.Status {
 func (c *Context) mustBegin() bool { return c == nil || c.table.MustBegin() }
 
 // begin begins the user's call.
-func (c *Context) begin(m *Message) {
+func (c *Context) begin(ctx context.Context, m *Message) {
 	var scope *calls.Scope
 	if c != nil {
 		scope = c.scope
 	}
 	scope.Begin(&m.Note)
+	m.SetContext(ctx)
 }
 
 // admits reports whether check finds nothing wrong, other than with the context.

@@ -41,7 +41,7 @@ func (c *Context) receive(ctx context.Context, m *Message) (*transfer, error) {
 // Receive returns when a message has come.
 func (c *Context) Receive(ctx context.Context, m *Message) error {
 	if c.mustBegin() {
-		c.begin(m)
+		c.begin(ctx, m)
 	}
 	if err := m.Refusal(); err != nil {
 		return err
@@ -58,7 +58,7 @@ func (c *Context) Receive(ctx context.Context, m *Message) error {
 // StartReceive is the nonblocking Receive. It ends the user's call itself.
 func (c *Context) StartReceive(ctx context.Context, m *Message) *calls.Request {
 	if c.mustBegin() {
-		c.begin(m)
+		c.begin(ctx, m)
 	}
 	if m.Refusal() != nil {
 		return calls.Refused(&m.Note)
@@ -82,7 +82,7 @@ func (c *Context) StartReceive(ctx context.Context, m *Message) *calls.Request {
 // PostReceive gives a Receive its place among the receives now, and returns the rest of it, to be called once.
 func (c *Context) PostReceive(ctx context.Context, m *Message) (finish func() error) {
 	if c.mustBegin() {
-		c.begin(m)
+		c.begin(ctx, m)
 	}
 	if m.Refusal() != nil {
 		return m.Refusal
@@ -104,7 +104,7 @@ func (c *Context) PostReceive(ctx context.Context, m *Message) (finish func() er
 // Peek reports whether a message that m describes is waiting. m's mode is Probe.
 func (c *Context) Peek(m *Message) (bool, error) {
 	if c.mustBegin() {
-		c.begin(m)
+		c.begin(context.Background(), m)
 	}
 	if err := m.Refusal(); err != nil {
 		return false, err

@@ -61,7 +61,7 @@ func (c *Context) deliverOwn(m *Message) {
 // Send returns when m's data may be used again.
 func (c *Context) Send(ctx context.Context, m *Message) error {
 	if c.mustBegin() {
-		c.begin(m)
+		c.begin(ctx, m)
 	}
 	if err := m.Refusal(); err != nil {
 		return err
@@ -79,7 +79,7 @@ func (c *Context) Send(ctx context.Context, m *Message) error {
 // StartSend is the nonblocking Send. It ends the user's call itself.
 func (c *Context) StartSend(ctx context.Context, m *Message) (q *calls.Request) {
 	if c.mustBegin() {
-		c.begin(m)
+		c.begin(ctx, m)
 	}
 	if m.Refusal() != nil {
 		return calls.Refused(&m.Note)
@@ -113,7 +113,7 @@ func (c *Context) StartSend(ctx context.Context, m *Message) (q *calls.Request) 
 // It leaves in in's Note the peer and tag of the half that has failed.
 func (c *Context) Exchange(ctx context.Context, out, in *Message) (calls.Status, error) {
 	if c.mustBegin() {
-		c.begin(in)
+		c.begin(ctx, in)
 	}
 	if err := in.Refusal(); err != nil {
 		return in.Status(err), err

@@ -55,6 +55,9 @@ func (t *transfer) Awaits([]int) (direct, ultimate []int) {
 	return peer, peer
 }
 
+// Unmatched reports whether a receive has yet to find its message.
+func (t *transfer) Unmatched() bool { return t.op.Unmatched() }
+
 // Inquire implements calls.Work. A transfer needs none, since the engine watches its partner.
 func (t *transfer) Inquire([]int) {}
 
