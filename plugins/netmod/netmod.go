@@ -45,7 +45,8 @@ type Config struct {
 	IP netip.Addr
 	// Ports are those that a listener may take. [Bind] finds a free one.
 	Ports Ports
-	// Key is known to this job's processes alone, for a netmod that verifies its peers.
+	// Key is for a netmod that verifies its peers. Dial gets the one that the callee's Listen got,
+	// which only that job and those that have met it know.
 	Key []byte
 	// Settings has a value for each declared setting.
 	Settings map[string]string

@@ -62,7 +62,7 @@ func (r *Rank) closePorts() {
 
 // Accept makes an intercommunicator with the next group that connects to the root's port.
 func (c *Comm) Accept(ctx context.Context, name string, root int) (*Comm, error) {
-	return c.meet(ctx, root, true, func(ctx context.Context) (*rendezvous.Parley, error) {
+	return c.meet(ctx, root, accepts, func(ctx context.Context) (*rendezvous.Parley, error) {
 		c.self.Enter()
 		port, err := c.self.findPort(name)
 		c.self.Leave()
@@ -75,8 +75,17 @@ func (c *Comm) Accept(ctx context.Context, name string, root int) (*Comm, error)
 
 // Connect makes an intercommunicator with the group that accepts at a port.
 func (c *Comm) Connect(ctx context.Context, name string, root int) (*Comm, error) {
+	return c.connect(ctx, name, root, connects)
+}
+
+// ConnectToGrow is the Connect of newcomers, who take the other group's netmod for their own links too.
+func (c *Comm) ConnectToGrow(ctx context.Context, name string, root int) (*Comm, error) {
+	return c.connect(ctx, name, root, growsInto)
+}
+
+func (c *Comm) connect(ctx context.Context, name string, root int, side role) (*Comm, error) {
 	w := c.self.world
-	return c.meet(ctx, root, false, func(ctx context.Context) (*rendezvous.Parley, error) {
+	return c.meet(ctx, root, side, func(ctx context.Context) (*rendezvous.Parley, error) {
 		port, err := rendezvous.ParsePortName(name)
 		if err != nil {
 			return nil, err

@@ -15,6 +15,7 @@ import (
 type delegation struct {
 	Processes []credentials
 	Members   []membership.MemberID // by rank
+	Listeners []uint64              // by rank: see [transport.Route.Listener]
 }
 
 type credentials struct {
@@ -42,7 +43,7 @@ func (m *meeting) introduce(cards []membership.Card) []*membership.Member {
 }
 
 func (m *meeting) tradeDelegations(cards []membership.Card) (theirs delegation) {
-	var ours delegation
+	ours := delegation{Listeners: m.listeners}
 	listed := map[*membership.Process]bool{}
 	for rank, member := range m.comm.members {
 		ours.Members = append(ours.Members, member.ID)
@@ -79,6 +80,11 @@ func checkReach(processes []credentials) error {
 
 func (m *meeting) admit(theirs delegation) (members []*membership.Member) {
 	node := m.comm.self.world.node
+	if len(theirs.Listeners) != len(theirs.Members) {
+		m.err = fmt.Errorf("%w: the other group names %d listeners for %d members", faults.ErrMismatch, len(theirs.Listeners), len(theirs.Members))
+		return nil
+	}
+	m.remoteListeners = theirs.Listeners
 	for _, p := range theirs.Processes {
 		if p.Card.Ranks < 1 || p.Card.Ranks > maxLocalRanks {
 			m.err = fmt.Errorf("%w: a process of the other group claims %d ranks", faults.ErrMismatch, p.Card.Ranks)

@@ -26,16 +26,26 @@ import (
 // After an error a member still takes every step, to no effect but that the
 // others hear of it and all have counted the same number of collectives.
 type meeting struct {
-	ctx     context.Context
-	comm    *Comm
-	root    int
-	accepts bool
-	err     error
+	ctx  context.Context
+	comm *Comm
+	root int
+	role role
+	err  error
+	netmods
 
 	parley *rendezvous.Parley // at the root, until the other root has been told of an error
 	met    []*membership.Process
 	inter  *Comm
 }
+
+// role is the side that a group takes in a meeting.
+type role uint8
+
+const (
+	accepts role = iota
+	connects
+	growsInto // it connects, in order to become part of the other group
+)
 
 // greeting is the first thing that the roots tell each other.
 type greeting struct {
@@ -43,12 +53,14 @@ type greeting struct {
 	Host    string
 	Outward string // the root's IP address, if its group spans hosts
 	Context uint64 // the accepting root's counts
+	Netmod  string // that its group has forced
 }
 
 // briefing is what a root tells its group before the cards are collected.
 type briefing struct {
 	IP      string // at which the other group reaches the root's host
 	Context uint64
+	Netmod  string // that joins the groups
 }
 
 // word is a root's message, or why it has none.
@@ -58,7 +70,7 @@ type word[T any] struct {
 	Class   int
 }
 
-func (c *Comm) meet(ctx context.Context, root int, accepts bool, reach func(context.Context) (*rendezvous.Parley, error)) (*Comm, error) {
+func (c *Comm) meet(ctx context.Context, root int, side role, reach func(context.Context) (*rendezvous.Parley, error)) (*Comm, error) {
 	if c.isInter() {
 		return nil, collective.ErrInter
 	}
@@ -68,9 +80,11 @@ func (c *Comm) meet(ctx context.Context, root int, accepts bool, reach func(cont
 	if err := held(c, func() error { return c.scope.Unusable }); err != nil {
 		return nil, err
 	}
-	m := &meeting{ctx: ctx, comm: c, root: root, accepts: accepts}
+	m := &meeting{ctx: ctx, comm: c, root: root, role: side}
 	defer m.hangUp()
+	defer m.releaseRoute()
 	m.checkRoots()
+	m.findForced()
 	var brief briefing
 	if m.isRoot() && m.err == nil {
 		m.err = m.aside(func(ctx context.Context) (err error) {
@@ -80,8 +94,10 @@ func (c *Comm) meet(ctx context.Context, root int, accepts bool, reach func(cont
 		brief = m.greet()
 	}
 	brief = fromRoot(m, brief)
-	remote := m.introduce(m.collectCards(brief))
-	m.open(brief.Context)
+	cards := m.collectCards(brief)
+	m.prepareRoute(brief)
+	remote := m.introduce(cards)
+	m.open(brief.Context, remote)
 
 	// Nobody may call a process before that knows it, or send in the context before it is open everywhere.
 	share(m, true)
@@ -93,7 +109,7 @@ func (c *Comm) meet(ctx context.Context, root int, accepts bool, reach func(cont
 func (m *meeting) isRoot() bool { return m.comm.Rank() == m.root }
 
 func (m *meeting) op() string {
-	if m.accepts {
+	if m.role == accepts {
 		return "Accept"
 	}
 	return "Connect"
@@ -226,7 +242,7 @@ func (m *meeting) checkRoots() {
 // greet checks that the two jobs can work together.
 func (m *meeting) greet() briefing {
 	c, w := m.comm, m.comm.self.world
-	ours := greeting{Host: w.job.Host, Context: rand.Uint64()}
+	ours := greeting{Host: w.job.Host, Context: rand.Uint64(), Netmod: m.forced}
 	ours.Terms = append(rendezvous.BuildTerms(), held(c, func() []vars.Assignment { return w.mustAgree(&c.self.Settings) })...)
 	if c.topology.Placement.Hosts() > 1 {
 		ours.Outward = w.node.IP().String()
@@ -236,11 +252,15 @@ func (m *meeting) greet() briefing {
 		return briefing{}
 	}
 	accepting, connecting := ours, theirs
-	if !m.accepts {
+	if m.role != accepts {
 		accepting, connecting = theirs, ours
 	}
-	m.err = compareTerms(accepting.Terms, connecting.Terms)
-	brief := briefing{IP: m.parley.IP().String(), Context: accepting.Context}
+	brief := briefing{IP: m.parley.IP().String(), Context: accepting.Context, Netmod: cmp.Or(accepting.Netmod, connecting.Netmod)}
+	// A group that has forced no netmod takes the other's.
+	terms := func(g greeting) []vars.Assignment {
+		return append(g.Terms, vars.Assignment{Name: "netmod", Value: cmp.Or(g.Netmod, brief.Netmod)})
+	}
+	m.err = compareTerms(terms(accepting), terms(connecting))
 	if m.parley.IP().IsLoopback() && theirs.Host == ours.Host {
 		brief.IP = theirs.Outward
 	}
@@ -295,9 +315,13 @@ func (m *meeting) whileOpen(work func() error) error {
 	})
 }
 
-func (m *meeting) open(context uint64) {
+func (m *meeting) open(context uint64, remote []*membership.Member) {
+	if m.err == nil {
+		m.err = m.comm.self.world.node.CheckRoute(m.route, remote)
+	}
 	if m.err == nil {
 		m.err = m.whileOpen(func() error {
+			m.linkGroups(remote)
 			m.inter = m.comm.self.newComm(familyID{context: context}, m.comm)
 			m.inter.scope.Name = m.comm.scope.Name + "/" + m.op()
 			return nil
@@ -315,13 +339,14 @@ func (m *meeting) finish(remote []*membership.Member) (*Comm, error) {
 		return inter.complete(m.ctx, m.err, nil)
 	}
 	defer r.Leave()
-	if m.accepts {
+	if m.role == accepts {
 		inter.form(func() []*membership.Member { return slices.Concat(local, remote) })
 		inter.setGroups(span{0, len(local)}, span{len(local), len(remote)})
 	} else {
 		inter.form(func() []*membership.Member { return slices.Concat(remote, local) })
 		inter.setGroups(span{len(remote), len(local)}, span{0, len(remote)})
 	}
+	m.settleNetmod()
 	r.world.node.Monitor.Relay(inter.context.ID, inter.processes)
 	return inter, nil
 }

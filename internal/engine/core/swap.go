@@ -36,7 +36,7 @@ func (c *Comm) SwapNetmod(ctx context.Context, nameOrPath string) error {
 	var route *transport.Route
 	_, problem := r.world.settings.CheckPluginNames(nameOrPath)
 	if problem == nil {
-		route, problem = node.Prepare(ctx, id, nameOrPath, c.members[0].Process.Key())
+		route, problem = node.Prepare(ctx, id, nameOrPath)
 	}
 	if problem == nil {
 		problem = node.CheckRoute(route, c.members)

@@ -12,17 +12,23 @@ var (
 	tcpRoute  = &Route{Name: "tcp", kind: streamed}
 )
 
-func (e *Endpoint) routeFor(member *membership.Member) *Route {
-	switch route := e.overrides[member]; {
-	case route != nil:
-		return route
-	case member.ID.Job == e.Self.ID.Job:
-		return e.route
-	case member.Process.Netmod == "" && e.node.self.Netmod == "":
-		return bestRoute
-	}
-	return tcpRoute // another job doesn't have this one's netmod
+// link is a route to one member, and the id under which that member has loaded the route's netmod.
+type link struct {
+	route    *Route
+	listener uint64
 }
+
+func (e *Endpoint) linkFor(member *membership.Member) link {
+	switch chosen := e.overrides[member]; {
+	case chosen.route != nil:
+		return chosen
+	case member.ID.Job == e.Self.ID.Job, member.Process.Netmod == e.node.self.Netmod && e.route.kind != inProcess:
+		return link{e.route, e.route.Listener()}
+	}
+	return link{route: tcpRoute} // it has ended, or a meeting has yet to choose
+}
+
+func (e *Endpoint) routeFor(member *membership.Member) *Route { return e.linkFor(member).route }
 
 func (e *Endpoint) kindFor(member *membership.Member) pathKind {
 	switch kind := e.routeFor(member).kind; {
@@ -74,9 +80,9 @@ func (e *Endpoint) SharesMemory(member *membership.Member) bool {
 
 func (e *Endpoint) routesInUse() []*Route {
 	routes := []*Route{e.route}
-	for _, route := range e.overrides {
-		if !slices.Contains(routes, route) {
-			routes = append(routes, route)
+	for _, chosen := range e.overrides {
+		if !slices.Contains(routes, chosen.route) {
+			routes = append(routes, chosen.route)
 		}
 	}
 	return routes

@@ -67,13 +67,13 @@ func (p *Peer) openStream() *stream {
 // Its greeting says how much has been read, so reading more must cancel it.
 func (s *stream) dial() {
 	e, to := s.peer.endpoint, s.peer.Member
-	n, via := e.node, e.transportFor(to)
+	n, via, listener := e.node, e.transportFor(to), e.linkFor(to).listener
 	greeting := hello{From: e.Self.ID, To: to.ID, Generation: s.generation + 1, Received: s.taken}
 	ctx, cancel := context.WithCancel(n.ctx)
 	s.stopDial, s.transport = cancel, via
 	n.tasks.Go(func() {
 		for pace := n.newPace(); ctx.Err() == nil; pace.Pause(ctx) {
-			made, welcome, err := s.dialOnce(ctx, pace, via, greeting)
+			made, welcome, err := s.dialOnce(ctx, pace, via, listener, greeting)
 			switch {
 			case errors.Is(err, errBusy):
 				e.Post(func() { s.peerIsBusy(ctx) })
@@ -112,10 +112,10 @@ func (s *stream) dialled(dial context.Context, made *connection, via *loadedNetm
 }
 
 // dialOnce times finding the address, the call and the welcome apart, so that a peer which is slow, yet answers, isn't made to start again.
-func (s *stream) dialOnce(ctx context.Context, pace *network.Pace, via *loadedNetmod, greeting hello) (*connection, []byte, error) {
+func (s *stream) dialOnce(ctx context.Context, pace *network.Pace, via *loadedNetmod, listener uint64, greeting hello) (*connection, []byte, error) {
 	n, to := s.peer.endpoint.node, s.peer.Member.Process
 	finding, found := pace.Attempt(ctx)
-	address, err := n.findAddress(finding, to, via)
+	address, err := n.findAddress(finding, to, via, listener)
 	found()
 	if err != nil {
 		return nil, nil, err
@@ -144,7 +144,9 @@ func (s *stream) dialOnce(ctx context.Context, pace *network.Pace, via *loadedNe
 
 // call dials a process, proves its key and says hello.
 func (n *Node) call(ctx context.Context, via *loadedNetmod, address string, to *membership.Process, greeting hello) (net.Conn, error) {
-	conn, err := via.netmod.Dial(ctx, via.config, n.reach(to, address))
+	config := via.config
+	config.Key = netmodKey(to.Key())
+	conn, err := via.netmod.Dial(ctx, config, n.reach(to, address))
 	if err != nil {
 		return nil, err
 	}

@@ -89,8 +89,8 @@ type Endpoint struct {
 	taken    []post
 
 	route     *Route
-	overrides map[*membership.Member]*Route
-	routes    []*Route // those that it holds
+	overrides map[*membership.Member]link // from swaps and meetings
+	routes    []*Route                    // those that it holds
 
 	streams     []*stream
 	pumped      int // streams whose sockets are served by goroutines
@@ -331,5 +331,5 @@ func (e *Endpoint) ReleaseRoutes() {
 // Forget drops what is left of the links with forgotten members.
 func (e *Endpoint) Forget() {
 	maps.DeleteFunc(e.peers, func(member *membership.Member, p *Peer) bool { return member.Forgotten() && p.Lost() != nil })
-	maps.DeleteFunc(e.overrides, func(member *membership.Member, _ *Route) bool { return member.Forgotten() })
+	maps.DeleteFunc(e.overrides, func(member *membership.Member, _ link) bool { return member.Forgotten() })
 }

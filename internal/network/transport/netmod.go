@@ -56,9 +56,8 @@ func newBuiltinNetmod(stack network.Stack) *loadedNetmod {
 	}}
 }
 
-// Prepare readies a netmod under an id that every process uses for it, with a
-// key that they all know. The ranks of a process share it. Release undoes it.
-func (n *Node) Prepare(ctx context.Context, id uint64, nameOrPath string, key []byte) (*Route, error) {
+// Prepare readies a netmod under an id. The ranks of a process that give the same id share it. Release undoes it.
+func (n *Node) Prepare(ctx context.Context, id uint64, nameOrPath string) (*Route, error) {
 	name := strings.ToLower(strings.TrimSpace(nameOrPath))
 	linked := slices.IndexFunc(n.config.Linked, func(m netmod.Netmod) bool { return strings.EqualFold(m.Name, name) })
 	switch {
@@ -91,7 +90,7 @@ func (n *Node) Prepare(ctx context.Context, id uint64, nameOrPath string, key []
 			return
 		}
 		t.name = t.netmod.Name
-		t.loadErr = n.serve(ctx, t, auth.Derive(key, "netmod"))
+		t.loadErr = n.serve(ctx, t)
 	})
 	route := &Route{Name: t.name, kind: streamed, transport: t}
 	if t.loadErr != nil {
@@ -142,8 +141,11 @@ func (e *Endpoint) transportFailed(t *loadedNetmod, cause error) {
 	}
 }
 
-func (n *Node) serve(ctx context.Context, t *loadedNetmod, key []byte) (err error) {
-	t.config = netmod.Config{Ports: netmod.Ports(n.config.Settings.Ports), Key: key, Logger: n.config.Logger}
+// netmodKey is what a process's netmods know of its key. Each listens with its own, and dials with the callee's.
+func netmodKey(processKey []byte) []byte { return auth.Derive(processKey, "netmod") }
+
+func (n *Node) serve(ctx context.Context, t *loadedNetmod) (err error) {
+	t.config = netmod.Config{Ports: netmod.Ports(n.config.Settings.Ports), Key: netmodKey(n.key), Logger: n.config.Logger}
 	if t.config.IP, err = network.Bound(n.config.Stack, n.IP()); err != nil {
 		return err
 	}
@@ -225,14 +227,14 @@ func (n *Node) CardOf(process *membership.Process) membership.Card {
 }
 
 // findAddress asks each time, since a plugin that has been restarted listens elsewhere.
-func (n *Node) findAddress(ctx context.Context, process *membership.Process, via *loadedNetmod) (address string, err error) {
-	if via.id == 0 {
+func (n *Node) findAddress(ctx context.Context, process *membership.Process, via *loadedNetmod, listener uint64) (address string, err error) {
+	if listener == 0 {
 		return n.CardOf(process).Address, nil
 	}
 	if process == n.self {
-		address = n.listeningAt(via.id)
+		address = n.listeningAt(listener)
 	} else {
-		address, err = n.askAddress(ctx, process, via.id)
+		address, err = n.askAddress(ctx, process, listener)
 	}
 	if err == nil && address == "" {
 		err = errors.New("the peer doesn't listen on " + via.name)

@@ -110,7 +110,7 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 		Job: config.Job, Index: config.Index, PeerTimeout: config.Settings.PeerTimeout, TrustLifelines: config.Settings.Lifeline == "confirm",
 		Stack: config.Stack, Bus: config.Bus, Logger: config.Logger, Noticed: config.Noticed,
 	}, (*monitored)(n))
-	route, err := n.Prepare(ctx, firstTransport, config.Settings.Netmod, n.key)
+	route, err := n.Prepare(ctx, firstTransport, config.Settings.Netmod)
 	if err != nil {
 		n.Close()
 		return nil, err
@@ -141,7 +141,7 @@ func (n *Node) Listen(ctx context.Context) error {
 		return nil
 	}
 	builtin := newBuiltinNetmod(n.config.Stack)
-	if err := n.serve(ctx, builtin, n.key); err != nil {
+	if err := n.serve(ctx, builtin); err != nil {
 		return err
 	}
 	n.builtin, n.card.Socket = builtin, n.listenForMemory()

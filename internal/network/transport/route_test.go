@@ -21,7 +21,7 @@ func TestOrderSurvivesSwaps(t *testing.T) {
 				name := netmods[random.IntN(len(netmods))]
 				var routes [2]*Route
 				for i, r := range j.ranks {
-					route, err := r.node.Prepare(t.Context(), firstTransport+1+swap, name, r.node.key)
+					route, err := r.node.Prepare(t.Context(), firstTransport+1+swap, name)
 					j.check(err)
 					r.BeginSwap(route)
 					routes[i] = route

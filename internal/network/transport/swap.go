@@ -19,32 +19,33 @@ func (e *Endpoint) BeginSwap(route *Route) {
 
 // Reroute moves the links with the members to a route given to BeginSwap.
 func (e *Endpoint) Reroute(route *Route, members []*membership.Member) {
+	for _, member := range members {
+		e.override(member, link{route, route.Listener()})
+	}
+	e.adoptForOwnJob(route)
+}
+
+func (e *Endpoint) override(member *membership.Member, chosen link) {
 	if e.overrides == nil {
-		e.overrides = map[*membership.Member]*Route{}
+		e.overrides = map[*membership.Member]link{}
 	}
-	for _, member := range members {
-		e.overrides[member] = route
-	}
-	if e.node.ownJobIsAmong(e.overrides, route) {
-		e.route = route
-	}
-	for _, member := range members {
-		if p := e.peers[member]; p != nil && member != e.Self {
-			p.reroute()
-		}
+	before := e.linkFor(member)
+	e.overrides[member] = chosen
+	if p := e.peers[member]; p != nil && member != e.Self && chosen != before {
+		p.reroute()
 	}
 }
 
-// ownJobIsAmong reports whether every living member of this job has the route.
-func (n *Node) ownJobIsAmong(routes map[*membership.Member]*Route, route *Route) bool {
-	for _, process := range n.Monitor.Living() {
+// adoptForOwnJob makes a route the endpoint's own, if every living member of this job has it.
+func (e *Endpoint) adoptForOwnJob(route *Route) {
+	for _, process := range e.node.Monitor.Living() {
 		for _, member := range process.Members {
-			if process.Job == n.config.Job && member.Fate() == membership.Alive && routes[member] != route {
-				return false
+			if process.Job == e.node.config.Job && member.Fate() == membership.Alive && e.overrides[member].route != route {
+				return
 			}
 		}
 	}
-	return true
+	e.route = route
 }
 
 // EndSwap returns the routes that the endpoint no longer uses, for the caller to release.
@@ -52,7 +53,7 @@ func (e *Endpoint) EndSwap() (unused []*Route) {
 	if e.node.swapping.Add(-1); e.ending != nil {
 		return nil // ReleaseRoutes has them all
 	}
-	maps.DeleteFunc(e.overrides, func(member *membership.Member, _ *Route) bool { return member.Fate() != membership.Alive })
+	maps.DeleteFunc(e.overrides, func(member *membership.Member, _ link) bool { return member.Fate() != membership.Alive })
 	inUse := e.routesInUse()
 	e.routes = slices.DeleteFunc(e.routes, func(route *Route) bool {
 		if !slices.Contains(inUse, route) {
