@@ -268,12 +268,13 @@ func (r ranks) differs(wanted string) int {
 	return 0
 }
 
-// BenchmarkEncryptedStart times a whole job of 64 processes on two hosts that do one allreduce, by default and with encrypt=off.
+// BenchmarkEncryptedStart runs 64 processes on two hosts that do one allreduce, by default and with encrypt=off.
+// The start lasts until all have the result, and the job until all have exited.
 func BenchmarkEncryptedStart(b *testing.B) {
 	const size = 64
 	const script = `for rank in $(seq "$1" "$2"); do TROUPE_RANK=$rank "$3" start & done; wait`
 	peer, hosts := built(b, "./testdata/peer"), newPair(b)
-	times := map[string][]float64{}
+	times := map[string][]time.Duration{}
 	for b.Loop() {
 		for _, encrypt := range []string{"on", "off"} {
 			began := time.Now()
@@ -282,17 +283,23 @@ func BenchmarkEncryptedStart(b *testing.B) {
 				env := append(byHand(0, size, firstHost), "TROUPE_ENCRYPT="+encrypt)
 				shells = append(shells, start(b, h.command(env, "sh", "-c", script, "sh", fmt.Sprint(i*size/2), fmt.Sprint((i+1)*size/2-1), peer), nil))
 			}
+			var started []int64
 			for _, shell := range shells {
 				lines, err := output(b, shell)
 				check(b, err)
-				moments(b, lines, "started", size, size/2)
+				started = append(started, moments(b, lines, "started", size, size/2)...)
 			}
-			times[encrypt] = append(times[encrypt], time.Since(began).Seconds()*1000)
+			times["job-"+encrypt] = append(times["job-"+encrypt], time.Since(began))
+			times["start-"+encrypt] = append(times["start-"+encrypt], time.Unix(0, slices.Max(started)).Sub(began))
 		}
 	}
-	median := func(times []float64) float64 { return slices.Sorted(slices.Values(times))[len(times)/2] }
+	milliseconds := func(of string) float64 {
+		return slices.Sorted(slices.Values(times[of]))[len(times[of])/2].Seconds() * 1000
+	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(median(times["on"]), "encrypted-ms")
-	b.ReportMetric(median(times["off"]), "plain-ms")
-	b.ReportMetric(median(times["on"])/median(times["off"]), "ratio")
+	for _, part := range []string{"start", "job"} {
+		b.ReportMetric(milliseconds(part+"-on"), part+"-encrypted-ms")
+		b.ReportMetric(milliseconds(part+"-off"), part+"-plain-ms")
+		b.ReportMetric(milliseconds(part+"-on")/milliseconds(part+"-off"), part+"-ratio")
+	}
 }

@@ -57,6 +57,9 @@ func newConfig() *tls.Config {
 	return &tls.Config{
 		MinVersion:             tls.VersionTLS13,
 		SessionTicketsDisabled: true,
+		// Key exchange is half of a handshake's time. This is post-quantum like Go's default, and P-256 has
+		// faster code than X25519. P-256 alone serves where GODEBUG turns ML-KEM off.
+		CurvePreferences: []tls.CurveID{tls.SecP256r1MLKEM768, tls.CurveP256},
 		// Short first records help a browser to show a page early. A rank needs the whole message.
 		DynamicRecordSizingDisabled: true,
 		// The built-in check wants a host name, and ranks dial each other by address. What

@@ -140,6 +140,17 @@ func (c *delayed) Read(b []byte) (int, error) {
 }
 
 // The time that a dial may take is a fraction of peer_timeout, whether or not it encrypts.
+func TestTheKeyExchangeIsPostQuantum(t *testing.T) {
+	g := Guard{Key: key, TLS: byDefault}
+	address, _ := greet(t, g, listen(t))
+	conn, err := g.Client(t.Context(), connect(t, address))
+	check(t, err)
+	defer conn.Close()
+	if exchange := conn.(*Conn).ConnectionState().CurveID; exchange != tls.SecP256r1MLKEM768 {
+		t.Errorf("it is %v", exchange)
+	}
+}
+
 func TestEncryptingAddsNoRoundTrip(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, g := range []Guard{{Key: key}, {Key: key, TLS: byDefault}, {Key: key, TLS: load(t, authtest.Dir(t))}} {
