@@ -59,8 +59,8 @@ func takePart(ctx context.Context, endpoint string) error {
 	context.AfterFunc(terminated, func() { member.Shutdown(true) })
 
 	system.EventStream.Subscribe(func(event any) {
-		if topology, ok := event.(*protocluster.ClusterTopology); ok && len(topology.Members) == 0 {
-			fmt.Println("empty topology")
+		if topology, ok := event.(*protocluster.ClusterTopology); ok && len(topology.Left) > 0 && len(topology.Members) <= 1 {
+			fmt.Println("alone in the topology") // the provider never drops its own member
 		}
 	})
 
@@ -163,7 +163,7 @@ func TestWorldOutlivesAPauseOfEtcd(t *testing.T) {
 	_, err = client.Delete(t.Context(), "/test", clientv3.WithPrefix())
 	check(t, err)
 	for _, m := range members {
-		m.Await(t, "empty topology")
+		m.Await(t, "alone in the topology")
 	}
 
 	// Any verdict comes in this time. The first loss that the members report must be the one that follows it.
