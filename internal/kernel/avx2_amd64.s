@@ -711,3 +711,1820 @@ single:
 done:
 	VZEROUPPER
 	RET
+
+// func addAndDivideFloat32(dst *byte, a *byte, b *byte, vectors int, p float32, q float32)
+// Requires: AVX
+TEXT ·addAndDivideFloat32(SB), $128-40
+	VBROADCASTSS p+32(FP), Y0
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         vectors+24(FP), BX
+
+unrolled:
+	CMPQ    BX, $0x04
+	JL      single
+	VMOVDQU (CX), Y1
+	VMOVDQU (DX), Y2
+	VADDPS  Y2, Y1, Y1
+	VDIVPS  Y0, Y1, Y1
+	VCMPPS  $0x03, Y1, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VMOVDQU 32(CX), Y2
+	VMOVDQU 32(DX), Y3
+	VADDPS  Y3, Y2, Y2
+	VDIVPS  Y0, Y2, Y2
+	VCMPPS  $0x03, Y2, Y2, Y3
+	VORPS   Y3, Y2, Y2
+	VMOVDQU 64(CX), Y3
+	VMOVDQU 64(DX), Y4
+	VADDPS  Y4, Y3, Y3
+	VDIVPS  Y0, Y3, Y3
+	VCMPPS  $0x03, Y3, Y3, Y4
+	VORPS   Y4, Y3, Y3
+	VMOVDQU 96(CX), Y4
+	VMOVDQU 96(DX), Y5
+	VADDPS  Y5, Y4, Y4
+	VDIVPS  Y0, Y4, Y4
+	VCMPPS  $0x03, Y4, Y4, Y5
+	VORPS   Y5, Y4, Y4
+	VMOVDQU Y1, (AX)
+	VMOVDQU Y2, 32(AX)
+	VMOVDQU Y3, 64(AX)
+	VMOVDQU Y4, 96(AX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x04, BX
+	JMP     unrolled
+
+single:
+	CMPQ    BX, $0x01
+	JL      done
+	VMOVDQU (CX), Y1
+	VMOVDQU (DX), Y2
+	VADDPS  Y2, Y1, Y1
+	VDIVPS  Y0, Y1, Y1
+	VCMPPS  $0x03, Y1, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VMOVDQU Y1, (AX)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x01, BX
+	JMP     single
+
+done:
+	VZEROUPPER
+	RET
+
+// func addAndDivideFloat64(dst *byte, a *byte, b *byte, vectors int, p float32, q float32)
+// Requires: AVX
+TEXT ·addAndDivideFloat64(SB), $128-40
+	VBROADCASTSS p+32(FP), Y0
+	VCVTPS2PD    X0, Y0
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         vectors+24(FP), BX
+
+unrolled:
+	CMPQ    BX, $0x04
+	JL      single
+	VMOVDQU (CX), Y1
+	VMOVDQU (DX), Y2
+	VADDPD  Y2, Y1, Y1
+	VDIVPD  Y0, Y1, Y1
+	VCMPPD  $0x03, Y1, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VMOVDQU 32(CX), Y2
+	VMOVDQU 32(DX), Y3
+	VADDPD  Y3, Y2, Y2
+	VDIVPD  Y0, Y2, Y2
+	VCMPPD  $0x03, Y2, Y2, Y3
+	VORPS   Y3, Y2, Y2
+	VMOVDQU 64(CX), Y3
+	VMOVDQU 64(DX), Y4
+	VADDPD  Y4, Y3, Y3
+	VDIVPD  Y0, Y3, Y3
+	VCMPPD  $0x03, Y3, Y3, Y4
+	VORPS   Y4, Y3, Y3
+	VMOVDQU 96(CX), Y4
+	VMOVDQU 96(DX), Y5
+	VADDPD  Y5, Y4, Y4
+	VDIVPD  Y0, Y4, Y4
+	VCMPPD  $0x03, Y4, Y4, Y5
+	VORPS   Y5, Y4, Y4
+	VMOVDQU Y1, (AX)
+	VMOVDQU Y2, 32(AX)
+	VMOVDQU Y3, 64(AX)
+	VMOVDQU Y4, 96(AX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x04, BX
+	JMP     unrolled
+
+single:
+	CMPQ    BX, $0x01
+	JL      done
+	VMOVDQU (CX), Y1
+	VMOVDQU (DX), Y2
+	VADDPD  Y2, Y1, Y1
+	VDIVPD  Y0, Y1, Y1
+	VCMPPD  $0x03, Y1, Y1, Y2
+	VORPS   Y2, Y1, Y1
+	VMOVDQU Y1, (AX)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x01, BX
+	JMP     single
+
+done:
+	VZEROUPPER
+	RET
+
+// func sumFloat16(dst *byte, a *byte, b *byte, vectors int)
+// Requires: AVX, F16C
+TEXT ·sumFloat16(SB), $128-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ vectors+24(FP), BX
+
+unrolled:
+	CMPQ         BX, $0x04
+	JL           single
+	VMOVDQU      (CX), Y0
+	VMOVDQU      (DX), Y1
+	VEXTRACTF128 $0x01, Y0, X2
+	VEXTRACTF128 $0x01, Y1, X3
+	VCVTPH2PS    X0, Y0
+	VCVTPH2PS    X1, Y1
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VADDPS       Y1, Y0, Y0
+	VCMPPS       $0x03, Y0, Y0, Y1
+	VORPS        Y1, Y0, Y0
+	VADDPS       Y3, Y2, Y2
+	VCMPPS       $0x03, Y2, Y2, Y3
+	VORPS        Y3, Y2, Y2
+	VCVTPS2PH    $0x00, Y0, X0
+	VCVTPS2PH    $0x00, Y2, X2
+	VINSERTF128  $0x01, X2, Y0, Y0
+	VMOVDQU      32(CX), Y1
+	VMOVDQU      32(DX), Y2
+	VEXTRACTF128 $0x01, Y1, X3
+	VEXTRACTF128 $0x01, Y2, X4
+	VCVTPH2PS    X1, Y1
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VCVTPH2PS    X4, Y4
+	VADDPS       Y2, Y1, Y1
+	VCMPPS       $0x03, Y1, Y1, Y2
+	VORPS        Y2, Y1, Y1
+	VADDPS       Y4, Y3, Y3
+	VCMPPS       $0x03, Y3, Y3, Y4
+	VORPS        Y4, Y3, Y3
+	VCVTPS2PH    $0x00, Y1, X1
+	VCVTPS2PH    $0x00, Y3, X3
+	VINSERTF128  $0x01, X3, Y1, Y1
+	VMOVDQU      64(CX), Y2
+	VMOVDQU      64(DX), Y3
+	VEXTRACTF128 $0x01, Y2, X4
+	VEXTRACTF128 $0x01, Y3, X5
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VCVTPH2PS    X4, Y4
+	VCVTPH2PS    X5, Y5
+	VADDPS       Y3, Y2, Y2
+	VCMPPS       $0x03, Y2, Y2, Y3
+	VORPS        Y3, Y2, Y2
+	VADDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y4, Y4, Y5
+	VORPS        Y5, Y4, Y4
+	VCVTPS2PH    $0x00, Y2, X2
+	VCVTPS2PH    $0x00, Y4, X4
+	VINSERTF128  $0x01, X4, Y2, Y2
+	VMOVDQU      96(CX), Y3
+	VMOVDQU      96(DX), Y4
+	VEXTRACTF128 $0x01, Y3, X5
+	VEXTRACTF128 $0x01, Y4, X6
+	VCVTPH2PS    X3, Y3
+	VCVTPH2PS    X4, Y4
+	VCVTPH2PS    X5, Y5
+	VCVTPH2PS    X6, Y6
+	VADDPS       Y4, Y3, Y3
+	VCMPPS       $0x03, Y3, Y3, Y4
+	VORPS        Y4, Y3, Y3
+	VADDPS       Y6, Y5, Y5
+	VCMPPS       $0x03, Y5, Y5, Y6
+	VORPS        Y6, Y5, Y5
+	VCVTPS2PH    $0x00, Y3, X3
+	VCVTPS2PH    $0x00, Y5, X5
+	VINSERTF128  $0x01, X5, Y3, Y3
+	VMOVDQU      Y0, (AX)
+	VMOVDQU      Y1, 32(AX)
+	VMOVDQU      Y2, 64(AX)
+	VMOVDQU      Y3, 96(AX)
+	ADDQ         $0x00000080, AX
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, DX
+	SUBQ         $0x04, BX
+	JMP          unrolled
+
+single:
+	CMPQ         BX, $0x01
+	JL           done
+	VMOVDQU      (CX), Y0
+	VMOVDQU      (DX), Y1
+	VEXTRACTF128 $0x01, Y0, X2
+	VEXTRACTF128 $0x01, Y1, X3
+	VCVTPH2PS    X0, Y0
+	VCVTPH2PS    X1, Y1
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VADDPS       Y1, Y0, Y0
+	VCMPPS       $0x03, Y0, Y0, Y1
+	VORPS        Y1, Y0, Y0
+	VADDPS       Y3, Y2, Y2
+	VCMPPS       $0x03, Y2, Y2, Y3
+	VORPS        Y3, Y2, Y2
+	VCVTPS2PH    $0x00, Y0, X0
+	VCVTPS2PH    $0x00, Y2, X2
+	VINSERTF128  $0x01, X2, Y0, Y0
+	VMOVDQU      Y0, (AX)
+	ADDQ         $0x00000020, AX
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000020, DX
+	SUBQ         $0x01, BX
+	JMP          single
+
+done:
+	VZEROUPPER
+	RET
+
+// func prodFloat16(dst *byte, a *byte, b *byte, vectors int)
+// Requires: AVX, F16C
+TEXT ·prodFloat16(SB), $128-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ vectors+24(FP), BX
+
+unrolled:
+	CMPQ         BX, $0x04
+	JL           single
+	VMOVDQU      (CX), Y0
+	VMOVDQU      (DX), Y1
+	VEXTRACTF128 $0x01, Y0, X2
+	VEXTRACTF128 $0x01, Y1, X3
+	VCVTPH2PS    X0, Y0
+	VCVTPH2PS    X1, Y1
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VMULPS       Y1, Y0, Y0
+	VCMPPS       $0x03, Y0, Y0, Y1
+	VORPS        Y1, Y0, Y0
+	VMULPS       Y3, Y2, Y2
+	VCMPPS       $0x03, Y2, Y2, Y3
+	VORPS        Y3, Y2, Y2
+	VCVTPS2PH    $0x00, Y0, X0
+	VCVTPS2PH    $0x00, Y2, X2
+	VINSERTF128  $0x01, X2, Y0, Y0
+	VMOVDQU      32(CX), Y1
+	VMOVDQU      32(DX), Y2
+	VEXTRACTF128 $0x01, Y1, X3
+	VEXTRACTF128 $0x01, Y2, X4
+	VCVTPH2PS    X1, Y1
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VCVTPH2PS    X4, Y4
+	VMULPS       Y2, Y1, Y1
+	VCMPPS       $0x03, Y1, Y1, Y2
+	VORPS        Y2, Y1, Y1
+	VMULPS       Y4, Y3, Y3
+	VCMPPS       $0x03, Y3, Y3, Y4
+	VORPS        Y4, Y3, Y3
+	VCVTPS2PH    $0x00, Y1, X1
+	VCVTPS2PH    $0x00, Y3, X3
+	VINSERTF128  $0x01, X3, Y1, Y1
+	VMOVDQU      64(CX), Y2
+	VMOVDQU      64(DX), Y3
+	VEXTRACTF128 $0x01, Y2, X4
+	VEXTRACTF128 $0x01, Y3, X5
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VCVTPH2PS    X4, Y4
+	VCVTPH2PS    X5, Y5
+	VMULPS       Y3, Y2, Y2
+	VCMPPS       $0x03, Y2, Y2, Y3
+	VORPS        Y3, Y2, Y2
+	VMULPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y4, Y4, Y5
+	VORPS        Y5, Y4, Y4
+	VCVTPS2PH    $0x00, Y2, X2
+	VCVTPS2PH    $0x00, Y4, X4
+	VINSERTF128  $0x01, X4, Y2, Y2
+	VMOVDQU      96(CX), Y3
+	VMOVDQU      96(DX), Y4
+	VEXTRACTF128 $0x01, Y3, X5
+	VEXTRACTF128 $0x01, Y4, X6
+	VCVTPH2PS    X3, Y3
+	VCVTPH2PS    X4, Y4
+	VCVTPH2PS    X5, Y5
+	VCVTPH2PS    X6, Y6
+	VMULPS       Y4, Y3, Y3
+	VCMPPS       $0x03, Y3, Y3, Y4
+	VORPS        Y4, Y3, Y3
+	VMULPS       Y6, Y5, Y5
+	VCMPPS       $0x03, Y5, Y5, Y6
+	VORPS        Y6, Y5, Y5
+	VCVTPS2PH    $0x00, Y3, X3
+	VCVTPS2PH    $0x00, Y5, X5
+	VINSERTF128  $0x01, X5, Y3, Y3
+	VMOVDQU      Y0, (AX)
+	VMOVDQU      Y1, 32(AX)
+	VMOVDQU      Y2, 64(AX)
+	VMOVDQU      Y3, 96(AX)
+	ADDQ         $0x00000080, AX
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, DX
+	SUBQ         $0x04, BX
+	JMP          unrolled
+
+single:
+	CMPQ         BX, $0x01
+	JL           done
+	VMOVDQU      (CX), Y0
+	VMOVDQU      (DX), Y1
+	VEXTRACTF128 $0x01, Y0, X2
+	VEXTRACTF128 $0x01, Y1, X3
+	VCVTPH2PS    X0, Y0
+	VCVTPH2PS    X1, Y1
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VMULPS       Y1, Y0, Y0
+	VCMPPS       $0x03, Y0, Y0, Y1
+	VORPS        Y1, Y0, Y0
+	VMULPS       Y3, Y2, Y2
+	VCMPPS       $0x03, Y2, Y2, Y3
+	VORPS        Y3, Y2, Y2
+	VCVTPS2PH    $0x00, Y0, X0
+	VCVTPS2PH    $0x00, Y2, X2
+	VINSERTF128  $0x01, X2, Y0, Y0
+	VMOVDQU      Y0, (AX)
+	ADDQ         $0x00000020, AX
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000020, DX
+	SUBQ         $0x01, BX
+	JMP          single
+
+done:
+	VZEROUPPER
+	RET
+
+// func minFloat16(dst *byte, a *byte, b *byte, vectors int)
+// Requires: AVX, F16C
+TEXT ·minFloat16(SB), $128-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ vectors+24(FP), BX
+
+unrolled:
+	CMPQ         BX, $0x04
+	JL           single
+	VMOVDQU      (CX), Y0
+	VMOVDQU      (DX), Y1
+	VEXTRACTF128 $0x01, Y0, X2
+	VEXTRACTF128 $0x01, Y1, X3
+	VCVTPH2PS    X0, Y0
+	VCVTPH2PS    X1, Y1
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VCMPPS       $0x03, Y1, Y0, Y4
+	VMINPS       Y0, Y1, Y5
+	VMINPS       Y1, Y0, Y0
+	VORPS        Y5, Y0, Y0
+	VORPS        Y4, Y0, Y0
+	VCMPPS       $0x03, Y3, Y2, Y1
+	VMINPS       Y2, Y3, Y4
+	VMINPS       Y3, Y2, Y2
+	VORPS        Y4, Y2, Y2
+	VORPS        Y1, Y2, Y2
+	VCVTPS2PH    $0x00, Y0, X0
+	VCVTPS2PH    $0x00, Y2, X2
+	VINSERTF128  $0x01, X2, Y0, Y0
+	VMOVDQU      32(CX), Y1
+	VMOVDQU      32(DX), Y2
+	VEXTRACTF128 $0x01, Y1, X3
+	VEXTRACTF128 $0x01, Y2, X4
+	VCVTPH2PS    X1, Y1
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VCVTPH2PS    X4, Y4
+	VCMPPS       $0x03, Y2, Y1, Y5
+	VMINPS       Y1, Y2, Y6
+	VMINPS       Y2, Y1, Y1
+	VORPS        Y6, Y1, Y1
+	VORPS        Y5, Y1, Y1
+	VCMPPS       $0x03, Y4, Y3, Y2
+	VMINPS       Y3, Y4, Y5
+	VMINPS       Y4, Y3, Y3
+	VORPS        Y5, Y3, Y3
+	VORPS        Y2, Y3, Y3
+	VCVTPS2PH    $0x00, Y1, X1
+	VCVTPS2PH    $0x00, Y3, X3
+	VINSERTF128  $0x01, X3, Y1, Y1
+	VMOVDQU      64(CX), Y2
+	VMOVDQU      64(DX), Y3
+	VEXTRACTF128 $0x01, Y2, X4
+	VEXTRACTF128 $0x01, Y3, X5
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VCVTPH2PS    X4, Y4
+	VCVTPH2PS    X5, Y5
+	VCMPPS       $0x03, Y3, Y2, Y6
+	VMINPS       Y2, Y3, Y7
+	VMINPS       Y3, Y2, Y2
+	VORPS        Y7, Y2, Y2
+	VORPS        Y6, Y2, Y2
+	VCMPPS       $0x03, Y5, Y4, Y3
+	VMINPS       Y4, Y5, Y6
+	VMINPS       Y5, Y4, Y4
+	VORPS        Y6, Y4, Y4
+	VORPS        Y3, Y4, Y4
+	VCVTPS2PH    $0x00, Y2, X2
+	VCVTPS2PH    $0x00, Y4, X4
+	VINSERTF128  $0x01, X4, Y2, Y2
+	VMOVDQU      96(CX), Y3
+	VMOVDQU      96(DX), Y4
+	VEXTRACTF128 $0x01, Y3, X5
+	VEXTRACTF128 $0x01, Y4, X6
+	VCVTPH2PS    X3, Y3
+	VCVTPH2PS    X4, Y4
+	VCVTPH2PS    X5, Y5
+	VCVTPH2PS    X6, Y6
+	VCMPPS       $0x03, Y4, Y3, Y7
+	VMINPS       Y3, Y4, Y8
+	VMINPS       Y4, Y3, Y3
+	VORPS        Y8, Y3, Y3
+	VORPS        Y7, Y3, Y3
+	VCMPPS       $0x03, Y6, Y5, Y4
+	VMINPS       Y5, Y6, Y7
+	VMINPS       Y6, Y5, Y5
+	VORPS        Y7, Y5, Y5
+	VORPS        Y4, Y5, Y5
+	VCVTPS2PH    $0x00, Y3, X3
+	VCVTPS2PH    $0x00, Y5, X5
+	VINSERTF128  $0x01, X5, Y3, Y3
+	VMOVDQU      Y0, (AX)
+	VMOVDQU      Y1, 32(AX)
+	VMOVDQU      Y2, 64(AX)
+	VMOVDQU      Y3, 96(AX)
+	ADDQ         $0x00000080, AX
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, DX
+	SUBQ         $0x04, BX
+	JMP          unrolled
+
+single:
+	CMPQ         BX, $0x01
+	JL           done
+	VMOVDQU      (CX), Y0
+	VMOVDQU      (DX), Y1
+	VEXTRACTF128 $0x01, Y0, X2
+	VEXTRACTF128 $0x01, Y1, X3
+	VCVTPH2PS    X0, Y0
+	VCVTPH2PS    X1, Y1
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VCMPPS       $0x03, Y1, Y0, Y4
+	VMINPS       Y0, Y1, Y5
+	VMINPS       Y1, Y0, Y0
+	VORPS        Y5, Y0, Y0
+	VORPS        Y4, Y0, Y0
+	VCMPPS       $0x03, Y3, Y2, Y1
+	VMINPS       Y2, Y3, Y4
+	VMINPS       Y3, Y2, Y2
+	VORPS        Y4, Y2, Y2
+	VORPS        Y1, Y2, Y2
+	VCVTPS2PH    $0x00, Y0, X0
+	VCVTPS2PH    $0x00, Y2, X2
+	VINSERTF128  $0x01, X2, Y0, Y0
+	VMOVDQU      Y0, (AX)
+	ADDQ         $0x00000020, AX
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000020, DX
+	SUBQ         $0x01, BX
+	JMP          single
+
+done:
+	VZEROUPPER
+	RET
+
+// func maxFloat16(dst *byte, a *byte, b *byte, vectors int)
+// Requires: AVX, F16C
+TEXT ·maxFloat16(SB), $128-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ vectors+24(FP), BX
+
+unrolled:
+	CMPQ         BX, $0x04
+	JL           single
+	VMOVDQU      (CX), Y0
+	VMOVDQU      (DX), Y1
+	VEXTRACTF128 $0x01, Y0, X2
+	VEXTRACTF128 $0x01, Y1, X3
+	VCVTPH2PS    X0, Y0
+	VCVTPH2PS    X1, Y1
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VCMPPS       $0x03, Y1, Y0, Y4
+	VMAXPS       Y0, Y1, Y5
+	VMAXPS       Y1, Y0, Y0
+	VANDPS       Y5, Y0, Y0
+	VORPS        Y4, Y0, Y0
+	VCMPPS       $0x03, Y3, Y2, Y1
+	VMAXPS       Y2, Y3, Y4
+	VMAXPS       Y3, Y2, Y2
+	VANDPS       Y4, Y2, Y2
+	VORPS        Y1, Y2, Y2
+	VCVTPS2PH    $0x00, Y0, X0
+	VCVTPS2PH    $0x00, Y2, X2
+	VINSERTF128  $0x01, X2, Y0, Y0
+	VMOVDQU      32(CX), Y1
+	VMOVDQU      32(DX), Y2
+	VEXTRACTF128 $0x01, Y1, X3
+	VEXTRACTF128 $0x01, Y2, X4
+	VCVTPH2PS    X1, Y1
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VCVTPH2PS    X4, Y4
+	VCMPPS       $0x03, Y2, Y1, Y5
+	VMAXPS       Y1, Y2, Y6
+	VMAXPS       Y2, Y1, Y1
+	VANDPS       Y6, Y1, Y1
+	VORPS        Y5, Y1, Y1
+	VCMPPS       $0x03, Y4, Y3, Y2
+	VMAXPS       Y3, Y4, Y5
+	VMAXPS       Y4, Y3, Y3
+	VANDPS       Y5, Y3, Y3
+	VORPS        Y2, Y3, Y3
+	VCVTPS2PH    $0x00, Y1, X1
+	VCVTPS2PH    $0x00, Y3, X3
+	VINSERTF128  $0x01, X3, Y1, Y1
+	VMOVDQU      64(CX), Y2
+	VMOVDQU      64(DX), Y3
+	VEXTRACTF128 $0x01, Y2, X4
+	VEXTRACTF128 $0x01, Y3, X5
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VCVTPH2PS    X4, Y4
+	VCVTPH2PS    X5, Y5
+	VCMPPS       $0x03, Y3, Y2, Y6
+	VMAXPS       Y2, Y3, Y7
+	VMAXPS       Y3, Y2, Y2
+	VANDPS       Y7, Y2, Y2
+	VORPS        Y6, Y2, Y2
+	VCMPPS       $0x03, Y5, Y4, Y3
+	VMAXPS       Y4, Y5, Y6
+	VMAXPS       Y5, Y4, Y4
+	VANDPS       Y6, Y4, Y4
+	VORPS        Y3, Y4, Y4
+	VCVTPS2PH    $0x00, Y2, X2
+	VCVTPS2PH    $0x00, Y4, X4
+	VINSERTF128  $0x01, X4, Y2, Y2
+	VMOVDQU      96(CX), Y3
+	VMOVDQU      96(DX), Y4
+	VEXTRACTF128 $0x01, Y3, X5
+	VEXTRACTF128 $0x01, Y4, X6
+	VCVTPH2PS    X3, Y3
+	VCVTPH2PS    X4, Y4
+	VCVTPH2PS    X5, Y5
+	VCVTPH2PS    X6, Y6
+	VCMPPS       $0x03, Y4, Y3, Y7
+	VMAXPS       Y3, Y4, Y8
+	VMAXPS       Y4, Y3, Y3
+	VANDPS       Y8, Y3, Y3
+	VORPS        Y7, Y3, Y3
+	VCMPPS       $0x03, Y6, Y5, Y4
+	VMAXPS       Y5, Y6, Y7
+	VMAXPS       Y6, Y5, Y5
+	VANDPS       Y7, Y5, Y5
+	VORPS        Y4, Y5, Y5
+	VCVTPS2PH    $0x00, Y3, X3
+	VCVTPS2PH    $0x00, Y5, X5
+	VINSERTF128  $0x01, X5, Y3, Y3
+	VMOVDQU      Y0, (AX)
+	VMOVDQU      Y1, 32(AX)
+	VMOVDQU      Y2, 64(AX)
+	VMOVDQU      Y3, 96(AX)
+	ADDQ         $0x00000080, AX
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, DX
+	SUBQ         $0x04, BX
+	JMP          unrolled
+
+single:
+	CMPQ         BX, $0x01
+	JL           done
+	VMOVDQU      (CX), Y0
+	VMOVDQU      (DX), Y1
+	VEXTRACTF128 $0x01, Y0, X2
+	VEXTRACTF128 $0x01, Y1, X3
+	VCVTPH2PS    X0, Y0
+	VCVTPH2PS    X1, Y1
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VCMPPS       $0x03, Y1, Y0, Y4
+	VMAXPS       Y0, Y1, Y5
+	VMAXPS       Y1, Y0, Y0
+	VANDPS       Y5, Y0, Y0
+	VORPS        Y4, Y0, Y0
+	VCMPPS       $0x03, Y3, Y2, Y1
+	VMAXPS       Y2, Y3, Y4
+	VMAXPS       Y3, Y2, Y2
+	VANDPS       Y4, Y2, Y2
+	VORPS        Y1, Y2, Y2
+	VCVTPS2PH    $0x00, Y0, X0
+	VCVTPS2PH    $0x00, Y2, X2
+	VINSERTF128  $0x01, X2, Y0, Y0
+	VMOVDQU      Y0, (AX)
+	ADDQ         $0x00000020, AX
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000020, DX
+	SUBQ         $0x01, BX
+	JMP          single
+
+done:
+	VZEROUPPER
+	RET
+
+// func blendFloat16(dst *byte, a *byte, b *byte, vectors int, p float32, q float32)
+// Requires: AVX, F16C
+TEXT ·blendFloat16(SB), $128-40
+	VBROADCASTSS p+32(FP), Y0
+	VBROADCASTSS q+36(FP), Y1
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         vectors+24(FP), BX
+
+unrolled:
+	CMPQ         BX, $0x04
+	JL           single
+	VMOVDQU      (CX), Y2
+	VMOVDQU      (DX), Y3
+	VEXTRACTF128 $0x01, Y2, X4
+	VEXTRACTF128 $0x01, Y3, X5
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VCVTPH2PS    X4, Y4
+	VCVTPH2PS    X5, Y5
+	VMULPS       Y0, Y2, Y2
+	VMULPS       Y1, Y3, Y3
+	VADDPS       Y3, Y2, Y2
+	VCMPPS       $0x03, Y2, Y2, Y3
+	VORPS        Y3, Y2, Y2
+	VMULPS       Y0, Y4, Y4
+	VMULPS       Y1, Y5, Y5
+	VADDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y4, Y4, Y5
+	VORPS        Y5, Y4, Y4
+	VCVTPS2PH    $0x00, Y2, X2
+	VCVTPS2PH    $0x00, Y4, X4
+	VINSERTF128  $0x01, X4, Y2, Y2
+	VMOVDQU      32(CX), Y3
+	VMOVDQU      32(DX), Y4
+	VEXTRACTF128 $0x01, Y3, X5
+	VEXTRACTF128 $0x01, Y4, X6
+	VCVTPH2PS    X3, Y3
+	VCVTPH2PS    X4, Y4
+	VCVTPH2PS    X5, Y5
+	VCVTPH2PS    X6, Y6
+	VMULPS       Y0, Y3, Y3
+	VMULPS       Y1, Y4, Y4
+	VADDPS       Y4, Y3, Y3
+	VCMPPS       $0x03, Y3, Y3, Y4
+	VORPS        Y4, Y3, Y3
+	VMULPS       Y0, Y5, Y5
+	VMULPS       Y1, Y6, Y6
+	VADDPS       Y6, Y5, Y5
+	VCMPPS       $0x03, Y5, Y5, Y6
+	VORPS        Y6, Y5, Y5
+	VCVTPS2PH    $0x00, Y3, X3
+	VCVTPS2PH    $0x00, Y5, X5
+	VINSERTF128  $0x01, X5, Y3, Y3
+	VMOVDQU      64(CX), Y4
+	VMOVDQU      64(DX), Y5
+	VEXTRACTF128 $0x01, Y4, X6
+	VEXTRACTF128 $0x01, Y5, X7
+	VCVTPH2PS    X4, Y4
+	VCVTPH2PS    X5, Y5
+	VCVTPH2PS    X6, Y6
+	VCVTPH2PS    X7, Y7
+	VMULPS       Y0, Y4, Y4
+	VMULPS       Y1, Y5, Y5
+	VADDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y4, Y4, Y5
+	VORPS        Y5, Y4, Y4
+	VMULPS       Y0, Y6, Y6
+	VMULPS       Y1, Y7, Y7
+	VADDPS       Y7, Y6, Y6
+	VCMPPS       $0x03, Y6, Y6, Y7
+	VORPS        Y7, Y6, Y6
+	VCVTPS2PH    $0x00, Y4, X4
+	VCVTPS2PH    $0x00, Y6, X6
+	VINSERTF128  $0x01, X6, Y4, Y4
+	VMOVDQU      96(CX), Y5
+	VMOVDQU      96(DX), Y6
+	VEXTRACTF128 $0x01, Y5, X7
+	VEXTRACTF128 $0x01, Y6, X8
+	VCVTPH2PS    X5, Y5
+	VCVTPH2PS    X6, Y6
+	VCVTPH2PS    X7, Y7
+	VCVTPH2PS    X8, Y8
+	VMULPS       Y0, Y5, Y5
+	VMULPS       Y1, Y6, Y6
+	VADDPS       Y6, Y5, Y5
+	VCMPPS       $0x03, Y5, Y5, Y6
+	VORPS        Y6, Y5, Y5
+	VMULPS       Y0, Y7, Y7
+	VMULPS       Y1, Y8, Y8
+	VADDPS       Y8, Y7, Y7
+	VCMPPS       $0x03, Y7, Y7, Y8
+	VORPS        Y8, Y7, Y7
+	VCVTPS2PH    $0x00, Y5, X5
+	VCVTPS2PH    $0x00, Y7, X7
+	VINSERTF128  $0x01, X7, Y5, Y5
+	VMOVDQU      Y2, (AX)
+	VMOVDQU      Y3, 32(AX)
+	VMOVDQU      Y4, 64(AX)
+	VMOVDQU      Y5, 96(AX)
+	ADDQ         $0x00000080, AX
+	ADDQ         $0x00000080, CX
+	ADDQ         $0x00000080, DX
+	SUBQ         $0x04, BX
+	JMP          unrolled
+
+single:
+	CMPQ         BX, $0x01
+	JL           done
+	VMOVDQU      (CX), Y2
+	VMOVDQU      (DX), Y3
+	VEXTRACTF128 $0x01, Y2, X4
+	VEXTRACTF128 $0x01, Y3, X5
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VCVTPH2PS    X4, Y4
+	VCVTPH2PS    X5, Y5
+	VMULPS       Y0, Y2, Y2
+	VMULPS       Y1, Y3, Y3
+	VADDPS       Y3, Y2, Y2
+	VCMPPS       $0x03, Y2, Y2, Y3
+	VORPS        Y3, Y2, Y2
+	VMULPS       Y0, Y4, Y4
+	VMULPS       Y1, Y5, Y5
+	VADDPS       Y5, Y4, Y4
+	VCMPPS       $0x03, Y4, Y4, Y5
+	VORPS        Y5, Y4, Y4
+	VCVTPS2PH    $0x00, Y2, X2
+	VCVTPS2PH    $0x00, Y4, X4
+	VINSERTF128  $0x01, X4, Y2, Y2
+	VMOVDQU      Y2, (AX)
+	ADDQ         $0x00000020, AX
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000020, DX
+	SUBQ         $0x01, BX
+	JMP          single
+
+done:
+	VZEROUPPER
+	RET
+
+// func sumBFloat16(dst *byte, a *byte, b *byte, vectors int)
+// Requires: AVX, AVX2
+TEXT ·sumBFloat16(SB), $128-32
+	MOVL         $0xffff0000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x00000001, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x00007fff, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         vectors+24(FP), BX
+
+unrolled:
+	CMPQ     BX, $0x04
+	JL       single
+	VMOVDQU  (CX), Y3
+	VMOVDQU  (DX), Y4
+	VPSLLD   $0x10, Y3, Y5
+	VPSLLD   $0x10, Y4, Y6
+	VADDPS   Y6, Y5, Y5
+	VCMPPS   $0x03, Y5, Y5, Y6
+	VORPS    Y6, Y5, Y5
+	VPSRLD   $0x10, Y5, Y6
+	VPAND    Y1, Y6, Y6
+	VPADDD   Y2, Y6, Y6
+	VCMPPS   $0x03, Y5, Y5, Y7
+	VPANDN   Y6, Y7, Y6
+	VPADDD   Y6, Y5, Y5
+	VPAND    Y0, Y3, Y3
+	VPAND    Y0, Y4, Y4
+	VADDPS   Y4, Y3, Y3
+	VCMPPS   $0x03, Y3, Y3, Y4
+	VORPS    Y4, Y3, Y3
+	VPSRLD   $0x10, Y3, Y4
+	VPAND    Y1, Y4, Y4
+	VPADDD   Y2, Y4, Y4
+	VCMPPS   $0x03, Y3, Y3, Y6
+	VPANDN   Y4, Y6, Y4
+	VPADDD   Y4, Y3, Y3
+	VPSRLD   $0x10, Y5, Y5
+	VPBLENDW $0x55, Y5, Y3, Y3
+	VMOVDQU  32(CX), Y4
+	VMOVDQU  32(DX), Y5
+	VPSLLD   $0x10, Y4, Y6
+	VPSLLD   $0x10, Y5, Y7
+	VADDPS   Y7, Y6, Y6
+	VCMPPS   $0x03, Y6, Y6, Y7
+	VORPS    Y7, Y6, Y6
+	VPSRLD   $0x10, Y6, Y7
+	VPAND    Y1, Y7, Y7
+	VPADDD   Y2, Y7, Y7
+	VCMPPS   $0x03, Y6, Y6, Y8
+	VPANDN   Y7, Y8, Y7
+	VPADDD   Y7, Y6, Y6
+	VPAND    Y0, Y4, Y4
+	VPAND    Y0, Y5, Y5
+	VADDPS   Y5, Y4, Y4
+	VCMPPS   $0x03, Y4, Y4, Y5
+	VORPS    Y5, Y4, Y4
+	VPSRLD   $0x10, Y4, Y5
+	VPAND    Y1, Y5, Y5
+	VPADDD   Y2, Y5, Y5
+	VCMPPS   $0x03, Y4, Y4, Y7
+	VPANDN   Y5, Y7, Y5
+	VPADDD   Y5, Y4, Y4
+	VPSRLD   $0x10, Y6, Y6
+	VPBLENDW $0x55, Y6, Y4, Y4
+	VMOVDQU  64(CX), Y5
+	VMOVDQU  64(DX), Y6
+	VPSLLD   $0x10, Y5, Y7
+	VPSLLD   $0x10, Y6, Y8
+	VADDPS   Y8, Y7, Y7
+	VCMPPS   $0x03, Y7, Y7, Y8
+	VORPS    Y8, Y7, Y7
+	VPSRLD   $0x10, Y7, Y8
+	VPAND    Y1, Y8, Y8
+	VPADDD   Y2, Y8, Y8
+	VCMPPS   $0x03, Y7, Y7, Y9
+	VPANDN   Y8, Y9, Y8
+	VPADDD   Y8, Y7, Y7
+	VPAND    Y0, Y5, Y5
+	VPAND    Y0, Y6, Y6
+	VADDPS   Y6, Y5, Y5
+	VCMPPS   $0x03, Y5, Y5, Y6
+	VORPS    Y6, Y5, Y5
+	VPSRLD   $0x10, Y5, Y6
+	VPAND    Y1, Y6, Y6
+	VPADDD   Y2, Y6, Y6
+	VCMPPS   $0x03, Y5, Y5, Y8
+	VPANDN   Y6, Y8, Y6
+	VPADDD   Y6, Y5, Y5
+	VPSRLD   $0x10, Y7, Y7
+	VPBLENDW $0x55, Y7, Y5, Y5
+	VMOVDQU  96(CX), Y6
+	VMOVDQU  96(DX), Y7
+	VPSLLD   $0x10, Y6, Y8
+	VPSLLD   $0x10, Y7, Y9
+	VADDPS   Y9, Y8, Y8
+	VCMPPS   $0x03, Y8, Y8, Y9
+	VORPS    Y9, Y8, Y8
+	VPSRLD   $0x10, Y8, Y9
+	VPAND    Y1, Y9, Y9
+	VPADDD   Y2, Y9, Y9
+	VCMPPS   $0x03, Y8, Y8, Y10
+	VPANDN   Y9, Y10, Y9
+	VPADDD   Y9, Y8, Y8
+	VPAND    Y0, Y6, Y6
+	VPAND    Y0, Y7, Y7
+	VADDPS   Y7, Y6, Y6
+	VCMPPS   $0x03, Y6, Y6, Y7
+	VORPS    Y7, Y6, Y6
+	VPSRLD   $0x10, Y6, Y7
+	VPAND    Y1, Y7, Y7
+	VPADDD   Y2, Y7, Y7
+	VCMPPS   $0x03, Y6, Y6, Y9
+	VPANDN   Y7, Y9, Y7
+	VPADDD   Y7, Y6, Y6
+	VPSRLD   $0x10, Y8, Y8
+	VPBLENDW $0x55, Y8, Y6, Y6
+	VMOVDQU  Y3, (AX)
+	VMOVDQU  Y4, 32(AX)
+	VMOVDQU  Y5, 64(AX)
+	VMOVDQU  Y6, 96(AX)
+	ADDQ     $0x00000080, AX
+	ADDQ     $0x00000080, CX
+	ADDQ     $0x00000080, DX
+	SUBQ     $0x04, BX
+	JMP      unrolled
+
+single:
+	CMPQ     BX, $0x01
+	JL       done
+	VMOVDQU  (CX), Y3
+	VMOVDQU  (DX), Y4
+	VPSLLD   $0x10, Y3, Y5
+	VPSLLD   $0x10, Y4, Y6
+	VADDPS   Y6, Y5, Y5
+	VCMPPS   $0x03, Y5, Y5, Y6
+	VORPS    Y6, Y5, Y5
+	VPSRLD   $0x10, Y5, Y6
+	VPAND    Y1, Y6, Y6
+	VPADDD   Y2, Y6, Y6
+	VCMPPS   $0x03, Y5, Y5, Y7
+	VPANDN   Y6, Y7, Y6
+	VPADDD   Y6, Y5, Y5
+	VPAND    Y0, Y3, Y3
+	VPAND    Y0, Y4, Y4
+	VADDPS   Y4, Y3, Y3
+	VCMPPS   $0x03, Y3, Y3, Y4
+	VORPS    Y4, Y3, Y3
+	VPSRLD   $0x10, Y3, Y4
+	VPAND    Y1, Y4, Y4
+	VPADDD   Y2, Y4, Y4
+	VCMPPS   $0x03, Y3, Y3, Y6
+	VPANDN   Y4, Y6, Y4
+	VPADDD   Y4, Y3, Y3
+	VPSRLD   $0x10, Y5, Y5
+	VPBLENDW $0x55, Y5, Y3, Y3
+	VMOVDQU  Y3, (AX)
+	ADDQ     $0x00000020, AX
+	ADDQ     $0x00000020, CX
+	ADDQ     $0x00000020, DX
+	SUBQ     $0x01, BX
+	JMP      single
+
+done:
+	VZEROUPPER
+	RET
+
+// func prodBFloat16(dst *byte, a *byte, b *byte, vectors int)
+// Requires: AVX, AVX2
+TEXT ·prodBFloat16(SB), $128-32
+	MOVL         $0xffff0000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x00000001, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x00007fff, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         vectors+24(FP), BX
+
+unrolled:
+	CMPQ     BX, $0x04
+	JL       single
+	VMOVDQU  (CX), Y3
+	VMOVDQU  (DX), Y4
+	VPSLLD   $0x10, Y3, Y5
+	VPSLLD   $0x10, Y4, Y6
+	VMULPS   Y6, Y5, Y5
+	VCMPPS   $0x03, Y5, Y5, Y6
+	VORPS    Y6, Y5, Y5
+	VPSRLD   $0x10, Y5, Y6
+	VPAND    Y1, Y6, Y6
+	VPADDD   Y2, Y6, Y6
+	VCMPPS   $0x03, Y5, Y5, Y7
+	VPANDN   Y6, Y7, Y6
+	VPADDD   Y6, Y5, Y5
+	VPAND    Y0, Y3, Y3
+	VPAND    Y0, Y4, Y4
+	VMULPS   Y4, Y3, Y3
+	VCMPPS   $0x03, Y3, Y3, Y4
+	VORPS    Y4, Y3, Y3
+	VPSRLD   $0x10, Y3, Y4
+	VPAND    Y1, Y4, Y4
+	VPADDD   Y2, Y4, Y4
+	VCMPPS   $0x03, Y3, Y3, Y6
+	VPANDN   Y4, Y6, Y4
+	VPADDD   Y4, Y3, Y3
+	VPSRLD   $0x10, Y5, Y5
+	VPBLENDW $0x55, Y5, Y3, Y3
+	VMOVDQU  32(CX), Y4
+	VMOVDQU  32(DX), Y5
+	VPSLLD   $0x10, Y4, Y6
+	VPSLLD   $0x10, Y5, Y7
+	VMULPS   Y7, Y6, Y6
+	VCMPPS   $0x03, Y6, Y6, Y7
+	VORPS    Y7, Y6, Y6
+	VPSRLD   $0x10, Y6, Y7
+	VPAND    Y1, Y7, Y7
+	VPADDD   Y2, Y7, Y7
+	VCMPPS   $0x03, Y6, Y6, Y8
+	VPANDN   Y7, Y8, Y7
+	VPADDD   Y7, Y6, Y6
+	VPAND    Y0, Y4, Y4
+	VPAND    Y0, Y5, Y5
+	VMULPS   Y5, Y4, Y4
+	VCMPPS   $0x03, Y4, Y4, Y5
+	VORPS    Y5, Y4, Y4
+	VPSRLD   $0x10, Y4, Y5
+	VPAND    Y1, Y5, Y5
+	VPADDD   Y2, Y5, Y5
+	VCMPPS   $0x03, Y4, Y4, Y7
+	VPANDN   Y5, Y7, Y5
+	VPADDD   Y5, Y4, Y4
+	VPSRLD   $0x10, Y6, Y6
+	VPBLENDW $0x55, Y6, Y4, Y4
+	VMOVDQU  64(CX), Y5
+	VMOVDQU  64(DX), Y6
+	VPSLLD   $0x10, Y5, Y7
+	VPSLLD   $0x10, Y6, Y8
+	VMULPS   Y8, Y7, Y7
+	VCMPPS   $0x03, Y7, Y7, Y8
+	VORPS    Y8, Y7, Y7
+	VPSRLD   $0x10, Y7, Y8
+	VPAND    Y1, Y8, Y8
+	VPADDD   Y2, Y8, Y8
+	VCMPPS   $0x03, Y7, Y7, Y9
+	VPANDN   Y8, Y9, Y8
+	VPADDD   Y8, Y7, Y7
+	VPAND    Y0, Y5, Y5
+	VPAND    Y0, Y6, Y6
+	VMULPS   Y6, Y5, Y5
+	VCMPPS   $0x03, Y5, Y5, Y6
+	VORPS    Y6, Y5, Y5
+	VPSRLD   $0x10, Y5, Y6
+	VPAND    Y1, Y6, Y6
+	VPADDD   Y2, Y6, Y6
+	VCMPPS   $0x03, Y5, Y5, Y8
+	VPANDN   Y6, Y8, Y6
+	VPADDD   Y6, Y5, Y5
+	VPSRLD   $0x10, Y7, Y7
+	VPBLENDW $0x55, Y7, Y5, Y5
+	VMOVDQU  96(CX), Y6
+	VMOVDQU  96(DX), Y7
+	VPSLLD   $0x10, Y6, Y8
+	VPSLLD   $0x10, Y7, Y9
+	VMULPS   Y9, Y8, Y8
+	VCMPPS   $0x03, Y8, Y8, Y9
+	VORPS    Y9, Y8, Y8
+	VPSRLD   $0x10, Y8, Y9
+	VPAND    Y1, Y9, Y9
+	VPADDD   Y2, Y9, Y9
+	VCMPPS   $0x03, Y8, Y8, Y10
+	VPANDN   Y9, Y10, Y9
+	VPADDD   Y9, Y8, Y8
+	VPAND    Y0, Y6, Y6
+	VPAND    Y0, Y7, Y7
+	VMULPS   Y7, Y6, Y6
+	VCMPPS   $0x03, Y6, Y6, Y7
+	VORPS    Y7, Y6, Y6
+	VPSRLD   $0x10, Y6, Y7
+	VPAND    Y1, Y7, Y7
+	VPADDD   Y2, Y7, Y7
+	VCMPPS   $0x03, Y6, Y6, Y9
+	VPANDN   Y7, Y9, Y7
+	VPADDD   Y7, Y6, Y6
+	VPSRLD   $0x10, Y8, Y8
+	VPBLENDW $0x55, Y8, Y6, Y6
+	VMOVDQU  Y3, (AX)
+	VMOVDQU  Y4, 32(AX)
+	VMOVDQU  Y5, 64(AX)
+	VMOVDQU  Y6, 96(AX)
+	ADDQ     $0x00000080, AX
+	ADDQ     $0x00000080, CX
+	ADDQ     $0x00000080, DX
+	SUBQ     $0x04, BX
+	JMP      unrolled
+
+single:
+	CMPQ     BX, $0x01
+	JL       done
+	VMOVDQU  (CX), Y3
+	VMOVDQU  (DX), Y4
+	VPSLLD   $0x10, Y3, Y5
+	VPSLLD   $0x10, Y4, Y6
+	VMULPS   Y6, Y5, Y5
+	VCMPPS   $0x03, Y5, Y5, Y6
+	VORPS    Y6, Y5, Y5
+	VPSRLD   $0x10, Y5, Y6
+	VPAND    Y1, Y6, Y6
+	VPADDD   Y2, Y6, Y6
+	VCMPPS   $0x03, Y5, Y5, Y7
+	VPANDN   Y6, Y7, Y6
+	VPADDD   Y6, Y5, Y5
+	VPAND    Y0, Y3, Y3
+	VPAND    Y0, Y4, Y4
+	VMULPS   Y4, Y3, Y3
+	VCMPPS   $0x03, Y3, Y3, Y4
+	VORPS    Y4, Y3, Y3
+	VPSRLD   $0x10, Y3, Y4
+	VPAND    Y1, Y4, Y4
+	VPADDD   Y2, Y4, Y4
+	VCMPPS   $0x03, Y3, Y3, Y6
+	VPANDN   Y4, Y6, Y4
+	VPADDD   Y4, Y3, Y3
+	VPSRLD   $0x10, Y5, Y5
+	VPBLENDW $0x55, Y5, Y3, Y3
+	VMOVDQU  Y3, (AX)
+	ADDQ     $0x00000020, AX
+	ADDQ     $0x00000020, CX
+	ADDQ     $0x00000020, DX
+	SUBQ     $0x01, BX
+	JMP      single
+
+done:
+	VZEROUPPER
+	RET
+
+// func minBFloat16(dst *byte, a *byte, b *byte, vectors int)
+// Requires: AVX, AVX2
+TEXT ·minBFloat16(SB), $128-32
+	MOVL         $0xffff0000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x00000001, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x00007fff, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         vectors+24(FP), BX
+
+unrolled:
+	CMPQ     BX, $0x04
+	JL       single
+	VMOVDQU  (CX), Y3
+	VMOVDQU  (DX), Y4
+	VPSLLD   $0x10, Y3, Y5
+	VPSLLD   $0x10, Y4, Y6
+	VCMPPS   $0x03, Y6, Y5, Y7
+	VMINPS   Y5, Y6, Y8
+	VMINPS   Y6, Y5, Y5
+	VORPS    Y8, Y5, Y5
+	VORPS    Y7, Y5, Y5
+	VPSRLD   $0x10, Y5, Y6
+	VPAND    Y1, Y6, Y6
+	VPADDD   Y2, Y6, Y6
+	VCMPPS   $0x03, Y5, Y5, Y7
+	VPANDN   Y6, Y7, Y6
+	VPADDD   Y6, Y5, Y5
+	VPAND    Y0, Y3, Y3
+	VPAND    Y0, Y4, Y4
+	VCMPPS   $0x03, Y4, Y3, Y6
+	VMINPS   Y3, Y4, Y7
+	VMINPS   Y4, Y3, Y3
+	VORPS    Y7, Y3, Y3
+	VORPS    Y6, Y3, Y3
+	VPSRLD   $0x10, Y3, Y4
+	VPAND    Y1, Y4, Y4
+	VPADDD   Y2, Y4, Y4
+	VCMPPS   $0x03, Y3, Y3, Y6
+	VPANDN   Y4, Y6, Y4
+	VPADDD   Y4, Y3, Y3
+	VPSRLD   $0x10, Y5, Y5
+	VPBLENDW $0x55, Y5, Y3, Y3
+	VMOVDQU  32(CX), Y4
+	VMOVDQU  32(DX), Y5
+	VPSLLD   $0x10, Y4, Y6
+	VPSLLD   $0x10, Y5, Y7
+	VCMPPS   $0x03, Y7, Y6, Y8
+	VMINPS   Y6, Y7, Y9
+	VMINPS   Y7, Y6, Y6
+	VORPS    Y9, Y6, Y6
+	VORPS    Y8, Y6, Y6
+	VPSRLD   $0x10, Y6, Y7
+	VPAND    Y1, Y7, Y7
+	VPADDD   Y2, Y7, Y7
+	VCMPPS   $0x03, Y6, Y6, Y8
+	VPANDN   Y7, Y8, Y7
+	VPADDD   Y7, Y6, Y6
+	VPAND    Y0, Y4, Y4
+	VPAND    Y0, Y5, Y5
+	VCMPPS   $0x03, Y5, Y4, Y7
+	VMINPS   Y4, Y5, Y8
+	VMINPS   Y5, Y4, Y4
+	VORPS    Y8, Y4, Y4
+	VORPS    Y7, Y4, Y4
+	VPSRLD   $0x10, Y4, Y5
+	VPAND    Y1, Y5, Y5
+	VPADDD   Y2, Y5, Y5
+	VCMPPS   $0x03, Y4, Y4, Y7
+	VPANDN   Y5, Y7, Y5
+	VPADDD   Y5, Y4, Y4
+	VPSRLD   $0x10, Y6, Y6
+	VPBLENDW $0x55, Y6, Y4, Y4
+	VMOVDQU  64(CX), Y5
+	VMOVDQU  64(DX), Y6
+	VPSLLD   $0x10, Y5, Y7
+	VPSLLD   $0x10, Y6, Y8
+	VCMPPS   $0x03, Y8, Y7, Y9
+	VMINPS   Y7, Y8, Y10
+	VMINPS   Y8, Y7, Y7
+	VORPS    Y10, Y7, Y7
+	VORPS    Y9, Y7, Y7
+	VPSRLD   $0x10, Y7, Y8
+	VPAND    Y1, Y8, Y8
+	VPADDD   Y2, Y8, Y8
+	VCMPPS   $0x03, Y7, Y7, Y9
+	VPANDN   Y8, Y9, Y8
+	VPADDD   Y8, Y7, Y7
+	VPAND    Y0, Y5, Y5
+	VPAND    Y0, Y6, Y6
+	VCMPPS   $0x03, Y6, Y5, Y8
+	VMINPS   Y5, Y6, Y9
+	VMINPS   Y6, Y5, Y5
+	VORPS    Y9, Y5, Y5
+	VORPS    Y8, Y5, Y5
+	VPSRLD   $0x10, Y5, Y6
+	VPAND    Y1, Y6, Y6
+	VPADDD   Y2, Y6, Y6
+	VCMPPS   $0x03, Y5, Y5, Y8
+	VPANDN   Y6, Y8, Y6
+	VPADDD   Y6, Y5, Y5
+	VPSRLD   $0x10, Y7, Y7
+	VPBLENDW $0x55, Y7, Y5, Y5
+	VMOVDQU  96(CX), Y6
+	VMOVDQU  96(DX), Y7
+	VPSLLD   $0x10, Y6, Y8
+	VPSLLD   $0x10, Y7, Y9
+	VCMPPS   $0x03, Y9, Y8, Y10
+	VMINPS   Y8, Y9, Y11
+	VMINPS   Y9, Y8, Y8
+	VORPS    Y11, Y8, Y8
+	VORPS    Y10, Y8, Y8
+	VPSRLD   $0x10, Y8, Y9
+	VPAND    Y1, Y9, Y9
+	VPADDD   Y2, Y9, Y9
+	VCMPPS   $0x03, Y8, Y8, Y10
+	VPANDN   Y9, Y10, Y9
+	VPADDD   Y9, Y8, Y8
+	VPAND    Y0, Y6, Y6
+	VPAND    Y0, Y7, Y7
+	VCMPPS   $0x03, Y7, Y6, Y9
+	VMINPS   Y6, Y7, Y10
+	VMINPS   Y7, Y6, Y6
+	VORPS    Y10, Y6, Y6
+	VORPS    Y9, Y6, Y6
+	VPSRLD   $0x10, Y6, Y7
+	VPAND    Y1, Y7, Y7
+	VPADDD   Y2, Y7, Y7
+	VCMPPS   $0x03, Y6, Y6, Y9
+	VPANDN   Y7, Y9, Y7
+	VPADDD   Y7, Y6, Y6
+	VPSRLD   $0x10, Y8, Y8
+	VPBLENDW $0x55, Y8, Y6, Y6
+	VMOVDQU  Y3, (AX)
+	VMOVDQU  Y4, 32(AX)
+	VMOVDQU  Y5, 64(AX)
+	VMOVDQU  Y6, 96(AX)
+	ADDQ     $0x00000080, AX
+	ADDQ     $0x00000080, CX
+	ADDQ     $0x00000080, DX
+	SUBQ     $0x04, BX
+	JMP      unrolled
+
+single:
+	CMPQ     BX, $0x01
+	JL       done
+	VMOVDQU  (CX), Y3
+	VMOVDQU  (DX), Y4
+	VPSLLD   $0x10, Y3, Y5
+	VPSLLD   $0x10, Y4, Y6
+	VCMPPS   $0x03, Y6, Y5, Y7
+	VMINPS   Y5, Y6, Y8
+	VMINPS   Y6, Y5, Y5
+	VORPS    Y8, Y5, Y5
+	VORPS    Y7, Y5, Y5
+	VPSRLD   $0x10, Y5, Y6
+	VPAND    Y1, Y6, Y6
+	VPADDD   Y2, Y6, Y6
+	VCMPPS   $0x03, Y5, Y5, Y7
+	VPANDN   Y6, Y7, Y6
+	VPADDD   Y6, Y5, Y5
+	VPAND    Y0, Y3, Y3
+	VPAND    Y0, Y4, Y4
+	VCMPPS   $0x03, Y4, Y3, Y6
+	VMINPS   Y3, Y4, Y7
+	VMINPS   Y4, Y3, Y3
+	VORPS    Y7, Y3, Y3
+	VORPS    Y6, Y3, Y3
+	VPSRLD   $0x10, Y3, Y4
+	VPAND    Y1, Y4, Y4
+	VPADDD   Y2, Y4, Y4
+	VCMPPS   $0x03, Y3, Y3, Y6
+	VPANDN   Y4, Y6, Y4
+	VPADDD   Y4, Y3, Y3
+	VPSRLD   $0x10, Y5, Y5
+	VPBLENDW $0x55, Y5, Y3, Y3
+	VMOVDQU  Y3, (AX)
+	ADDQ     $0x00000020, AX
+	ADDQ     $0x00000020, CX
+	ADDQ     $0x00000020, DX
+	SUBQ     $0x01, BX
+	JMP      single
+
+done:
+	VZEROUPPER
+	RET
+
+// func maxBFloat16(dst *byte, a *byte, b *byte, vectors int)
+// Requires: AVX, AVX2
+TEXT ·maxBFloat16(SB), $128-32
+	MOVL         $0xffff0000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x00000001, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x00007fff, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         vectors+24(FP), BX
+
+unrolled:
+	CMPQ     BX, $0x04
+	JL       single
+	VMOVDQU  (CX), Y3
+	VMOVDQU  (DX), Y4
+	VPSLLD   $0x10, Y3, Y5
+	VPSLLD   $0x10, Y4, Y6
+	VCMPPS   $0x03, Y6, Y5, Y7
+	VMAXPS   Y5, Y6, Y8
+	VMAXPS   Y6, Y5, Y5
+	VANDPS   Y8, Y5, Y5
+	VORPS    Y7, Y5, Y5
+	VPSRLD   $0x10, Y5, Y6
+	VPAND    Y1, Y6, Y6
+	VPADDD   Y2, Y6, Y6
+	VCMPPS   $0x03, Y5, Y5, Y7
+	VPANDN   Y6, Y7, Y6
+	VPADDD   Y6, Y5, Y5
+	VPAND    Y0, Y3, Y3
+	VPAND    Y0, Y4, Y4
+	VCMPPS   $0x03, Y4, Y3, Y6
+	VMAXPS   Y3, Y4, Y7
+	VMAXPS   Y4, Y3, Y3
+	VANDPS   Y7, Y3, Y3
+	VORPS    Y6, Y3, Y3
+	VPSRLD   $0x10, Y3, Y4
+	VPAND    Y1, Y4, Y4
+	VPADDD   Y2, Y4, Y4
+	VCMPPS   $0x03, Y3, Y3, Y6
+	VPANDN   Y4, Y6, Y4
+	VPADDD   Y4, Y3, Y3
+	VPSRLD   $0x10, Y5, Y5
+	VPBLENDW $0x55, Y5, Y3, Y3
+	VMOVDQU  32(CX), Y4
+	VMOVDQU  32(DX), Y5
+	VPSLLD   $0x10, Y4, Y6
+	VPSLLD   $0x10, Y5, Y7
+	VCMPPS   $0x03, Y7, Y6, Y8
+	VMAXPS   Y6, Y7, Y9
+	VMAXPS   Y7, Y6, Y6
+	VANDPS   Y9, Y6, Y6
+	VORPS    Y8, Y6, Y6
+	VPSRLD   $0x10, Y6, Y7
+	VPAND    Y1, Y7, Y7
+	VPADDD   Y2, Y7, Y7
+	VCMPPS   $0x03, Y6, Y6, Y8
+	VPANDN   Y7, Y8, Y7
+	VPADDD   Y7, Y6, Y6
+	VPAND    Y0, Y4, Y4
+	VPAND    Y0, Y5, Y5
+	VCMPPS   $0x03, Y5, Y4, Y7
+	VMAXPS   Y4, Y5, Y8
+	VMAXPS   Y5, Y4, Y4
+	VANDPS   Y8, Y4, Y4
+	VORPS    Y7, Y4, Y4
+	VPSRLD   $0x10, Y4, Y5
+	VPAND    Y1, Y5, Y5
+	VPADDD   Y2, Y5, Y5
+	VCMPPS   $0x03, Y4, Y4, Y7
+	VPANDN   Y5, Y7, Y5
+	VPADDD   Y5, Y4, Y4
+	VPSRLD   $0x10, Y6, Y6
+	VPBLENDW $0x55, Y6, Y4, Y4
+	VMOVDQU  64(CX), Y5
+	VMOVDQU  64(DX), Y6
+	VPSLLD   $0x10, Y5, Y7
+	VPSLLD   $0x10, Y6, Y8
+	VCMPPS   $0x03, Y8, Y7, Y9
+	VMAXPS   Y7, Y8, Y10
+	VMAXPS   Y8, Y7, Y7
+	VANDPS   Y10, Y7, Y7
+	VORPS    Y9, Y7, Y7
+	VPSRLD   $0x10, Y7, Y8
+	VPAND    Y1, Y8, Y8
+	VPADDD   Y2, Y8, Y8
+	VCMPPS   $0x03, Y7, Y7, Y9
+	VPANDN   Y8, Y9, Y8
+	VPADDD   Y8, Y7, Y7
+	VPAND    Y0, Y5, Y5
+	VPAND    Y0, Y6, Y6
+	VCMPPS   $0x03, Y6, Y5, Y8
+	VMAXPS   Y5, Y6, Y9
+	VMAXPS   Y6, Y5, Y5
+	VANDPS   Y9, Y5, Y5
+	VORPS    Y8, Y5, Y5
+	VPSRLD   $0x10, Y5, Y6
+	VPAND    Y1, Y6, Y6
+	VPADDD   Y2, Y6, Y6
+	VCMPPS   $0x03, Y5, Y5, Y8
+	VPANDN   Y6, Y8, Y6
+	VPADDD   Y6, Y5, Y5
+	VPSRLD   $0x10, Y7, Y7
+	VPBLENDW $0x55, Y7, Y5, Y5
+	VMOVDQU  96(CX), Y6
+	VMOVDQU  96(DX), Y7
+	VPSLLD   $0x10, Y6, Y8
+	VPSLLD   $0x10, Y7, Y9
+	VCMPPS   $0x03, Y9, Y8, Y10
+	VMAXPS   Y8, Y9, Y11
+	VMAXPS   Y9, Y8, Y8
+	VANDPS   Y11, Y8, Y8
+	VORPS    Y10, Y8, Y8
+	VPSRLD   $0x10, Y8, Y9
+	VPAND    Y1, Y9, Y9
+	VPADDD   Y2, Y9, Y9
+	VCMPPS   $0x03, Y8, Y8, Y10
+	VPANDN   Y9, Y10, Y9
+	VPADDD   Y9, Y8, Y8
+	VPAND    Y0, Y6, Y6
+	VPAND    Y0, Y7, Y7
+	VCMPPS   $0x03, Y7, Y6, Y9
+	VMAXPS   Y6, Y7, Y10
+	VMAXPS   Y7, Y6, Y6
+	VANDPS   Y10, Y6, Y6
+	VORPS    Y9, Y6, Y6
+	VPSRLD   $0x10, Y6, Y7
+	VPAND    Y1, Y7, Y7
+	VPADDD   Y2, Y7, Y7
+	VCMPPS   $0x03, Y6, Y6, Y9
+	VPANDN   Y7, Y9, Y7
+	VPADDD   Y7, Y6, Y6
+	VPSRLD   $0x10, Y8, Y8
+	VPBLENDW $0x55, Y8, Y6, Y6
+	VMOVDQU  Y3, (AX)
+	VMOVDQU  Y4, 32(AX)
+	VMOVDQU  Y5, 64(AX)
+	VMOVDQU  Y6, 96(AX)
+	ADDQ     $0x00000080, AX
+	ADDQ     $0x00000080, CX
+	ADDQ     $0x00000080, DX
+	SUBQ     $0x04, BX
+	JMP      unrolled
+
+single:
+	CMPQ     BX, $0x01
+	JL       done
+	VMOVDQU  (CX), Y3
+	VMOVDQU  (DX), Y4
+	VPSLLD   $0x10, Y3, Y5
+	VPSLLD   $0x10, Y4, Y6
+	VCMPPS   $0x03, Y6, Y5, Y7
+	VMAXPS   Y5, Y6, Y8
+	VMAXPS   Y6, Y5, Y5
+	VANDPS   Y8, Y5, Y5
+	VORPS    Y7, Y5, Y5
+	VPSRLD   $0x10, Y5, Y6
+	VPAND    Y1, Y6, Y6
+	VPADDD   Y2, Y6, Y6
+	VCMPPS   $0x03, Y5, Y5, Y7
+	VPANDN   Y6, Y7, Y6
+	VPADDD   Y6, Y5, Y5
+	VPAND    Y0, Y3, Y3
+	VPAND    Y0, Y4, Y4
+	VCMPPS   $0x03, Y4, Y3, Y6
+	VMAXPS   Y3, Y4, Y7
+	VMAXPS   Y4, Y3, Y3
+	VANDPS   Y7, Y3, Y3
+	VORPS    Y6, Y3, Y3
+	VPSRLD   $0x10, Y3, Y4
+	VPAND    Y1, Y4, Y4
+	VPADDD   Y2, Y4, Y4
+	VCMPPS   $0x03, Y3, Y3, Y6
+	VPANDN   Y4, Y6, Y4
+	VPADDD   Y4, Y3, Y3
+	VPSRLD   $0x10, Y5, Y5
+	VPBLENDW $0x55, Y5, Y3, Y3
+	VMOVDQU  Y3, (AX)
+	ADDQ     $0x00000020, AX
+	ADDQ     $0x00000020, CX
+	ADDQ     $0x00000020, DX
+	SUBQ     $0x01, BX
+	JMP      single
+
+done:
+	VZEROUPPER
+	RET
+
+// func blendBFloat16(dst *byte, a *byte, b *byte, vectors int, p float32, q float32)
+// Requires: AVX, AVX2
+TEXT ·blendBFloat16(SB), $128-40
+	VBROADCASTSS p+32(FP), Y0
+	VBROADCASTSS q+36(FP), Y1
+	MOVL         $0xffff0000, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x00000001, AX
+	VMOVD        AX, X3
+	VPBROADCASTD X3, Y3
+	MOVL         $0x00007fff, AX
+	VMOVD        AX, X4
+	VPBROADCASTD X4, Y4
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         vectors+24(FP), BX
+
+unrolled:
+	CMPQ     BX, $0x04
+	JL       single
+	VMOVDQU  (CX), Y5
+	VMOVDQU  (DX), Y6
+	VPSLLD   $0x10, Y5, Y7
+	VPSLLD   $0x10, Y6, Y8
+	VMULPS   Y0, Y7, Y7
+	VMULPS   Y1, Y8, Y8
+	VADDPS   Y8, Y7, Y7
+	VCMPPS   $0x03, Y7, Y7, Y8
+	VORPS    Y8, Y7, Y7
+	VPSRLD   $0x10, Y7, Y8
+	VPAND    Y3, Y8, Y8
+	VPADDD   Y4, Y8, Y8
+	VCMPPS   $0x03, Y7, Y7, Y9
+	VPANDN   Y8, Y9, Y8
+	VPADDD   Y8, Y7, Y7
+	VPAND    Y2, Y5, Y5
+	VPAND    Y2, Y6, Y6
+	VMULPS   Y0, Y5, Y5
+	VMULPS   Y1, Y6, Y6
+	VADDPS   Y6, Y5, Y5
+	VCMPPS   $0x03, Y5, Y5, Y6
+	VORPS    Y6, Y5, Y5
+	VPSRLD   $0x10, Y5, Y6
+	VPAND    Y3, Y6, Y6
+	VPADDD   Y4, Y6, Y6
+	VCMPPS   $0x03, Y5, Y5, Y8
+	VPANDN   Y6, Y8, Y6
+	VPADDD   Y6, Y5, Y5
+	VPSRLD   $0x10, Y7, Y7
+	VPBLENDW $0x55, Y7, Y5, Y5
+	VMOVDQU  32(CX), Y6
+	VMOVDQU  32(DX), Y7
+	VPSLLD   $0x10, Y6, Y8
+	VPSLLD   $0x10, Y7, Y9
+	VMULPS   Y0, Y8, Y8
+	VMULPS   Y1, Y9, Y9
+	VADDPS   Y9, Y8, Y8
+	VCMPPS   $0x03, Y8, Y8, Y9
+	VORPS    Y9, Y8, Y8
+	VPSRLD   $0x10, Y8, Y9
+	VPAND    Y3, Y9, Y9
+	VPADDD   Y4, Y9, Y9
+	VCMPPS   $0x03, Y8, Y8, Y10
+	VPANDN   Y9, Y10, Y9
+	VPADDD   Y9, Y8, Y8
+	VPAND    Y2, Y6, Y6
+	VPAND    Y2, Y7, Y7
+	VMULPS   Y0, Y6, Y6
+	VMULPS   Y1, Y7, Y7
+	VADDPS   Y7, Y6, Y6
+	VCMPPS   $0x03, Y6, Y6, Y7
+	VORPS    Y7, Y6, Y6
+	VPSRLD   $0x10, Y6, Y7
+	VPAND    Y3, Y7, Y7
+	VPADDD   Y4, Y7, Y7
+	VCMPPS   $0x03, Y6, Y6, Y9
+	VPANDN   Y7, Y9, Y7
+	VPADDD   Y7, Y6, Y6
+	VPSRLD   $0x10, Y8, Y8
+	VPBLENDW $0x55, Y8, Y6, Y6
+	VMOVDQU  64(CX), Y7
+	VMOVDQU  64(DX), Y8
+	VPSLLD   $0x10, Y7, Y9
+	VPSLLD   $0x10, Y8, Y10
+	VMULPS   Y0, Y9, Y9
+	VMULPS   Y1, Y10, Y10
+	VADDPS   Y10, Y9, Y9
+	VCMPPS   $0x03, Y9, Y9, Y10
+	VORPS    Y10, Y9, Y9
+	VPSRLD   $0x10, Y9, Y10
+	VPAND    Y3, Y10, Y10
+	VPADDD   Y4, Y10, Y10
+	VCMPPS   $0x03, Y9, Y9, Y11
+	VPANDN   Y10, Y11, Y10
+	VPADDD   Y10, Y9, Y9
+	VPAND    Y2, Y7, Y7
+	VPAND    Y2, Y8, Y8
+	VMULPS   Y0, Y7, Y7
+	VMULPS   Y1, Y8, Y8
+	VADDPS   Y8, Y7, Y7
+	VCMPPS   $0x03, Y7, Y7, Y8
+	VORPS    Y8, Y7, Y7
+	VPSRLD   $0x10, Y7, Y8
+	VPAND    Y3, Y8, Y8
+	VPADDD   Y4, Y8, Y8
+	VCMPPS   $0x03, Y7, Y7, Y10
+	VPANDN   Y8, Y10, Y8
+	VPADDD   Y8, Y7, Y7
+	VPSRLD   $0x10, Y9, Y9
+	VPBLENDW $0x55, Y9, Y7, Y7
+	VMOVDQU  96(CX), Y8
+	VMOVDQU  96(DX), Y9
+	VPSLLD   $0x10, Y8, Y10
+	VPSLLD   $0x10, Y9, Y11
+	VMULPS   Y0, Y10, Y10
+	VMULPS   Y1, Y11, Y11
+	VADDPS   Y11, Y10, Y10
+	VCMPPS   $0x03, Y10, Y10, Y11
+	VORPS    Y11, Y10, Y10
+	VPSRLD   $0x10, Y10, Y11
+	VPAND    Y3, Y11, Y11
+	VPADDD   Y4, Y11, Y11
+	VCMPPS   $0x03, Y10, Y10, Y12
+	VPANDN   Y11, Y12, Y11
+	VPADDD   Y11, Y10, Y10
+	VPAND    Y2, Y8, Y8
+	VPAND    Y2, Y9, Y9
+	VMULPS   Y0, Y8, Y8
+	VMULPS   Y1, Y9, Y9
+	VADDPS   Y9, Y8, Y8
+	VCMPPS   $0x03, Y8, Y8, Y9
+	VORPS    Y9, Y8, Y8
+	VPSRLD   $0x10, Y8, Y9
+	VPAND    Y3, Y9, Y9
+	VPADDD   Y4, Y9, Y9
+	VCMPPS   $0x03, Y8, Y8, Y11
+	VPANDN   Y9, Y11, Y9
+	VPADDD   Y9, Y8, Y8
+	VPSRLD   $0x10, Y10, Y10
+	VPBLENDW $0x55, Y10, Y8, Y8
+	VMOVDQU  Y5, (AX)
+	VMOVDQU  Y6, 32(AX)
+	VMOVDQU  Y7, 64(AX)
+	VMOVDQU  Y8, 96(AX)
+	ADDQ     $0x00000080, AX
+	ADDQ     $0x00000080, CX
+	ADDQ     $0x00000080, DX
+	SUBQ     $0x04, BX
+	JMP      unrolled
+
+single:
+	CMPQ     BX, $0x01
+	JL       done
+	VMOVDQU  (CX), Y5
+	VMOVDQU  (DX), Y6
+	VPSLLD   $0x10, Y5, Y7
+	VPSLLD   $0x10, Y6, Y8
+	VMULPS   Y0, Y7, Y7
+	VMULPS   Y1, Y8, Y8
+	VADDPS   Y8, Y7, Y7
+	VCMPPS   $0x03, Y7, Y7, Y8
+	VORPS    Y8, Y7, Y7
+	VPSRLD   $0x10, Y7, Y8
+	VPAND    Y3, Y8, Y8
+	VPADDD   Y4, Y8, Y8
+	VCMPPS   $0x03, Y7, Y7, Y9
+	VPANDN   Y8, Y9, Y8
+	VPADDD   Y8, Y7, Y7
+	VPAND    Y2, Y5, Y5
+	VPAND    Y2, Y6, Y6
+	VMULPS   Y0, Y5, Y5
+	VMULPS   Y1, Y6, Y6
+	VADDPS   Y6, Y5, Y5
+	VCMPPS   $0x03, Y5, Y5, Y6
+	VORPS    Y6, Y5, Y5
+	VPSRLD   $0x10, Y5, Y6
+	VPAND    Y3, Y6, Y6
+	VPADDD   Y4, Y6, Y6
+	VCMPPS   $0x03, Y5, Y5, Y8
+	VPANDN   Y6, Y8, Y6
+	VPADDD   Y6, Y5, Y5
+	VPSRLD   $0x10, Y7, Y7
+	VPBLENDW $0x55, Y7, Y5, Y5
+	VMOVDQU  Y5, (AX)
+	ADDQ     $0x00000020, AX
+	ADDQ     $0x00000020, CX
+	ADDQ     $0x00000020, DX
+	SUBQ     $0x01, BX
+	JMP      single
+
+done:
+	VZEROUPPER
+	RET
+
+// func widenFloat16(dst *byte, src *byte, vectors int)
+// Requires: AVX, F16C
+TEXT ·widenFloat16(SB), $128-24
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ vectors+16(FP), DX
+
+next:
+	VCVTPH2PS (CX), Y0
+	VMOVDQU   Y0, (AX)
+	ADDQ      $0x00000020, AX
+	ADDQ      $0x00000010, CX
+	DECQ      DX
+	JG        next
+	VZEROUPPER
+	RET
+
+// func narrowFloat16(dst *byte, src *byte, vectors int)
+// Requires: AVX, F16C
+TEXT ·narrowFloat16(SB), $128-24
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ vectors+16(FP), DX
+
+next:
+	VMOVDQU   (CX), Y0
+	VCVTPS2PH $0x00, Y0, (AX)
+	ADDQ      $0x00000010, AX
+	ADDQ      $0x00000020, CX
+	DECQ      DX
+	JG        next
+	VZEROUPPER
+	RET
+
+// func widenBFloat16(dst *byte, src *byte, vectors int)
+// Requires: AVX, AVX2
+TEXT ·widenBFloat16(SB), $128-24
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ vectors+16(FP), DX
+
+next:
+	VPMOVZXWD (CX), Y0
+	VPSLLD    $0x10, Y0, Y0
+	VMOVDQU   Y0, (AX)
+	ADDQ      $0x00000020, AX
+	ADDQ      $0x00000010, CX
+	DECQ      DX
+	JG        next
+	VZEROUPPER
+	RET
+
+// func narrowBFloat16(dst *byte, src *byte, vectors int)
+// Requires: AVX, AVX2
+TEXT ·narrowBFloat16(SB), $128-24
+	MOVL         $0x00400000, AX
+	VMOVD        AX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x00000001, AX
+	VMOVD        AX, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x00007fff, AX
+	VMOVD        AX, X2
+	VPBROADCASTD X2, Y2
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), CX
+	MOVQ         vectors+16(FP), DX
+
+next:
+	VMOVDQU      (CX), Y3
+	VCMPPS       $0x03, Y3, Y3, Y4
+	VPAND        Y0, Y4, Y4
+	VPOR         Y4, Y3, Y3
+	VPSRLD       $0x10, Y3, Y4
+	VPAND        Y1, Y4, Y4
+	VPADDD       Y2, Y4, Y4
+	VCMPPS       $0x03, Y3, Y3, Y5
+	VPANDN       Y4, Y5, Y4
+	VPADDD       Y4, Y3, Y3
+	VPSRLD       $0x10, Y3, Y3
+	VEXTRACTI128 $0x01, Y3, X4
+	VPACKUSDW    X4, X3, X3
+	VMOVDQU      X3, (AX)
+	ADDQ         $0x00000010, AX
+	ADDQ         $0x00000020, CX
+	DECQ         DX
+	JG           next
+	VZEROUPPER
+	RET

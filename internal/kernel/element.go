@@ -18,7 +18,7 @@ type Element struct {
 	Code uint32 // never 0, and equal in every program for types of equal structure
 }
 
-// Codes travel between ranks, so they never change. That of a basic type is its reflect.Kind.
+// Codes travel between ranks, so they never change. That of a basic type is its kind: see kindOf.
 const (
 	// CodeValue marks a payload of MessagePack.
 	CodeValue uint32 = 64
@@ -44,12 +44,13 @@ func Sizeless(code uint32) bool { return code&(composite|sizeless) == sizeless }
 const wordBytes = uint8(unsafe.Sizeof(uintptr(0)))
 
 // basicSizes is 0 for the kinds that are neither numbers nor bool.
-var basicSizes = [32]uint8{
+var basicSizes = [kindCount]uint8{
 	reflect.Bool: 1,
 	reflect.Int:  wordBytes, reflect.Int8: 1, reflect.Int16: 2, reflect.Int32: 4, reflect.Int64: 8,
 	reflect.Uint: wordBytes, reflect.Uint8: 1, reflect.Uint16: 2, reflect.Uint32: 4, reflect.Uint64: 8,
 	reflect.Uintptr: wordBytes,
 	reflect.Float32: 4, reflect.Float64: 8, reflect.Complex64: 8, reflect.Complex128: 16,
+	float16Kind: 2, bfloat16Kind: 2,
 }
 
 // described is a type with its Element, which never changes.
@@ -65,7 +66,7 @@ var (
 )
 
 // ElementOf describes T, or returns ErrArgument if T holds pointers.
-// The names of types don't count; the names, order and offsets of fields do.
+// The names of types don't count, but for the two halves; the names, order and offsets of fields do.
 func ElementOf[T any]() (Element, error) { return elementOf((*T)(nil)) }
 
 func elementOf(pointer any) (Element, error) {
@@ -97,7 +98,7 @@ func lookUp(t reflect.Type, pointerType uintptr) (*described, error) {
 }
 
 func newElement(t reflect.Type) (Element, error) {
-	if kind := t.Kind(); basicSizes[kind] != 0 {
+	if kind := kindOf(t); basicSizes[kind] != 0 {
 		return Element{int(basicSizes[kind]), uint32(kind)}, nil
 	}
 	hash := fnv.New32a()
@@ -118,7 +119,7 @@ func newElement(t reflect.Type) (Element, error) {
 
 // describe writes t's structure, and returns the first part of it that holds a pointer.
 func describe(w io.Writer, t reflect.Type) (culprit reflect.Type) {
-	fmt.Fprintf(w, "(%d %d", t.Kind(), t.Size())
+	fmt.Fprintf(w, "(%d %d", kindOf(t), t.Size())
 	defer fmt.Fprint(w, ")")
 	switch {
 	case basicSizes[t.Kind()] != 0:
@@ -143,6 +144,10 @@ func CodeName(code uint32) string {
 	switch {
 	case code == CodeValue:
 		return "encoded value"
+	case code == uint32(float16Kind):
+		return "Float16"
+	case code == uint32(bfloat16Kind):
+		return "BFloat16"
 	case isOperand(code) && code-operand <= uint32(reflect.String):
 		return reflect.Kind(code-operand).String() + " values"
 	case isOperand(code):

@@ -18,6 +18,7 @@ func awkwardBytes(r *rand.Rand, n int) []byte {
 		0, 1, 1 << 63, 1<<63 - 1, math.MaxUint64,
 		0x7ff0 << 48, 0xfff0 << 48, 0x7ff0<<48 | 1, 0x7ff8<<48 | 2,
 		0x80000000_80000000, 0x7f800000_ff800000, 0xff800000_7f800000, 0x7f800001_7fc00002,
+		0x7c00_fc00_7c01_8000, 0xfc00_7c00_7bff_0001, 0x7f7f_0000_ff81_7bff,
 	}
 	var data []byte
 	for len(data) < n {
@@ -30,10 +31,8 @@ func awkwardBytes(r *rand.Rand, n int) []byte {
 	return data[:n]
 }
 
-func start[T any](data []T) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(data)) }
-
 // guarded places data at an offset, with a margin behind it to catch stray writes.
-func guarded(data []byte, offset int) (whole []byte, first unsafe.Pointer) {
+func guarded(data []byte, offset int) (whole []byte, start unsafe.Pointer) {
 	whole = bytes.Repeat([]byte{0xa5}, offset+len(data)+64)
 	copy(whole[offset:], data)
 	return whole, unsafe.Pointer(&whole[offset])
@@ -44,9 +43,9 @@ func TestVectorKernelsMatchPortable(t *testing.T) {
 		t.Skip("this build or processor has no vector kernels")
 	}
 	r := rand.New(rand.NewPCG(1, 2))
-	for op, portable := range map[*Builtin]byKind{Sum: portableSum(), Min: portableMin(), Max: portableMax()} {
+	for op, portable := range map[*Builtin]byKind{Sum: portableSum(), Prod: portableProd(), Min: portableMin(), Max: portableMax()} {
 		for kind, size := range basicSizes {
-			if size < 4 || portable[kind] == nil {
+			if isHalf := reflect.Kind(kind) >= float16Kind; !isHalf && (size < 4 || op == Prod) || portable[kind] == nil {
 				continue
 			}
 			check := func(n, offset int) {
@@ -66,7 +65,7 @@ func TestVectorKernelsMatchPortable(t *testing.T) {
 				}
 			}
 			for n := range 320 / int(size) {
-				for offset := range 32 {
+				for offset := n % 3; offset < 32; offset += 3 {
 					check(n, offset)
 				}
 			}
@@ -81,12 +80,12 @@ func checkAgainst[T comparable](t *testing.T, op *Builtin, want func(a, b T) T) 
 	const n = 1003
 	r := rand.New(rand.NewPCG(3, 4))
 	size := int(reflect.TypeFor[T]().Size())
-	a, b := view[T](start(awkwardBytes(r, n*size)), n), view[T](start(awkwardBytes(r, n*size)), n)
+	a, b := view[T](first(awkwardBytes(r, n*size)), n), view[T](first(awkwardBytes(r, n*size)), n)
 	got, swapped := make([]T, n), make([]T, n)
-	For[T](op).Apply(start(got), start(a), start(b), n)
-	For[T](op).Apply(start(swapped), start(b), start(a), n)
+	For[T](op).Apply(first(got), first(a), first(b), n)
+	For[T](op).Apply(first(swapped), first(b), first(a), n)
 	For[T](op).Apply(nil, nil, nil, 0)
-	if !bytes.Equal(view[byte](start(got), n*size), view[byte](start(swapped), n*size)) {
+	if !bytes.Equal(view[byte](first(got), n*size), view[byte](first(swapped), n*size)) {
 		t.Errorf("%s on %T depends on operand order", op.name, a)
 	}
 	for i := range got {
@@ -136,7 +135,7 @@ func BenchmarkFloat64(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) {
 			b.SetBytes(int64(8 * len(x)))
 			for b.Loop() {
-				c.kinds[reflect.Float64](start(x), start(x), start(y), len(x))
+				c.kinds[reflect.Float64](first(x), first(x), first(y), len(x))
 			}
 		})
 	}

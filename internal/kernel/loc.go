@@ -26,6 +26,8 @@ func locKernels(wantMax bool) byKind {
 		reflect.Uint32:  locateOrdered[uint32](wantMax),
 		reflect.Uint64:  locateOrdered[uint64](wantMax),
 		reflect.Uintptr: locateOrdered[uintptr](wantMax),
+		float16Kind:     locateHalves(Float16, wantMax),
+		bfloat16Kind:    locateHalves(BFloat16, wantMax),
 		reflect.Float32: locateFloats[float32](wantMax),
 		reflect.Float64: locateFloats[float64](wantMax),
 		reflect.String:  locateOrdered[string](wantMax),
@@ -55,14 +57,19 @@ func locateOrdered[T cmp.Ordered](wantMax bool) Func {
 }
 
 func locateFloats[T float](wantMax bool) Func {
-	return locate(func(a, b T) int {
-		x, y := float64(a), float64(b)
-		if wantMax {
-			x, y = -x, -y
-		}
-		if x == 0 && y == 0 {
-			x, y = math.Copysign(1, x), math.Copysign(1, y)
-		}
-		return cmp.Compare(x, y) // NaN comes first
-	})
+	return locate(func(a, b T) int { return compareFloats(float64(a), float64(b), wantMax) })
+}
+
+func locateHalves(h Half, wantMax bool) Func {
+	return locate(func(a, b uint16) int { return compareFloats(float64(h.Widen(a)), float64(h.Widen(b)), wantMax) })
+}
+
+func compareFloats(x, y float64, wantMax bool) int {
+	if wantMax {
+		x, y = -x, -y
+	}
+	if x == 0 && y == 0 {
+		x, y = math.Copysign(1, x), math.Copysign(1, y)
+	}
+	return cmp.Compare(x, y) // NaN comes first
 }

@@ -1,6 +1,6 @@
-// Package kernel holds the loops that combine buffers in a reduction, and
+// Package kernel holds the loops that combine, convert and rearrange buffers, and
 // says which element types may travel as raw memory. Of Troupe's packages it
-// imports only faults.
+// imports only faults. Any goroutine may use it.
 //
 // A NaN that a built-in arithmetic kernel returns has every bit set. Hardware
 // would pick a payload by operand order and architecture, and ranks would differ.
@@ -20,7 +20,11 @@ type Func func(dst, a, b unsafe.Pointer, n int)
 type Operator[T any] struct {
 	Name        string
 	Commutative bool
-	Apply       Func // nil if the operator isn't defined on T
+	// An operator has one of these two, or neither if it isn't defined on T.
+	Apply    Func
+	Weighted WeightedFunc
+	// ForeignHalf says that the numbers in T are another package's 16-bit floats, on which no arithmetic is defined.
+	ForeignHalf bool
 }
 
 // Builtin is a predefined operator, with a kernel for each kind of element.
@@ -30,12 +34,12 @@ type Builtin struct {
 	kinds byKind
 }
 
-type byKind [reflect.UnsafePointer + 1]Func
+type byKind [kindCount]Func
 
 // The predefined operators. Nothing changes them.
 var (
 	Sum    = &Builtin{"Sum", vectorSum(portableSum())}
-	Prod   = &Builtin{"Prod", portableProd()}
+	Prod   = &Builtin{"Prod", vectorProd(portableProd())}
 	Min    = &Builtin{"Min", vectorMin(portableMin())}
 	Max    = &Builtin{"Max", vectorMax(portableMax())}
 	BitAnd = &Builtin{"BitAnd", bitwise(and[uint64], and[uint8])}
@@ -50,7 +54,8 @@ var (
 
 // For returns op on elements of type T. For MinLoc and MaxLoc, use [ForLoc].
 func For[T any](op *Builtin) Operator[T] {
-	return Operator[T]{op.name, true, op.kinds[reflect.TypeFor[T]().Kind()]}
+	kind := operandKind[T]()
+	return Operator[T]{Name: op.name, Commutative: true, Apply: op.kinds[kind], ForeignHalf: kind == foreignHalfKind}
 }
 
 // ForLoc returns MinLoc or MaxLoc on elements of type L.
@@ -58,7 +63,8 @@ func ForLoc[T cmp.Ordered, L ~struct {
 	Value T
 	Index int
 }](op *Builtin) Operator[L] {
-	return Operator[L]{op.name, true, op.kinds[reflect.TypeFor[T]().Kind()]}
+	kind := operandKind[T]()
+	return Operator[L]{Name: op.name, Commutative: true, Apply: op.kinds[kind], ForeignHalf: kind == foreignHalfKind}
 }
 
 // Elementwise returns the kernel that calls f on each pair. T may hold pointers.
@@ -69,6 +75,11 @@ func Elementwise[T any](f func(a, b T) T) Func {
 			d[i] = f(x[i], y[i])
 		}
 	}
+}
+
+// Vectorwise returns the kernel that calls f on whole buffers. T may hold pointers.
+func Vectorwise[T any](f func(dst, a, b []T)) Func {
+	return func(dst, a, b unsafe.Pointer, n int) { f(view[T](dst, n), view[T](a, n), view[T](b, n)) }
 }
 
 func view[T any](p unsafe.Pointer, n int) []T { return unsafe.Slice((*T)(p), n) }

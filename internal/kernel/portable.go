@@ -26,6 +26,8 @@ func portableSum() byKind {
 		reflect.Uint32:     add[uint32],
 		reflect.Uint64:     add[uint64],
 		reflect.Uintptr:    add[uintptr],
+		float16Kind:        Float16.add,
+		bfloat16Kind:       BFloat16.add,
 		reflect.Float32:    addFloats[float32],
 		reflect.Float64:    addFloats[float64],
 		reflect.Complex64:  scaled(addFloats[float32], 2),
@@ -46,6 +48,8 @@ func portableProd() byKind {
 		reflect.Uint32:     multiply[uint32],
 		reflect.Uint64:     multiply[uint64],
 		reflect.Uintptr:    multiply[uintptr],
+		float16Kind:        Float16.multiply,
+		bfloat16Kind:       BFloat16.multiply,
 		reflect.Float32:    multiplyFloats[float32],
 		reflect.Float64:    multiplyFloats[float64],
 		reflect.Complex64:  multiplyComplex[float32],
@@ -66,6 +70,8 @@ func portableMin() byKind {
 		reflect.Uint32:  least[uint32],
 		reflect.Uint64:  least[uint64],
 		reflect.Uintptr: least[uintptr],
+		float16Kind:     Float16.least,
+		bfloat16Kind:    BFloat16.least,
 		reflect.Float32: leastFloats[float32],
 		reflect.Float64: leastFloats[float64],
 		reflect.String:  least[string],
@@ -85,6 +91,8 @@ func portableMax() byKind {
 		reflect.Uint32:  greatest[uint32],
 		reflect.Uint64:  greatest[uint64],
 		reflect.Uintptr: greatest[uintptr],
+		float16Kind:     Float16.greatest,
+		bfloat16Kind:    BFloat16.greatest,
 		reflect.Float32: greatestFloats[float32],
 		reflect.Float64: greatestFloats[float64],
 		reflect.String:  greatest[string],
@@ -98,6 +106,7 @@ func bitwise(words, bytes Func) byKind {
 	for kind := reflect.Int; kind <= reflect.Uintptr; kind++ {
 		kinds[kind] = scaled(onBytes, int(basicSizes[kind]))
 	}
+	kinds[foreignHalfKind] = kinds[reflect.Uint16] // whatever its format, these give the bits that were asked for
 	return kinds
 }
 

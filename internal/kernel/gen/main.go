@@ -20,8 +20,8 @@ type combiner func(x, y reg.VecVirtual)
 func main() {
 	build.ConstraintExpr("!purego")
 
-	single := floats{build.VADDPS, build.VMINPS, build.VMAXPS, build.VCMPPS}
-	double := floats{build.VADDPD, build.VMINPD, build.VMAXPD, build.VCMPPD}
+	single := floats{build.VADDPS, build.VMULPS, build.VDIVPS, build.VMINPS, build.VMAXPS, build.VCMPPS}
+	double := floats{build.VADDPD, build.VMULPD, build.VDIVPD, build.VMINPD, build.VMAXPD, build.VCMPPD}
 	loop("sumFloat32", single.sum)
 	loop("sumFloat64", double.sum)
 	loop("minFloat32", single.extreme(single.min, build.VORPS))
@@ -37,6 +37,14 @@ func main() {
 	loop("minInt64", func(x, y reg.VecVirtual) { build.VBLENDVPD(greater(x, y), y, x, x) })
 	loop("maxInt64", func(x, y reg.VecVirtual) { build.VBLENDVPD(greater(y, x), y, x, x) })
 
+	begin("addAndDivideFloat32", factors)
+	body(single.sumOver(factor("p")))
+	begin("addAndDivideFloat64", factors)
+	divisor := factor("p")
+	build.VCVTPS2PD(divisor.AsX(), divisor)
+	body(double.sumOver(divisor))
+
+	halves(single)
 	build.Generate()
 }
 
@@ -53,12 +61,30 @@ func greater(x, y reg.VecVirtual) reg.VecVirtual {
 }
 
 // floats holds the instructions for one width.
-type floats struct{ add, min, max, compare instruction }
+type floats struct{ add, multiply, divide, min, max, compare instruction }
 
 func (f floats) sum(x, y reg.VecVirtual) {
 	f.add(y, x, x)
-	f.compare(unordered, x, x, y)
-	build.VORPS(y, x, x)
+	f.oneNaN(x, y)
+}
+
+func (f floats) product(x, y reg.VecVirtual) {
+	f.multiply(y, x, x)
+	f.oneNaN(x, y)
+}
+
+func (f floats) sumOver(divisor reg.VecVirtual) combiner {
+	return func(x, y reg.VecVirtual) {
+		f.add(y, x, x)
+		f.divide(divisor, x, x)
+		f.oneNaN(x, y)
+	}
+}
+
+// oneNaN sets every bit of each NaN in x.
+func (f floats) oneNaN(x, spare reg.VecVirtual) {
+	f.compare(unordered, x, x, spare)
+	build.VORPS(spare, x, x)
 }
 
 // extreme follows Go's min or max. Given two zeros the instruction returns
@@ -75,12 +101,37 @@ func (f floats) extreme(op, mergeSigns instruction) combiner {
 }
 
 func loop(name string, combine combiner) {
-	build.TEXT(name, 0, "func(dst, a, b *byte, vectors int)")
+	begin(name, "")
+	body(combine)
+}
+
+// factors are the further parameters of a loop that scales.
+const factors = ", p, q float32"
+
+func begin(name, moreParams string) { text(name, "func(dst, a, b *byte, vectors int"+moreParams+")") }
+
+func text(name, signature string) {
+	build.TEXT(name, 0, signature)
 	// A leaf gets a stack check, which is where the runtime preempts, only if its frame is this large.
 	build.AllocLocal(128)
-	pointer := func(param string) operand.Mem {
-		return operand.Mem{Base: build.Load(build.Param(param), build.GP64())}
+}
+
+func pointer(param string) operand.Mem {
+	return operand.Mem{Base: build.Load(build.Param(param), build.GP64())}
+}
+
+// factor returns a vector with a parameter in each element.
+func factor(param string) reg.VecVirtual {
+	place, err := build.Param(param).Resolve()
+	if err != nil {
+		panic(err)
 	}
+	v := build.YMM()
+	build.VBROADCASTSS(place.Addr, v)
+	return v
+}
+
+func body(combine combiner) {
 	dst, a, b := pointer("dst"), pointer("a"), pointer("b")
 	left := build.Load(build.Param("vectors"), build.GP64())
 
