@@ -15,10 +15,7 @@ package coll
 import (
 	"context"
 	"fmt"
-	"hash/fnv"
-	"math"
 	"reflect"
-	"strconv"
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
@@ -31,46 +28,15 @@ import (
 
 // Option is an option of a collective. The zero Option changes nothing.
 type Option struct {
-	algorithm            string
-	name                 string // of a key that is a string
-	key                  uint64
-	keyed, signed, named bool
+	algorithm string
+	key       collective.Key
 }
 
 // Key makes a collective match those with the same key, whatever the order of
 // the calls, so that many goroutines can each run their own. A key can be used
 // again: each rank's n-th call with it matches the others' n-th, and a call that
 // fails counts too. Every rank must call within the key_expiry variable of the first.
-func Key[K ~string | ~int | ~uint64](k K) Option {
-	var key uint64
-	option := Option{keyed: true}
-	switch v := reflect.ValueOf(k); {
-	case v.CanInt():
-		key, option.signed = uint64(v.Int()), true
-	case v.CanUint():
-		key = v.Uint()
-	default:
-		hash := fnv.New64a()
-		hash.Write([]byte(v.String()))
-		key, option.named, option.name = hash.Sum64(), true, v.String()
-	}
-	option.key = key
-	return option
-}
-
-// tag returns the key in the 63 bits that a tag has. Scrambling first makes keys that share one as unlikely as any others.
-func (o *Option) tag() int64 { return int64((o.key ^ o.key>>63*0x2545f4914f6cdd1d) & math.MaxInt64) }
-
-// keyText returns the key as the program wrote it.
-func (o *Option) keyText() string {
-	switch {
-	case o.named:
-		return o.name
-	case o.signed:
-		return strconv.FormatInt(int64(o.key), 10)
-	}
-	return strconv.FormatUint(o.key, 10)
-}
+func Key[K ~string | ~int | ~uint64](k K) Option { return Option{key: collective.KeyOf(k)} }
 
 // Algorithm forces an algorithm by name, such as "ring". Every rank must force
 // the same. "" and "auto" leave the choice to Troupe.
@@ -97,12 +63,7 @@ func (x *call) begin(c *comm.Comm, name string, kind sched.Kind, root int, opts 
 	}
 	for i := range opts {
 		option := &opts[i]
-		if option.keyed {
-			x.Key, x.Keyed = option.tag(), true
-			if x.Observed() {
-				x.SetKey(option.keyText())
-			}
-		}
+		x.UseKey(&option.key)
 		if option.algorithm != "" {
 			x.Algorithm = option.algorithm
 		}
@@ -176,9 +137,18 @@ func reducing[T any](x *call, op Op[T]) *call {
 	if op != nil {
 		operator := op()
 		x.Operator, x.Commutative, x.Apply = operator.kernel.Name, operator.kernel.Commutative, operator.kernel.Apply
-		x.Custom = operator.custom || x.Element == p2p.Value // a value's methods are the user's code too
+		x.Weighted = operator.kernel.Weighted
+		x.Custom = operator.custom || x.Element.IsValue() // a value's methods are the user's code too
 	}
-	if x.Apply == nil {
+	switch {
+	case x.Apply != nil:
+	case x.Weighted != nil && (x.Kind == sched.Scan || x.Kind == sched.Exscan):
+		x.refuse("a scan can't take Avg; take Sum, and divide")
+	case x.Weighted != nil:
+	case op != nil && op().kernel.ForeignHalf:
+		x.refuse("%v holds another package's 16-bit floats, which %s would take for integers; "+
+			"convert them to coll.Float16 or coll.BFloat16, or use NewVectorOp", reflect.TypeFor[T](), x.Operator)
+	default:
 		x.refuse("the operator is nil, or not defined on %v", reflect.TypeFor[T]())
 	}
 	return x

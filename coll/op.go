@@ -7,14 +7,14 @@ import (
 )
 
 // Op is the operator of a reduction: [Sum], [Min] and the like, passed without
-// calling them, or the result of [NewOp]. It is a function type so that Go
+// calling them, or the result of [NewOp] or [NewVectorOp]. It is a function type so that Go
 // infers T, and refuses an operator that doesn't suit the elements.
 type Op[T any] func() Operator[T]
 
 // Operator is what an [Op] returns. Only this package makes or uses one.
 type Operator[T any] struct {
 	kernel kernel.Operator[T]
-	custom bool // it is from NewOp
+	custom bool // it runs the user's code
 }
 
 // Integer is any integer type.
@@ -26,6 +26,17 @@ type Integer interface {
 type Number interface {
 	Integer | ~float32 | ~float64 | ~complex64 | ~complex128
 }
+
+// Float is any real floating-point type.
+type Float interface {
+	~float32 | ~float64 | Float16 | BFloat16
+}
+
+// Avg gives the mean over the ranks, at the cost of a [Sum]. A scan refuses it.
+//
+// For float32 and float64 that is the sum divided by the number of ranks. For [Float16] and [BFloat16],
+// each step gives the mean so far, rounded. So the result lies between the least and the greatest operand.
+func Avg[T Float]() Operator[T] { return Operator[T]{kernel: kernel.Average[T]()} }
 
 // Sum adds. Integers wrap around, as they do in Go.
 func Sum[T Number]() Operator[T] { return Operator[T]{kernel: kernel.For[T](kernel.Sum)} }
@@ -73,7 +84,7 @@ func MaxLoc[T cmp.Ordered]() Operator[Loc[T]] {
 	return Operator[Loc[T]]{kernel: kernel.ForLoc[T, Loc[T]](kernel.MaxLoc)}
 }
 
-// OpOption is an option of [NewOp].
+// OpOption is an option of [NewOp] and [NewVectorOp].
 type OpOption func(*opOptions)
 
 type opOptions struct {
@@ -95,15 +106,30 @@ func Named(name string) OpOption { return func(o *opOptions) { o.name = name } }
 // call that communicates or waits returns ErrArgument. If f panics or calls
 // runtime.Goexit, the collective fails.
 func NewOp[T any](f func(a, b T) T, opts ...OpOption) Op[T] {
+	if f == nil {
+		return customOp[T](nil, opts)
+	}
+	return customOp[T](kernel.Elementwise(f), opts)
+}
+
+// NewVectorOp is [NewOp] for an f that sets each dst[i] to a[i] op b[i], which saves a call for each
+// element. The three have one length, and may be any part of the vectors. dst is a, or b, or overlaps
+// neither. They may be another rank's memory, so f must write only dst, and keep none of them.
+func NewVectorOp[T any](f func(dst, a, b []T), opts ...OpOption) Op[T] {
+	if f == nil {
+		return customOp[T](nil, opts)
+	}
+	return customOp[T](kernel.Vectorwise(f), opts)
+}
+
+// customOp takes a nil kernel, which the collective reports as a mistake.
+func customOp[T any](apply kernel.Func, opts []OpOption) Op[T] {
 	options := opOptions{name: "unnamed"}
-	for _, apply := range opts {
-		if apply != nil {
-			apply(&options)
+	for _, set := range opts {
+		if set != nil {
+			set(&options)
 		}
 	}
-	op := Operator[T]{kernel: kernel.Operator[T]{Name: options.name, Commutative: options.commutative}, custom: true}
-	if f != nil { // without a kernel, the collective reports the mistake
-		op.kernel.Apply = kernel.Elementwise(f)
-	}
+	op := Operator[T]{kernel: kernel.Operator[T]{Name: options.name, Commutative: options.commutative, Apply: apply}, custom: true}
 	return func() Operator[T] { return op }
 }

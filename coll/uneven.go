@@ -13,6 +13,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/p2p"
 	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/sched"
+	"github.com/troupe/troupe/internal/tuning"
 )
 
 // Gatherv gives the root each rank's src, whatever its length. The other ranks get nil.
@@ -79,6 +80,42 @@ func AlltoallvInto[T any](ctx context.Context, c *comm.Comm, dst, src [][]T, opt
 	var x call
 	x.begin(c, "AlltoallvInto", sched.Alltoall, faults.None, opts)
 	return exchanging(&x, dst, src).run(ctx)
+}
+
+// ReduceScatterv combines the ranks' src[i] into rank i's dst, in rank order. The blocks may differ in length, but each has
+// one length on all ranks, and dst has that of this rank's. dst may be that block. The only algorithm is "direct".
+func ReduceScatterv[T any](ctx context.Context, c *comm.Comm, dst []T, src [][]T, op Op[T], opts ...Option) error {
+	var x call
+	x.begin(c, "ReduceScatterv", sched.ReduceScatter, faults.None, opts)
+	x.requireBlocks("src", len(src))
+	element, err := kernel.ElementOf[T]()
+	x.note(err)
+	x.Element, x.Dst, x.Uneven.Set, x.Uneven.Src = element, p2p.Bytes(dst), true, collective.Slices(src)
+	for i, block := range src {
+		x.Digest, x.Bytes = collective.Digest(x.Digest, len(block)), max(x.Bytes, len(block)*element.Size)
+		switch {
+		case i == x.rank && len(block) != len(dst):
+			x.refuse("dst has %d elements, but this rank's block of src has %d", len(dst), len(block))
+		case p2p.Overlap(x.Dst, p2p.Bytes(block)) && (i != x.rank || &block[0] != &dst[0]):
+			x.refuse("dst overlaps block %d of src", i)
+		}
+	}
+	if element.Size == 0 { // there is nothing to combine, and the digest has the lengths
+		x.Uneven.Src = make([]collective.Slice, len(src))
+	}
+	x.requireDirect()
+	return reducing(&x, op).run(ctx)
+}
+
+// requireDirect is for a call whose blocks can be combined only by the rank that knows their length.
+func (x *call) requireDirect() {
+	if x.Algorithm != "" && !tuning.IsAuto(x.Algorithm) {
+		forced, err := sched.Lookup(x.Kind, x.Algorithm)
+		if err != nil || !forced.Direct() {
+			x.refuse("%s has no algorithm named %q, but only direct", x.Op, x.Algorithm)
+		}
+	}
+	x.Algorithm = "direct"
 }
 
 // Igatherv starts a [GathervInto]. As in the other nonblocking uneven forms, dst itself is the call's until the request ends.

@@ -67,7 +67,8 @@ func exchangeValues[T any](ctx context.Context, c *comm.Comm, name string, kind 
 		// Elsewhere a value need only fit the receiver's type. Here each rank
 		// computes in its own, so the type is part of the call's signature.
 		x.Element = kernel.Operand(fingerprint)
-		x.Blocks = &collective.Blocks{Merge: merger[T](reducing(&x, op).Apply, limit)}
+		reducing(&x, op)
+		x.Blocks = &collective.Blocks{Merge: merger[T](x.Apply, x.Weighted, limit)}
 	}
 	// Once the collective has ended, nothing else refers to the blocks that it leaves.
 	options := codec.Options{Adopt: true, Lenient: lenient}
@@ -79,8 +80,8 @@ func exchangeValues[T any](ctx context.Context, c *comm.Comm, name string, kind 
 // merger applies an operator to encoded values. Its result is sent on like any
 // value, so it is held to the same rules. The operands are decoded into copies,
 // since a schedule may still send or combine their blocks.
-func merger[T any](apply kernel.Func, limit int) func(first, second []byte) ([]byte, error) {
-	return func(first, second []byte) ([]byte, error) {
+func merger[T any](apply kernel.Func, weighted kernel.WeightedFunc, limit int) func([]byte, []byte, kernel.Weights) ([]byte, error) {
+	return func(first, second []byte, weights kernel.Weights) ([]byte, error) {
 		a, err := codec.Unmarshal[T](first)
 		if err != nil {
 			return nil, err
@@ -89,7 +90,11 @@ func merger[T any](apply kernel.Func, limit int) func(first, second []byte) ([]b
 		if err != nil {
 			return nil, err
 		}
-		apply(unsafe.Pointer(&a), unsafe.Pointer(&a), unsafe.Pointer(&b), 1)
+		if weighted != nil {
+			weighted(unsafe.Pointer(&a), unsafe.Pointer(&a), unsafe.Pointer(&b), 1, weights)
+		} else {
+			apply(unsafe.Pointer(&a), unsafe.Pointer(&a), unsafe.Pointer(&b), 1)
+		}
 		merged, err := codec.MarshalWithin(a, limit)
 		if err != nil {
 			return nil, fmt.Errorf("the operator's result: %w", err)

@@ -25,7 +25,7 @@ func (c *Comm) ID(rank int) MemberID {
 	return MemberID{}
 }
 
-// NoRank is the rank of a member that is not in a group.
+// NoRank is the rank of a member that is not in a group. It is no peer: a receive takes it for [AnySource], so use [NoPeer] there.
 const NoRank = -1
 
 // Group is an ordered set of members. It never changes, and the zero Group is empty.
@@ -108,10 +108,14 @@ func (g Group) Intersection(other Group) Group { return g.filter(other, true) }
 // Difference returns g's members that other doesn't have.
 func (g Group) Difference(other Group) Group { return g.filter(other, false) }
 
-// Translate returns, for each of these ranks of g, the member's rank in other, or [NoRank].
+// Translate returns, for each of these ranks of g, the member's rank in other, or [NoRank]. [NoPeer] stays as it is.
 func (g Group) Translate(other Group, ranks ...int) ([]int, error) {
 	theirs, translated := other.ranks(), make([]int, len(ranks))
 	for i, rank := range ranks {
+		if rank == NoPeer {
+			translated[i] = NoPeer
+			continue
+		}
 		if rank < 0 || rank >= len(g.members) {
 			return nil, groupError("Translate", "the group has no rank %d", rank)
 		}

@@ -236,7 +236,7 @@ func TestBadArgumentsAreNamed(t *testing.T) {
 		{comm.SendValue(ctx, c, func() {}, 1, 0), "func"},
 		{worldtest.Second(comm.Recv(ctx, c, buf, 1, -2)), "tag -2"},
 		{worldtest.Second(comm.Sendrecv(ctx, c, buf, 1, 0, buf[1:], 1, 0)), "overlap"},
-		{comm.WaitAll(comm.Irecv(ctx, c, buf, -2, 0)), "no rank -2"},
+		{comm.WaitAll(comm.Irecv(ctx, c, buf, -3, 0)), "no rank -3"},
 		{comm.WaitAll(comm.Isend(ctx, nil, buf, 0, 0)), "nil"},
 		{worldtest.Second(comm.New(ctx, 0)), "not 0"},
 		{worldtest.Second(comm.New(ctx, 1, comm.WithVar("credti", "1MiB"))), "credit"},

@@ -15,6 +15,11 @@ import (
 // AnySource and AnyTag are the wildcards of a receive.
 const AnySource, AnyTag = -1, -1
 
+// NoPeer is a rank with which a send, receive or probe succeeds at once and does nothing, as with
+// MPI_PROC_NULL. It stands for a neighbour that doesn't exist. A receive from it leaves its buffer
+// alone, and has the status {NoPeer, AnyTag, 0}.
+const NoPeer = p2p.NoPeer
+
 // Status describes a message. Count is its number of elements, or 1 for a value.
 // After an error Count is 0. Source and Tag are then those of the message that
 // the call has consumed, if any, and otherwise those that it was given.
@@ -50,7 +55,7 @@ func RecvValue[T any](ctx context.Context, c *Comm, from, tag int) (T, Status, e
 	c.core().Begin(&m.Note, "RecvValue", from, tag)
 	var v T
 	err := c.messages().Receive(ctx, &m)
-	if err == nil {
+	if err == nil && from != NoPeer {
 		v, err = codec.Decode[T](m.Data, codec.Options{Adopt: true, Lenient: m.Lenient})
 	}
 	return v, Status(m.Status(err)), c.scope().End(&m.Note, err)

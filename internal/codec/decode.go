@@ -121,6 +121,8 @@ func assignScalar(t *token, v reflect.Value, p *plan) bool {
 		v.SetInt(int64(t.n))
 	case p.form == uintForm && t.family == naturalFamily && !v.OverflowUint(t.n):
 		v.SetUint(t.n)
+	case p.form.isHalf() && t.family == float32Family:
+		return assignHalf(t, v, p)
 	case p.form == stringForm && t.family == stringFamily:
 		v.SetString(string(t.body))
 	case p.form == boolForm && t.family == boolFamily:

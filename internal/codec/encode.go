@@ -79,6 +79,8 @@ func (e *encoder) value(v reflect.Value, p *plan) error {
 			return e.lib.EncodeFloat32(*at[float32](v))
 		}
 		return e.lib.EncodeFloat64(v.Float())
+	case float16Form, bfloat16Form:
+		return e.lib.EncodeFloat32(math.Float32frombits(p.form.half().WidenBits(uint16(v.Uint()))))
 	case complexForm:
 		return e.complex(v, p)
 	case stringForm:

@@ -36,7 +36,7 @@ type packing struct {
 var errBadPacking = errors.New("a list of numbers is malformed")
 
 func packingOf(elem *plan) packing {
-	if elem.form < intForm || elem.form > complexForm || cpu.IsBigEndian {
+	if elem.form < intForm || elem.form > complexForm && !elem.form.isHalf() || cpu.IsBigEndian {
 		return packing{}
 	}
 	return packing{elem.form, uint8(elem.size)}
@@ -49,6 +49,7 @@ var packedKinds = map[packing]reflect.Kind{
 	{intForm, 1}: reflect.Int8, {intForm, 2}: reflect.Int16, {intForm, 4}: reflect.Int32, {intForm, 8}: reflect.Int64,
 	{uintForm, 2}: reflect.Uint16, {uintForm, 4}: reflect.Uint32, {uintForm, 8}: reflect.Uint64,
 	{floatForm, 4}: reflect.Float32, {floatForm, 8}: reflect.Float64,
+	{float16Form, 2}: reflect.Uint16, {bfloat16Form, 2}: reflect.Uint16,
 	{complexForm, 8}: reflect.Complex64, {complexForm, 16}: reflect.Complex128,
 }
 
@@ -134,6 +135,8 @@ func appendUnpacked(buf, body []byte) ([]byte, error) {
 			err = writeInt(e.lib, kind, int64(bits))
 		case k.form == uintForm:
 			err = writeUint(e.lib, kind, bits)
+		case k.form.isHalf():
+			err = e.lib.EncodeFloat32(math.Float32frombits(k.form.half().WidenBits(uint16(bits))))
 		case kind == reflect.Float32:
 			err = e.lib.EncodeFloat32(math.Float32frombits(uint32(bits)))
 		case kind == reflect.Float64:

@@ -32,6 +32,8 @@ const (
 	interfaceForm // an interface with methods, for which a receiver can't choose a type
 	protoForm     // the struct of a protobuf message
 	customForm    // the type has marshalling methods of its own
+	float16Form   // these two are in the order of kernel.Half
+	bfloat16Form
 )
 
 // plan is all that encoding and decoding need to know of a type.
@@ -193,7 +195,7 @@ func formOf(t reflect.Type) (form, error) {
 	case reflect.Int, reflect.Int8, reflect.Int16, reflect.Int32, reflect.Int64:
 		return intForm, nil
 	case reflect.Uint, reflect.Uint8, reflect.Uint16, reflect.Uint32, reflect.Uint64, reflect.Uintptr:
-		return uintForm, nil
+		return unsignedFormOf(t), nil
 	case reflect.Float32, reflect.Float64:
 		return floatForm, nil
 	case reflect.Complex64, reflect.Complex128:

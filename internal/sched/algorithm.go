@@ -73,7 +73,7 @@ func hostsKeepOrder(call *Call) bool {
 func (a *Algorithm) Build(call *Call, s *Schedule) {
 	srcLen, dstLen := call.Lens()
 	b := &s.builder
-	*b = builder{steps: s.Steps[:0], placement: call.Placement}
+	*b = builder{steps: s.Steps[:0], boxes: s.Boxes[:0], placement: call.Placement, subdomain: call.Subdomain, weighted: call.Weighted}
 	b.sharing, b.uneven, b.smallHost, b.chunkBytes = call.Sharing, call.Uneven, call.SmallHost, call.ChunkBytes
 	b.takeTurns = call.TakeTurns && call.Size > fewRanks
 	b.task = task{shape: shapeOf(call), rank: call.Rank, src: Span{Src, 0, srcLen}, dst: Span{Dst, 0, dstLen}}
@@ -81,7 +81,7 @@ func (a *Algorithm) Build(call *Call, s *Schedule) {
 		b.src = b.sourceInPlace(a.Kind)
 	}
 	b.run(a.build, b.task)
-	s.Steps, s.Scratch = b.steps, b.scratchPeak
+	s.Steps, s.Boxes, s.Scratch = b.steps, b.boxes, b.scratchPeak
 	s.Team, s.Member, s.Posts = b.team, b.teamRank, b.round > 0
 	if last := len(s.Steps) - 1; last >= 0 && s.Steps[last].Action == Wait {
 		s.Steps = s.Steps[:last]

@@ -16,7 +16,7 @@ func allgatherBruck(b *builder) {
 }
 
 // bruckAllgather completes a vector of which each rank holds its own slice.
-func bruckAllgather(b *builder, vector *slices) {
+func bruckAllgather(b *builder, vector *sliced) {
 	for held := 1; held < b.size; held *= 2 {
 		count := min(held, b.size-held)
 		b.sendSlices(vector, b.rank, count, b.wrap(b.rank-held))

@@ -8,7 +8,7 @@ var AllgatherByProcess = &Algorithm{ID: 127, Kind: Allgather, Name: "by-process"
 
 func allgatherByProcess(b *builder) {
 	p, process := b.placement, b.hostTeam()
-	byProcess := slices{memory: b.dst, total: b.dst.Len, parts: p.Hosts(), starts: p.starts, unit: b.count}
+	byProcess := sliced{memory: b.dst, total: b.dst.Len, parts: p.Hosts(), starts: p.starts, unit: b.count}
 	process.dst = byProcess.one(p.host[b.rank])
 	b.run(gatherBinomial, process)
 	if process.rank == process.root {

@@ -16,7 +16,7 @@ func allgatherRing(b *builder) {
 }
 
 // ringAllgather completes a vector of which each rank holds its own slice.
-func ringAllgather(b *builder, vector *slices) {
+func ringAllgather(b *builder, vector *sliced) {
 	next, previous := b.wrap(b.rank+1), b.wrap(b.rank-1)
 	for step := range b.size - 1 {
 		b.send(vector.one(b.wrap(b.rank-step)), next)

@@ -23,7 +23,7 @@ func allgatherTwoLevel(b *builder) {
 // is one message, and then puts them in rank order.
 func allgatherAsLeader(b *builder, host task) {
 	p := b.placement
-	byHost := slices{memory: b.dst, total: b.dst.Len, parts: p.Hosts(), starts: p.starts, unit: b.count}
+	byHost := sliced{memory: b.dst, total: b.dst.Len, parts: p.Hosts(), starts: p.starts, unit: b.count}
 	if !p.blocked {
 		byHost.memory = b.scratch(b.dst.Len)
 	}

@@ -24,7 +24,7 @@ func allreduceDoubleTree(b *builder) {
 	var depths [2]int
 	for tree := range nodes {
 		node := &nodes[tree]
-		node.parent, node.children, depths[tree] = inOrderPlace(b.rank, b.size, 1+tree)
+		*node, depths[tree] = inOrderPlace(b.rank, b.size, 1+tree)
 		node.src, node.dst, node.segments = b.src.part(tree, 2), b.dst.part(tree, 2), segments
 		node.reserve(b)
 	}
@@ -50,7 +50,7 @@ func allreduceDoubleTree(b *builder) {
 // inOrderPlace finds a rank in the binary search tree over the numbers
 // rank+shift, in which odd numbers are leaves. So shifts of 1 and 2 give trees
 // with no inner node in common.
-func inOrderPlace(rank, size, shift int) (parent int, children [2]int, depth int) {
+func inOrderPlace(rank, size, shift int) (place treeNode, depth int) {
 	below := func(node int) [2]int {
 		found := [2]int{nobody, nobody}
 		half := (node + shift) & -(node + shift) / 2
@@ -64,13 +64,15 @@ func inOrderPlace(rank, size, shift int) (parent int, children [2]int, depth int
 		}
 		return found
 	}
-	parent = nobody
+	place.parent, place.end = nobody, size
 	for at := 1<<floorLog2(size-1+shift) - shift; at != rank; depth++ {
-		if parent = at; rank < at {
-			at = below(at)[0]
+		place.parent = at
+		if rank < at {
+			place.end, at = at, below(at)[0]
 		} else {
-			at = below(at)[1]
+			place.low, at = at+1, below(at)[1]
 		}
 	}
-	return parent, below(rank), depth
+	place.children = below(rank)
+	return place, depth
 }

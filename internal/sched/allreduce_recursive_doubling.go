@@ -17,9 +17,10 @@ func allreduceRecursiveDoubling(b *builder) {
 	cube, sum := b.hypercube(), b.accumulator()
 	if cube.enter(b, &sum) {
 		for distance := 1; distance < cube.corners; distance *= 2 {
-			peer := cube.rank(cube.corner(b.rank) ^ distance)
+			opposite := cube.corner(b.rank) ^ distance
+			peer := cube.rank(opposite)
 			b.send(sum.value, peer)
-			sum.absorbAll(b, peer)
+			sum.absorbAll(b, peer, cube.weigh(b, opposite, distance))
 		}
 		b.copy(b.dst, sum.value)
 	}

@@ -13,6 +13,8 @@ type task struct {
 	rank     int
 	members  []int // each member's rank in the call; nil if the team is everyone
 	rootRank int   // the root's rank in the call, which overrides members
+	// If starts is set, member i contributes for starts[i+1]-starts[i] ranks, and otherwise for itself.
+	starts []int
 	// In place, src equals dst. Away from the root of a reduction, dst is
 	// either empty or free to use as work space.
 	src, dst Span
@@ -22,13 +24,16 @@ type task struct {
 type builder struct {
 	task
 	placement   *Placement
+	subdomain   *Subdomain
 	steps       []Step
+	boxes       []Box
 	started     int // transfers since the last Wait
 	scratchUsed int
 	scratchPeak int
 
 	sharing    Sharing
 	uneven     bool
+	weighted   bool
 	takeTurns  bool
 	smallHost  bool
 	chunkBytes int
@@ -114,12 +119,38 @@ func (b *builder) rearrange(action Action, to, from Span, layout Layout) {
 	}
 }
 
-// combine sets to = lower op higher.
+// combine sets to = lower op higher, in a scan, which takes no weighted operator.
 func (b *builder) combine(to, lower, higher Span) {
+	b.reduce(to, partial{Span: lower}, partial{Span: higher})
+}
+
+// partial is a partial result, and how many ranks have contributed to it.
+type partial struct {
+	Span
+	weight int
+}
+
+// reduce sets to = lower op higher, and returns that.
+func (b *builder) reduce(to Span, lower, higher partial) partial {
 	if to.Len > 0 {
 		step := b.add(Combine)
-		step.To, step.From, step.With = to, lower, higher
+		step.To, step.From, step.With = to, lower.Span, higher.Span
+		step.Weights = [2]int32{int32(lower.weight), int32(higher.weight)}
 	}
+	return partial{to, lower.weight + higher.weight}
+}
+
+// weigh returns for how many ranks the members from first to end contribute.
+func (b *builder) weigh(first, end int) int {
+	if b.starts != nil {
+		return b.starts[end] - b.starts[first]
+	}
+	return end - first
+}
+
+// contribution is a span that holds one member's operand.
+func (b *builder) contribution(s Span, member int) partial {
+	return partial{s, b.weigh(member, member+1)}
 }
 
 // wrap brings a member's number, at most one lap out, back onto the ring.

@@ -148,15 +148,16 @@ func (b *builder) scanStripe(show Action, t stripe, members int) {
 	b.fold(t.of(b.dst), t.of(b.src), members, 0, Higher)
 }
 
+// reduceScatterDirect has only slices for uneven blocks, never values. A rank knows the length of those that it folds.
 func reduceScatterDirect(b *builder) {
-	if b.apart() && b.blockBytes() < worthSendingBytes {
+	if b.apart() && !b.uneven && b.blockBytes() < worthSendingBytes {
 		reduceThenScatter(b, reduceAtRoot)
 		return
 	}
 	b.inStripes(b.size, func(b *builder, show Action, t stripe) {
 		from, layout := b.across(b.src, t)
 		b.post(show, from, layout, Everyone)
-		b.fold(t.of(b.dst), layout.Part(from, b.rank), b.size, b.rank*t.length, Everyone)
+		b.foldPosts(t.of(b.dst), layout.Part(from, b.rank), b.size, b.rank*t.length, Everyone)
 	})
 }
 

@@ -16,8 +16,8 @@ func gatherBinomial(b *builder) {
 
 // subtreeBlocks finds room for the blocks of this rank's binomial subtree:
 // all at the root, own at a leaf, and scratch in between.
-func subtreeBlocks(b *builder, all, own Span) slices {
-	blocks := slices{memory: all, total: b.size * b.count, parts: b.size}
+func subtreeBlocks(b *builder, all, own Span) sliced {
+	blocks := sliced{memory: all, total: b.size * b.count, parts: b.size}
 	me := b.fromRoot()
 	if me == 0 {
 		return blocks
@@ -28,7 +28,7 @@ func subtreeBlocks(b *builder, all, own Span) slices {
 	return blocks.rotated(own, b.rank)
 }
 
-func gatherSlices(b *builder, vector *slices) {
+func gatherSlices(b *builder, vector *sliced) {
 	me := b.fromRoot()
 	parent, width := treeParent(me, b.size, 2)
 	b.copy(vector.one(b.rank), b.src)

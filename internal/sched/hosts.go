@@ -19,7 +19,7 @@ func (b *builder) hostTeam() task {
 // leaderTeam is the current task among the leaders, of which this rank is one.
 func (b *builder) leaderTeam() task {
 	p, t := b.placement, b.task
-	t.members, t.rootRank = p.leaders, b.root
+	t.members, t.rootRank, t.starts = p.leaders, b.root, p.starts
 	t.rank, t.size, t.root = p.host[b.rank], p.Hosts(), p.host[b.root]
 	return t
 }

@@ -30,6 +30,12 @@ func (h hypercube) rank(corner int) int {
 func (h hypercube) paired(rank int) bool  { return rank < 2*h.pairs }
 func (h hypercube) sitsOut(rank int) bool { return h.rank(h.corner(rank)) != rank }
 
+// weigh returns the weight of the aligned run of width corners that has this one.
+func (h hypercube) weigh(b *builder, corner, width int) int {
+	corner &^= width - 1
+	return b.weigh(h.first(corner), h.first(corner+width))
+}
+
 // enter reduces each pair's contributions, and reports whether this rank takes part.
 func (h hypercube) enter(b *builder, sum *accumulator) bool {
 	if h.sitsOut(b.rank) {
@@ -38,7 +44,7 @@ func (h hypercube) enter(b *builder, sum *accumulator) bool {
 		return false
 	}
 	if h.paired(b.rank) {
-		sum.absorbAll(b, b.rank^1)
+		sum.absorbAll(b, b.rank^1, b.weigh(b.rank^1, (b.rank^1)+1))
 	}
 	return true
 }
@@ -91,6 +97,6 @@ func (h hypercube) halve(b *builder, sum *accumulator) {
 		peer := h.rank(corner ^ distance)
 		kept := share(Span{Len: b.count}, corner, 2*distance)
 		b.send(share(sum.value, corner^distance, 2*distance), peer)
-		sum.absorb(b, peer, kept.Offset, kept.Len)
+		sum.absorb(b, peer, h.weigh(b, corner^distance, distance), kept.Offset, kept.Len)
 	}
 }

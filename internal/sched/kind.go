@@ -13,6 +13,9 @@ var kindNames = [Kinds]string{
 }
 
 func (k Kind) String() string {
+	if k == Halo {
+		return "halo"
+	}
 	if k >= Kinds {
 		return fmt.Sprintf("collective %d", uint8(k))
 	}

@@ -110,8 +110,13 @@ func (b *builder) readAll(to Span, layout Layout, offset, readers int) {
 func (b *builder) fold(to, own Span, members, offset, readers int) {
 	if b.uneven {
 		b.foldBlocks(to, own, members, offset, readers)
-		return
+	} else {
+		b.foldPosts(to, own, members, offset, readers)
 	}
+}
+
+// foldPosts is fold for elements that can be combined where they lie.
+func (b *builder) foldPosts(to, own Span, members, offset, readers int) {
 	step := b.exchange(Fold, readers, 0, members)
 	switch {
 	case step != nil:
@@ -132,7 +137,7 @@ func (b *builder) foldBlocks(to, own Span, members, offset, readers int) {
 	}
 	sum := each.Part(inboxes, 0)
 	for member := 1; member < members; member++ {
-		b.combine(sum, sum, each.Part(inboxes, member))
+		b.reduce(sum, partial{sum, member}, partial{each.Part(inboxes, member), 1})
 	}
 	if members > 0 {
 		b.copy(to, sum)

@@ -35,7 +35,7 @@ func reduceBinaryTree(b *builder) {
 	}
 	node := treeNode{
 		parent: parent, children: [2]int{middle(low, b.rank), middle(b.rank+1, end)},
-		src: b.src, dst: b.dst, segments: b.segments(),
+		low: low, end: end, src: b.src, dst: b.dst, segments: b.segments(),
 	}
 	node.reserve(b)
 	for segment := 0; segment <= node.segments; segment++ {

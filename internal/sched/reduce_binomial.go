@@ -26,7 +26,8 @@ func reduceBinomial(b *builder) {
 			return
 		}
 		if peer < b.size {
-			sum.absorbAll(b, peer)
+			first := peer &^ (width - 1)
+			sum.absorbAll(b, peer, b.weigh(first, min(first+width, b.size)))
 		}
 	}
 	b.copy(b.dst, sum.value)

@@ -22,7 +22,7 @@ func circulantSkip(size, level int) int { return (size-1)>>level + 1 }
 
 // circulantReduce leaves the reduction of this rank's slice of src in result.
 // After each level, work holds partial results for the skip slices from its own on.
-func circulantReduce(b *builder, work slices, result Span) {
+func circulantReduce(b *builder, work sliced, result Span) {
 	sum, inbox := b.slices(b.src), work
 	if b.size == 1 {
 		b.copy(result, b.src)
@@ -40,13 +40,33 @@ func circulantReduce(b *builder, work slices, result Span) {
 			b.copy(work.one(idle), sum.one(idle))
 		}
 		b.wait()
-		for _, r := range b.runs(b.rank, moved) {
+		for offset := 0; offset < moved; {
+			first := b.wrap(b.rank + offset)
+			r := run{first, min(moved-offset, b.size-first)}
+			var theirs, ours int
+			if b.weighted { // slices differ in weight, since some have been idle
+				r.count = 1
+				theirs, ours = circulantWeight(b, b.wrap(b.rank-skip), offset+skip, level-1), circulantWeight(b, b.rank, offset, level-1)
+			}
 			to := work.span(r)
-			if skip == 1 && r.count > 0 {
+			if skip == 1 {
 				to = result
 			}
-			b.combine(to, inbox.span(r), sum.span(r))
+			b.reduce(to, partial{inbox.span(r), theirs}, partial{sum.span(r), ours})
+			offset += r.count
 		}
 		sum = work
 	}
+}
+
+// circulantWeight is the weight, after a level, of what a member holds for the slice at an offset from its own.
+func circulantWeight(b *builder, member, offset, level int) int {
+	if level == 0 {
+		return b.weigh(member, member+1)
+	}
+	weight, skip := circulantWeight(b, member, offset, level-1), circulantSkip(b.size, level)
+	if offset+skip < circulantSkip(b.size, level-1) {
+		weight += circulantWeight(b, b.wrap(member-skip), offset+skip, level-1)
+	}
+	return weight
 }

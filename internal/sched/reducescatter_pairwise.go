@@ -13,29 +13,28 @@ var reduceScatterPairwiseRow = Algorithm{
 // ranks going down. Summing the two runs apart keeps rank order.
 func reduceScatterPairwise(b *builder) {
 	inbox := b.scratch(min(b.size-1, 1) * b.count)
-	lower := b.block(b.src, b.rank)
-	var higher Span
+	lower := b.contribution(b.block(b.src, b.rank), b.rank)
+	var higher partial
 	for distance := 1; distance < b.size; distance++ {
 		to, from := b.wrap(b.rank+distance), b.wrap(b.rank-distance)
 		b.send(b.block(b.src, to), to)
 		if from == b.size-1 {
-			higher = b.scratch(b.count)
-			b.recv(higher, from)
+			higher = b.contribution(b.scratch(b.count), from)
+			b.recv(higher.Span, from)
 			b.wait()
 			continue
 		}
 		b.recv(inbox, from)
 		b.wait()
 		if from < b.rank {
-			b.combine(b.dst, inbox, lower)
-			lower = b.dst
+			lower = b.reduce(b.dst, b.contribution(inbox, from), lower)
 		} else {
-			b.combine(higher, inbox, higher)
+			higher = b.reduce(higher.Span, b.contribution(inbox, from), higher)
 		}
 	}
 	if b.rank < b.size-1 {
-		b.combine(b.dst, lower, higher)
+		b.reduce(b.dst, lower, higher)
 	} else {
-		b.copy(b.dst, lower)
+		b.copy(b.dst, lower.Span)
 	}
 }

@@ -10,7 +10,7 @@ var reduceScatterRecursiveHalvingRow = Algorithm{
 }
 
 func reduceScatterRecursiveHalving(b *builder) {
-	cube, sum := b.hypercube(), accumulator{value: b.src}
+	cube, sum := b.hypercube(), accumulator{value: b.src, weight: b.weigh(b.rank, b.rank+1)}
 	if !cube.enter(b, &sum) {
 		b.recv(b.dst, b.rank^1)
 		return
@@ -20,13 +20,17 @@ func reduceScatterRecursiveHalving(b *builder) {
 		peer := cube.rank(corner ^ width)
 		kept := cube.blocks(b, Span{}, corner, width)
 		b.send(cube.blocks(b, sum.value, corner^width, width), peer)
+		weight := 0 // the peer has heard from the corners that lie a multiple of 2·width from it
+		for other := (corner ^ width) % (2 * width); b.weighted && other < cube.corners; other += 2 * width {
+			weight += cube.weigh(b, other, 1)
+		}
 		if width == 1 && !cube.paired(b.rank) { // the last operand can land in dst
 			b.recv(b.dst, peer)
 			b.wait()
-			b.combine(b.dst, b.dst, b.block(sum.value, b.rank))
+			b.reduce(b.dst, partial{b.dst, weight}, partial{b.block(sum.value, b.rank), sum.weight})
 			return
 		}
-		sum.absorb(b, peer, kept.Offset, kept.Len)
+		sum.absorb(b, peer, weight, kept.Offset, kept.Len)
 	}
 	if cube.paired(b.rank) {
 		b.send(b.block(sum.value, b.rank^1), b.rank^1)

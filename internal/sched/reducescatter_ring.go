@@ -41,10 +41,13 @@ func ringReduce(b *builder, home func(slice, step int) Span) {
 	}
 	next, previous := b.wrap(b.rank+1), b.wrap(b.rank-1)
 	outgoing := own.one(previous)
-	var to, arrived, mine Span // the piece that is yet to be combined
+	var to Span // the piece that is yet to be combined
+	var arrived, mine partial
+	weight := 0 // of what arrives
 	for step := range b.size - 1 {
 		slice := b.wrap(previous - step - 1)
 		incoming, operand := home(slice, step), own.one(slice)
+		weight += b.weigh(b.wrap(previous-step), b.wrap(previous-step)+1)
 		for piece := range pieces {
 			inbox := incoming.part(piece, pieces)
 			if b.src == b.dst {
@@ -52,16 +55,16 @@ func ringReduce(b *builder, home func(slice, step int) Span) {
 			}
 			b.recv(inbox, previous)
 			if pieces == 1 { // the piece to combine is the one to send
-				b.combine(to, arrived, mine)
+				b.reduce(to, arrived, mine)
 			}
 			b.send(outgoing.part(piece, pieces), next)
 			if pieces > 1 {
-				b.combine(to, arrived, mine)
+				b.reduce(to, arrived, mine)
 			}
 			b.wait()
-			to, arrived, mine = incoming.part(piece, pieces), inbox, operand.part(piece, pieces)
+			to, arrived, mine = incoming.part(piece, pieces), partial{inbox, weight}, b.contribution(operand.part(piece, pieces), b.rank)
 		}
 		outgoing = incoming
 	}
-	b.combine(to, arrived, mine)
+	b.reduce(to, arrived, mine)
 }

@@ -16,7 +16,7 @@ func scanRecursiveDoubling(b *builder) {
 			b.send(sum.value, b.rank+distance)
 		}
 		if b.rank >= distance {
-			sum.absorbAll(b, b.rank-distance)
+			sum.absorbAll(b, b.rank-distance, min(distance, b.rank-distance+1))
 		}
 		b.wait()
 	}

@@ -15,7 +15,7 @@ func scatterBinomial(b *builder) {
 	b.copy(b.dst, blocks.one(b.rank))
 }
 
-func scatterSlices(b *builder, vector *slices) {
+func scatterSlices(b *builder, vector *sliced) {
 	me := b.fromRoot()
 	parent, width := treeParent(me, b.size, 2)
 	if parent != nobody {

@@ -24,6 +24,9 @@ const (
 	Kinds                     // how many there are
 )
 
+// Halo is the exchange among neighbours in a grid. It is not among the Kinds, since it has no algorithms to choose from.
+const Halo Kind = 64
+
 // Call is all that an algorithm may know about one rank's part in a collective.
 type Call struct {
 	Kind             Kind
@@ -32,6 +35,8 @@ type Call struct {
 	ElementBytes     int
 	SegmentBytes     int // how much a pipelined algorithm sends at a time
 	Commutative      bool
+	// Weighted says that the operator needs each Combine's Weights. That changes no message.
+	Weighted bool
 	// InPlace says that Src and Dst share memory. In Allgather and Gather, Src is this
 	// rank's block of Dst. In Alltoall and ReduceScatter they overlap in any way, and
 	// elsewhere they are the same. It may differ among ranks, so it never changes a message.
@@ -47,6 +52,7 @@ type Call struct {
 	Sharing    Sharing    // among the ranks of this rank's host, which all give the same
 	ChunkBytes int        // the most that a rank copies into shared memory at a time
 	Placement  *Placement // nil puts every rank on a host of its own
+	Subdomain  *Subdomain // of a Halo
 }
 
 // Sharing is what memory some ranks are expected to share. It shapes a schedule for
@@ -98,6 +104,10 @@ const (
 	Lend                  // like Post, but a part is busy until it has been read, or the next Wait
 	Read                  // part i of To = what member i has posted for this rank
 	Fold                  // To = the left fold of what the members have posted; From stands for this rank's
+
+	Move        // the box numbered First goes from the start of From to the start of To
+	WriteHeader // To = the lengths of the subdomain
+	CheckHeader // From has Peer's lengths, which must be the subdomain's in the dimensions whose bits Round has
 )
 
 // These stand in a step's Peer for the readers of a post that has several.
@@ -109,6 +119,8 @@ const (
 // Step is one instruction of a schedule.
 type Step struct {
 	Action Action
+	// Weights is how many ranks' elements From and With hold, in a Combine of a Weighted call. Each operand of a Fold holds one.
+	Weights [2]int32
 	// Peer is a rank in Send and Recv. From Post to Fold, it is the readers of the post.
 	Peer           int
 	To, From, With Span
@@ -156,7 +168,8 @@ func (s *Step) Pieces(move func(to, from Span)) {
 // Schedule is one rank's part in a collective. An unwritten Wait ends it.
 type Schedule struct {
 	Steps   []Step
-	Scratch int // elements
+	Boxes   []Box // of the Moves
+	Scratch int   // elements
 	// Team has the rank of each member that posts or reads, or is nil if that is every rank. It must not be changed.
 	Team   []int
 	Member int  // this rank's place in the team

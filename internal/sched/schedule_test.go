@@ -48,6 +48,7 @@ func callsFor(row *Algorithm, size int, random *rand.Rand) (calls []Call) {
 			call.Root = [...]int{0, size - 1, random.IntN(size), random.IntN(size)}[random.IntN(4)]
 			call.ElementBytes = [...]int{8, 4096, 1 << 20}[random.IntN(3)] // sways the choices within direct algorithms and phases
 			call.SegmentBytes = call.ElementBytes * [...]int{1 + count/16, 2 + count/8, max(count/2, 1), 1 << 10}[random.IntN(4)]
+			call.Weighted = row.Kind != Scan && row.Kind != Exscan && random.IntN(2) == 0
 			if row.family != flat {
 				call.Sharing, call.Uneven = Sharing(random.IntN(3)), count == 1 && random.IntN(2) == 0
 				call.SmallHost, call.TakeTurns = random.IntN(2) == 0, random.IntN(2) == 0

@@ -1,9 +1,9 @@
 package sched
 
-// slices is a vector cut into one slice for each member of a team, and the
+// sliced is a vector cut into one slice for each member of a team, and the
 // memory that holds it. Memory begins with the slice numbered origin, and may
 // end before the vector does.
-type slices struct {
+type sliced struct {
 	memory Span
 	total  int // elements in the vector
 	parts  int
@@ -13,17 +13,17 @@ type slices struct {
 	unit   int
 }
 
-func (b *builder) slices(vector Span) slices {
-	return slices{memory: vector, total: vector.Len, parts: b.size}
+func (b *builder) slices(vector Span) sliced {
+	return sliced{memory: vector, total: vector.Len, parts: b.size}
 }
 
 // rotated is the same vector in other memory, which begins at slice origin.
-func (s slices) rotated(memory Span, origin int) slices {
+func (s sliced) rotated(memory Span, origin int) sliced {
 	s.memory, s.origin = memory, origin
 	return s
 }
 
-func (s *slices) start(i int) int {
+func (s *sliced) start(i int) int {
 	if s.starts != nil {
 		return s.starts[i] * s.unit
 	}
@@ -33,7 +33,7 @@ func (s *slices) start(i int) int {
 // run is a number of consecutive slices.
 type run struct{ first, count int }
 
-func (s *slices) span(r run) Span {
+func (s *sliced) span(r run) Span {
 	start := s.start(r.first)
 	offset := start - s.start(s.origin)
 	if r.first < s.origin {
@@ -42,7 +42,7 @@ func (s *slices) span(r run) Span {
 	return s.memory.sub(offset, s.start(r.first+r.count)-start)
 }
 
-func (s *slices) one(i int) Span { return s.span(run{i, 1}) }
+func (s *sliced) one(i int) Span { return s.span(run{i, 1}) }
 
 // runs cuts count slices, from first round the ring, where they pass the last.
 // Sending the two runs apart saves rotating the vector in memory. The second
@@ -53,7 +53,7 @@ func (b *builder) runs(first, count int) [2]run {
 	return [2]run{{first, before}, {0, count - before}}
 }
 
-func (b *builder) sendSlices(s *slices, first, count, peer int) {
+func (b *builder) sendSlices(s *sliced, first, count, peer int) {
 	for _, r := range b.runs(first, count) {
 		if r.count > 0 {
 			b.send(s.span(r), peer)
@@ -61,7 +61,7 @@ func (b *builder) sendSlices(s *slices, first, count, peer int) {
 	}
 }
 
-func (b *builder) recvSlices(s *slices, first, count, peer int) {
+func (b *builder) recvSlices(s *sliced, first, count, peer int) {
 	for _, r := range b.runs(first, count) {
 		if r.count > 0 {
 			b.recv(s.span(r), peer)
@@ -70,7 +70,7 @@ func (b *builder) recvSlices(s *slices, first, count, peer int) {
 }
 
 // elements is the length of count slices, from first round the ring.
-func (b *builder) elements(s *slices, first, count int) int {
+func (b *builder) elements(s *sliced, first, count int) int {
 	runs := b.runs(first, count)
 	return s.span(runs[0]).Len + s.span(runs[1]).Len
 }

@@ -3,6 +3,7 @@ package sched
 import (
 	"errors"
 	"fmt"
+	"math/bits"
 )
 
 // rankSet holds up to 128 ranks.
@@ -15,6 +16,8 @@ func onlyRank(rank int) (s rankSet) {
 
 func (s rankSet) with(t rankSet) rankSet { return rankSet{s[0] | t[0], s[1] | t[1]} }
 func (s rankSet) meets(t rankSet) bool   { return s[0]&t[0]|s[1]&t[1] != 0 }
+
+func (s rankSet) weight() int32 { return int32(bits.OnesCount64(s[0]) + bits.OnesCount64(s[1])) }
 
 func ranksBelow(end int) (s rankSet) {
 	for rank := range end {
@@ -208,6 +211,9 @@ func (r *symbolicRank) compute(step *Step) error {
 		a, b := from[i].term, with[i].term
 		if a.index != b.index || a.ranks.meets(b.ranks) {
 			return fmt.Errorf("combines %+v with %+v", a, b)
+		}
+		if weights := [2]int32{a.ranks.weight(), b.ranks.weight()}; r.call.Weighted && weights != step.Weights {
+			return fmt.Errorf("takes operands of weights %v for %v", weights, step.Weights)
 		}
 		to[i].term = a.op(b)
 	}

@@ -110,6 +110,8 @@ func (w *symbolicWorld) fold(r *symbolicRank, step *Step) error {
 		}
 		for i := range operand {
 			switch next := operand[i].term; {
+			case r.call.Weighted && next.ranks.weight() != 1:
+				return fmt.Errorf("folds %+v as if it were one rank's", next)
 			case member == step.First:
 				sums[i] = next
 			case sums[i].index != next.index || sums[i].ranks.meets(next.ranks):

@@ -48,6 +48,7 @@ func indexRows() (byKind [Kinds][]*Algorithm, byID [256]*Algorithm) {
 			byID[row.ID] = row
 		}
 	}
+	byID[haloFacesRow.ID], byID[haloCornersRow.ID] = &haloFacesRow, &haloCornersRow
 	return byKind, byID
 }
 

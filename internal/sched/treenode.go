@@ -5,6 +5,7 @@ package sched
 type treeNode struct {
 	parent   int
 	children [2]int // left and right
+	low, end int    // bound the ranks of its subtree
 	src, dst Span   // dst may be empty except at the root
 	segments int
 	// Each child has room for two segments: one arrives while the other is combined.
@@ -40,7 +41,7 @@ func (n *treeNode) passUp(b *builder, segment int) {
 	if !n.has(segment) {
 		return
 	}
-	sum := n.src.part(segment, n.segments)
+	sum := b.contribution(n.src.part(segment, n.segments), b.rank)
 	for side, child := range n.children {
 		if child == nobody {
 			continue
@@ -51,15 +52,14 @@ func (n *treeNode) passUp(b *builder, segment int) {
 			to = n.dst.part(segment, n.segments)
 		}
 		if side == 0 {
-			b.combine(to, operand, sum)
+			sum = b.reduce(to, partial{operand, b.weigh(n.low, b.rank)}, sum)
 		} else {
-			b.combine(to, sum, operand)
+			sum = b.reduce(to, sum, partial{operand, b.weigh(b.rank+1, n.end)})
 		}
-		sum = to
 	}
 	if n.parent == nobody {
-		b.copy(n.dst.part(segment, n.segments), sum)
+		b.copy(n.dst.part(segment, n.segments), sum.Span)
 	} else {
-		b.send(sum, n.parent)
+		b.send(sum.Span, n.parent)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/network/wire"
 )
 
@@ -192,7 +193,7 @@ func DecodeReport(encoded []byte) (*Report, error) {
 	return &report, nil
 }
 
-func mergeEncodedReports(first, second []byte) ([]byte, error) {
+func mergeEncodedReports(first, second []byte, _ kernel.Weights) ([]byte, error) {
 	a, err := DecodeReport(first)
 	if err != nil {
 		return nil, err

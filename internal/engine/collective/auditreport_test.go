@@ -4,6 +4,7 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/network/wire"
 )
 
@@ -13,7 +14,7 @@ func FuzzDecodeReport(f *testing.F) {
 	f.Add(whole[:len(whole)-1])
 	f.Add(whole[:len(whole)/2])
 	f.Fuzz(func(t *testing.T, encoded []byte) {
-		merged, err := mergeEncodedReports(encoded, whole)
+		merged, err := mergeEncodedReports(encoded, whole, kernel.Weights{})
 		if err != nil {
 			if !errors.Is(err, wire.ErrBadFrame) {
 				t.Fatal(err)

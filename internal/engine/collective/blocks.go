@@ -10,6 +10,7 @@ import (
 	"github.com/troupe/troupe/internal/board"
 	"github.com/troupe/troupe/internal/engine/p2p"
 	"github.com/troupe/troupe/internal/engine/p2p/message"
+	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
 )
@@ -18,8 +19,8 @@ import (
 // schedule sees a block as one element. Dst gets new memory, or may end up with blocks of Src.
 type Blocks struct {
 	Src, Dst [][]byte
-	// Merge combines two blocks, in a reduction.
-	Merge func(a, b []byte) ([]byte, error)
+	// Merge combines two blocks, in a reduction of values.
+	Merge func(a, b []byte, weights kernel.Weights) ([]byte, error)
 
 	// appends says that each block of Dst is filled in place instead, and grown only if it is too short.
 	appends bool
@@ -59,10 +60,10 @@ func (x *operation) copyBlock(s sched.Span, i int, data []byte) {
 	x.setBlock(s, i, data)
 }
 
-func (x *operation) mergeBlocks(step *sched.Step) {
+func (x *operation) mergeBlocks(step *sched.Step, weights kernel.Weights) {
 	to, a, b := x.blocksOf(step.To), x.blocksOf(step.From), x.blocksOf(step.With)
 	for i := range to {
-		merged, err := x.merge(a[i], b[i])
+		merged, err := x.merge(a[i], b[i], weights)
 		if err != nil {
 			x.fail(err)
 			return
@@ -142,6 +143,9 @@ func (x *operation) unpack(to sched.Span, packed []byte) error {
 // On a board, the blocks follow a table of where each starts and the last ends, so that a reader finds its own at once.
 const boundBytes = 4
 
+// tableBytes keeps the blocks aligned, for an operator that reads them where they lie.
+func tableBytes(blocks int) int { return padded((blocks + 1) * boundBytes) }
+
 // postedBlock returns the i-th block of a post, or nothing if only this rank would read it.
 func (x *operation) postedBlock(step *sched.Step, i int) []byte {
 	if step.Layout.Stride > 0 && i/step.Layout.Stride == x.plan.Member {
@@ -151,7 +155,7 @@ func (x *operation) postedBlock(step *sched.Step, i int) []byte {
 }
 
 func (x *operation) stagedBlockBytes(step *sched.Step) int {
-	bytes := (step.From.Len + 1) * boundBytes
+	bytes := tableBytes(step.From.Len)
 	for i := range step.From.Len {
 		bytes += len(x.postedBlock(step, i))
 	}
@@ -159,7 +163,7 @@ func (x *operation) stagedBlockBytes(step *sched.Step) int {
 }
 
 func (x *operation) stageBlocks(room []byte, step *sched.Step) {
-	bound := (step.From.Len + 1) * boundBytes
+	bound := tableBytes(step.From.Len)
 	binary.NativeEndian.PutUint32(room, uint32(bound))
 	for i := range step.From.Len {
 		block := x.postedBlock(step, i)
@@ -225,7 +229,7 @@ func Slices[T any](blocks [][]T) []Slice {
 // Uneven is the buffers of a collective on slices of any length. Each of Dst is filled as by append(Dst[i][:0], block...).
 type Uneven struct {
 	Set      bool
-	Src, Dst []Slice // without Src, the call's own Src is the one block, if it needs one
+	Src, Dst []Slice // without Src, the call's own Src is the one block, if it needs one; likewise Dst, in a reduction
 }
 
 // viewUneven makes Blocks of the caller's slices, in memory that the next call uses again.
@@ -242,6 +246,9 @@ func (x *operation) viewUneven() {
 		}
 		b.Src = append(b.Src, block)
 	}
+	if x.Kind.Reduces() {
+		b.Dst = append(b.Dst, x.Dst[:0])
+	}
 	for _, s := range x.Uneven.Dst {
 		b.Dst = append(b.Dst, unsafe.Slice((*byte)(s.data), s.cap*size)[:0])
 	}
@@ -249,7 +256,7 @@ func (x *operation) viewUneven() {
 
 // deliverUneven gives the caller's slices what has been received, if they are the call's Blocks.
 func (x *operation) deliverUneven() {
-	if x.Blocks != &x.uneven {
+	if x.Blocks != &x.uneven || x.Kind.Reduces() {
 		return
 	}
 	size := x.Element.Size

@@ -16,18 +16,20 @@ var treeAllreduce, _ = sched.Lookup(sched.Allreduce, "tree")
 // choice is all that a collective's algorithm, signature and plan follow from. A
 // spare collective keeps those for the next call, which is most often the same.
 type choice struct {
-	placement          *sched.Placement // stands for the topology; nil if nothing is kept
-	count, root        int
-	element            kernel.Element
-	operator, forced   string
-	segment, latency   int
-	kind               sched.Kind
-	form               wire.Form
-	purpose            wire.Purpose
-	commutative, keyed bool
-	inPlace, uneven    bool
-	pedantic, apart    bool
-	byProcess          bool
+	placement           *sched.Placement // stands for the topology; nil if nothing is kept
+	subdomain           *sched.Subdomain
+	count, root         int
+	digest              uint32
+	element             kernel.Element
+	operator, forced    string
+	segment, latency    int
+	kind                sched.Kind
+	form                wire.Form
+	purpose             wire.Purpose
+	commutative, keyed  bool
+	inPlace, uneven     bool
+	pedantic, apart     bool
+	byProcess, weighted bool
 
 	algorithm *sched.Algorithm
 	hash      uint64 // of the signature, without what differs from call to call
@@ -41,6 +43,7 @@ func (k *choice) fits(x *operation) bool {
 		k.kind == x.Kind && k.form == x.form && k.purpose == x.Purpose && k.commutative == x.Commutative &&
 		k.keyed == x.Keyed && k.inPlace == x.InPlace && k.uneven == (x.Blocks != nil) && k.apart == c.apart && k.byProcess == x.ByProcess &&
 		k.segment == settings.Segment && k.latency == settings.LatencyBytes && k.pedantic == settings.Pedantic &&
+		k.subdomain == x.Subdomain && k.digest == x.Digest && k.weighted == (x.Weighted != nil) &&
 		k.operator == x.Operator && k.forced == x.Algorithm
 }
 
@@ -57,6 +60,7 @@ func (x *operation) choose() error {
 			segment: settings.Segment, latency: settings.LatencyBytes, kind: x.Kind, form: x.form, purpose: x.Purpose,
 			commutative: x.Commutative, keyed: x.Keyed, inPlace: x.InPlace, uneven: x.Blocks != nil, pedantic: settings.Pedantic,
 			apart: c.apart, byProcess: x.ByProcess, algorithm: x.Chosen, hash: x.signature.Hash(),
+			subdomain: x.Subdomain, digest: x.Digest, weighted: x.Weighted != nil,
 		}
 	}
 	algorithm := x.choice.algorithm
@@ -95,13 +99,15 @@ func (x *operation) chooseAnew(form wire.Form) (err error) {
 	shape.Kind, shape.Rank, shape.Size, shape.Root, shape.Count = x.Kind, c.messages.Rank, len(c.scope.Members), x.Root, x.Count
 	shape.ElementBytes, shape.SegmentBytes = max(x.Element.Size, 1), r.Settings.Segment
 	shape.Commutative, shape.InPlace, shape.Placement = x.Commutative, x.InPlace, c.Placement
-	shape.Uneven = x.Blocks != nil
+	shape.Uneven, shape.Weighted, shape.Subdomain = x.Blocks != nil, x.Weighted != nil, x.Subdomain
 	if shape.Uneven {
 		form |= wire.Variable
 		shape.Count, shape.ElementBytes = 1, assumedBlockBytes
 	}
 	var algorithm *sched.Algorithm
-	if x.ByProcess && c.ByProcess.Hosts() < shape.Size {
+	if x.Subdomain != nil {
+		algorithm = x.Subdomain.Algorithm()
+	} else if x.ByProcess && c.ByProcess.Hosts() < shape.Size {
 		algorithm, shape.Placement = sched.AllgatherByProcess, c.ByProcess
 	} else if x.Algorithm == "" || tuning.IsAuto(x.Algorithm) {
 		algorithm = c.chooseAlgorithm(shape)
@@ -115,7 +121,7 @@ func (x *operation) chooseAnew(form wire.Form) (err error) {
 	form |= x.chooseSharing(algorithm)
 	s := &x.signature
 	*s = wire.Signature{}
-	s.Count, s.Root, s.Element = int64(shape.Count), int32(x.Root), x.Element.Code
+	s.Count, s.Root, s.Element = int64(shape.Count), int32(x.Root)|int32(x.Digest), x.Element.Code
 	s.Kind, s.Algorithm, s.Form, s.Purpose = x.Kind, algorithm.ID, form, x.Purpose
 	if x.Keyed && r.Settings.Pedantic {
 		s.Form |= wire.Pedantic

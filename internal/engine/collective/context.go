@@ -126,7 +126,7 @@ func (c *Context) Start(ctx context.Context, d *Spec) *calls.Request {
 	if x := c.prepare(k, d, wire.Nonblocking); x != nil {
 		x.start()
 		c.self.Hasten()
-		c.self.Initiate(max(len(d.Src), len(d.Dst)))
+		c.self.Initiate(d.transferBytes())
 	}
 	return q
 }

@@ -8,7 +8,7 @@
 //	context.go, operation.go   Start and end a call.
 //	keys.go, key*.go           Number the uses of keys, and forget them.
 //	choose.go, topology.go     Choose the algorithm, and sign the call.
-//	executor.go                Take the plan's steps; posts.go and fold.go have those on boards.
+//	executor.go                Take the plan's steps; posts.go and fold.go have those on boards, and halo.go a grid's.
 //	waiting.go, inquiry.go     Wait on a board, and ask whom a call waits for.
 //	abort.go, audit.go         Spread a call's failure, and find mismatches that no call has.
 //

@@ -4,6 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/troupe/troupe/internal/engine/p2p/message"
+	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
 )
@@ -169,6 +170,12 @@ func (x *operation) take(step *sched.Step) bool {
 			return false
 		}
 		x.combine(step)
+	case sched.Move:
+		x.move(step)
+	case sched.WriteHeader:
+		x.Subdomain.WriteHeader(x.memory(step.To))
+	case sched.CheckHeader:
+		x.checkHeader(step)
 	case sched.Wait:
 		return x.transfers == 0 && (!x.lends || x.loansReturned())
 	}
@@ -286,12 +293,21 @@ func (x *operation) combine(step *sched.Step) {
 			x.operatorFailed(recover())
 		}
 	}()
+	weights := kernel.Weights{A: int(step.Weights[0]), B: int(step.Weights[1]), All: x.shape.Size}
 	if x.Blocks != nil {
-		x.mergeBlocks(step)
+		x.mergeBlocks(step, weights)
 	} else if to := x.memory(step.To); len(to) > 0 {
-		x.Apply(unsafe.Pointer(&to[0]), unsafe.Pointer(&x.memory(step.From)[0]), unsafe.Pointer(&x.memory(step.With)[0]), step.To.Len)
+		x.apply(unsafe.Pointer(&to[0]), unsafe.Pointer(&x.memory(step.From)[0]), unsafe.Pointer(&x.memory(step.With)[0]), step.To.Len, weights)
 	}
 	returned = true
+}
+
+func (x *operation) apply(dst, a, b unsafe.Pointer, n int, weights kernel.Weights) {
+	if x.Weighted != nil {
+		x.Weighted(dst, a, b, n, weights)
+	} else {
+		x.Apply(dst, a, b, n)
+	}
 }
 
 // Completed implements message.Owner.
@@ -302,7 +318,9 @@ func (x *operation) Completed(op *message.Op) {
 		return
 	}
 	err := op.Err
-	if err == nil && op.Note != noTarget {
+	if err != nil {
+		err = x.explain(op)
+	} else if op.Note != noTarget {
 		err = x.unpack(x.target(op), op.Data)
 	}
 	x.self.Engine.Release(op)

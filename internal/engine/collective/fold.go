@@ -4,6 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/troupe/troupe/internal/board"
+	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
 )
@@ -16,13 +17,16 @@ func (x *operation) fold(step *sched.Step) bool {
 	if cap(x.operands) < step.End {
 		x.operands = make([]operand, step.End+2)[1:] // the margins keep other ranks' memory off these cache lines
 	}
-	operands, size := x.operands[:step.End], x.Element.Size
-	offset, length := step.Offset*size, step.To.Len*size
+	operands, to := x.operands[:step.End], x.Dst
+	if x.Blocks == nil {
+		to = x.memory(step.To)
+	}
+	length := len(to)
 	x.operands = operands
 	for ; x.taken < len(operands); x.taken++ {
 		o := &operands[x.taken]
 		if x.taken == x.plan.Member {
-			o.data, o.post = x.memory(step.From), board.Post{}
+			o.data, o.post = x.payload(step.From), board.Post{}
 			continue
 		}
 		post, where := x.locate(step, x.taken)
@@ -37,19 +41,18 @@ func (x *operation) fold(step *sched.Step) bool {
 		case post.Lent():
 			x.borrows = true
 		default:
-			data := post.Data()
-			if len(data) < offset+length {
+			o.data = x.stagedOperand(post.Data(), step.Offset)
+			if len(o.data) < length {
 				x.fail(wire.Left(x.rankOf(x.taken)))
 				return false
 			}
-			o.data = data[offset:]
 		}
 	}
 	if !x.landed() || x.Custom && !x.mayCombine() {
 		return false
 	}
 	if length > 0 {
-		x.combineOperands(x.memory(step.To), offset)
+		x.combineOperands(to, step.Offset)
 	}
 	for member := range operands {
 		if post := operands[member].post; post.Found() && !post.Acknowledge() {
@@ -59,6 +62,15 @@ func (x *operation) fold(step *sched.Step) bool {
 	x.taken, x.landing = 0, false
 	x.dropOperands()
 	return true
+}
+
+// stagedOperand returns a post's data from an offset in the plan's elements, which may be blocks.
+func (x *operation) stagedOperand(staged []byte, offset int) []byte {
+	if x.Blocks != nil {
+		block, _ := stagedBlock(staged, offset) // one that is missing is too short
+		return block
+	}
+	return staged[min(offset*x.Element.Size, len(staged)):]
 }
 
 func (x *operation) combineOperands(to []byte, offset int) {
@@ -92,7 +104,11 @@ func (x *operation) combineBorrowed(to []byte, offset int) {
 				x.fail(wire.Left(x.rankOf(member)))
 				return
 			}
-			o.data = o.loan.Data[offset:]
+			if x.Blocks != nil {
+				o.data = o.loan.Blocks[offset]
+			} else {
+				o.data = o.loan.Data[offset*x.Element.Size:]
+			}
 		}
 		x.applyInOrder(to[done:min(done+chunk, len(to))], done)
 		x.unpinOperands()
@@ -128,12 +144,13 @@ func (x *operation) dropOperands() {
 func (x *operation) applyInOrder(to []byte, offset int) {
 	operands, size := x.operands, x.Element.Size
 	last := len(operands) - 1
+	after := func(folded int) kernel.Weights { return kernel.Weights{A: folded, B: 1, All: x.shape.Size} }
 	switch last {
 	case 0:
 		copy(to, operands[0].data[offset:])
 		return
 	case 1:
-		x.Apply(unsafe.Pointer(&to[0]), unsafe.Pointer(&operands[0].data[offset]), unsafe.Pointer(&operands[1].data[offset]), len(to)/size)
+		x.apply(unsafe.Pointer(&to[0]), unsafe.Pointer(&operands[0].data[offset]), unsafe.Pointer(&operands[1].data[offset]), len(to)/size, after(1))
 		return
 	}
 	width := min(max(tileBytes/size, 1)*size, len(to))
@@ -145,9 +162,9 @@ func (x *operation) applyInOrder(to []byte, offset int) {
 	for done := 0; done < len(to); done += width {
 		count, sum := min(width, len(to)-done)/size, unsafe.Pointer(&operands[0].data[offset+done])
 		for i := 1; i < last; i++ {
-			x.Apply(tile, sum, unsafe.Pointer(&operands[i].data[offset+done]), count)
+			x.apply(tile, sum, unsafe.Pointer(&operands[i].data[offset+done]), count, after(i))
 			sum = tile
 		}
-		x.Apply(unsafe.Pointer(&to[done]), sum, unsafe.Pointer(&operands[last].data[offset+done]), count)
+		x.apply(unsafe.Pointer(&to[done]), sum, unsafe.Pointer(&operands[last].data[offset+done]), count, after(last))
 	}
 }

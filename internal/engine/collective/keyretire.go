@@ -11,6 +11,7 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/engine/p2p"
+	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
 )
@@ -125,7 +126,7 @@ func (t *keyTable) startRound() {
 	// The lists are in the rank's pool. As garbage they would cost more than the calls whose keys they hold.
 	room := func(offers int) []keyOffer { return p2p.Elements[keyOffer](x.hold(offers * offerBytes))[:0] }
 	d.Blocks.Src[0], d.Blocks.Dst[0] = p2p.Bytes(t.offer(room(t.keys.live), time.Now())), x.hold(t.keys.live*offerBytes)
-	d.Blocks.Merge = func(first, second []byte) ([]byte, error) {
+	d.Blocks.Merge = func(first, second []byte, _ kernel.Weights) ([]byte, error) {
 		a, b := p2p.Elements[keyOffer](first), p2p.Elements[keyOffer](second)
 		return p2p.Bytes(mergeOffers(room(len(a)+len(b)), a, b)), nil
 	}

@@ -17,7 +17,7 @@ type userOperator struct {
 // guardOperator has the operator run with the mailbox lent. A value's is covered by merge.
 func (x *operation) guardOperator() {
 	x.call.Signal.RunsOperators = true
-	if x.Blocks != nil {
+	if x.Element.IsValue() {
 		return
 	}
 	if x.user.guarded == nil {
@@ -31,8 +31,8 @@ func (x *operation) applyLent(dst, a, b unsafe.Pointer, n int) {
 }
 
 // merge combines two encoded values. That runs their marshalling methods, whatever the operator.
-func (x *operation) merge(a, b []byte) (merged []byte, err error) {
-	x.self.CallOut(func() { merged, err = x.Blocks.Merge(a, b) })
+func (x *operation) merge(a, b []byte, weights kernel.Weights) (merged []byte, err error) {
+	x.self.CallOut(func() { merged, err = x.Blocks.Merge(a, b, weights) })
 	return merged, err
 }
 

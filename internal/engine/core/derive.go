@@ -57,8 +57,11 @@ func (c *Comm) complete(ctx context.Context, err error, list func() []*membershi
 
 // Dup makes a communicator with the same members.
 func (c *Comm) Dup(ctx context.Context) (*Comm, error) {
+	return c.dup(ctx, collective.Internal(sched.Barrier, wire.ForDup))
+}
+
+func (c *Comm) dup(ctx context.Context, d *collective.Spec) (*Comm, error) {
 	calls.RequireContext(ctx)
-	d := collective.Internal(sched.Barrier, wire.ForDup)
 	c.self.Enter()
 	child := c.openChild(d, 0)
 	if child != nil {

@@ -61,13 +61,19 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 	if color < NoColor {
 		invalid = fmt.Errorf("%w: color %d is negative, and not NoColor", faults.ErrArgument, color)
 	}
-	return c.split(ctx, wire.ForSplit, color, key, invalid)
+	return c.split(ctx, splitting(wire.ForSplit, invalid), color, key)
 }
 
-func (c *Comm) split(ctx context.Context, purpose wire.Purpose, color, key int, invalid error) (*Comm, error) {
-	calls.RequireContext(ctx)
+// splitting describes the collective of a split, but for its buffers.
+func splitting(purpose wire.Purpose, invalid error) *collective.Spec {
 	d := collective.Internal(sched.Allgather, purpose)
-	d.Count, d.Src, d.Invalid, d.ByProcess = 1, p2p.Bytes([]splitChoice{{int64(color), int64(key)}}), invalid, true
+	d.Count, d.Invalid, d.ByProcess = 1, invalid, true
+	return d
+}
+
+func (c *Comm) split(ctx context.Context, d *collective.Spec, color, key int) (*Comm, error) {
+	calls.RequireContext(ctx)
+	d.Src = p2p.Bytes([]splitChoice{{int64(color), int64(key)}})
 	c.self.Enter()
 	table, release := c.holdSplitTable()
 	defer release()
@@ -106,14 +112,15 @@ func (c *Comm) Create(ctx context.Context, group []membership.MemberID) (*Comm, 
 	for i, id := range group {
 		members[i] = c.self.world.node.Monitor.Member(id)
 		if _, among := c.rankOf[members[i]]; !among {
-			return c.split(ctx, wire.ForCreate, NoColor, 0, fmt.Errorf("%w: member %v is not in the communicator", faults.ErrArgument, id))
+			invalid := fmt.Errorf("%w: member %v is not in the communicator", faults.ErrArgument, id)
+			return c.split(ctx, splitting(wire.ForCreate, invalid), NoColor, 0)
 		}
 	}
 	color, key := NoColor, slices.Index(members, c.self.member)
 	if key >= 0 {
 		color = c.rankOf[members[0]]
 	}
-	child, err := c.split(ctx, wire.ForCreate, color, key, nil)
+	child, err := c.split(ctx, splitting(wire.ForCreate, nil), color, key)
 	if child == nil || slices.Equal(child.members, members) {
 		return child, err
 	}

@@ -27,6 +27,9 @@ type Message struct {
 	Lenient bool
 }
 
+// NoPeer is the rank with which every transfer ends at once, and moves nothing.
+const NoPeer = -2
+
 // Value is the element of a message that holds one encoded value.
 var Value = kernel.Element{Code: kernel.CodeValue}
 
@@ -51,7 +54,7 @@ func (c *Context) begin(ctx context.Context, m *Message) {
 	m.SetContext(ctx)
 }
 
-// admits reports whether check finds nothing wrong, other than with the context.
+// admits reports whether m has a peer and check finds nothing wrong, other than with the context.
 func (c *Context) admits(m *Message, least int) bool {
 	return m.Invalid == nil && m.Peer >= least && m.Peer < c.peers && m.Tag >= least && c.scope.Unusable == nil
 }
@@ -61,7 +64,7 @@ func (c *Context) check(ctx context.Context, m *Message, least int) error {
 	switch {
 	case m.Invalid != nil:
 		return m.Invalid
-	case m.Peer < least || m.Peer >= c.peers:
+	case m.Peer < least && m.Peer != NoPeer || m.Peer >= c.peers:
 		return fmt.Errorf("%w: there is no rank %d among %d", faults.ErrArgument, m.Peer, c.peers)
 	case m.Tag < least:
 		return fmt.Errorf("%w: tag %d is negative", faults.ErrArgument, m.Tag)

@@ -12,7 +12,11 @@ import (
 // receive starts every receive and probe. Its call can finish only at the next Engine.Report.
 func (c *Context) receive(ctx context.Context, m *Message) (*transfer, error) {
 	if !c.admits(m, match.Any) || ctx.Err() != nil {
-		return nil, c.check(ctx, m, match.Any)
+		err := c.check(ctx, m, match.Any)
+		if err != nil {
+			return nil, err
+		}
+		return c.receiveNothing(ctx, m), nil
 	}
 	t := c.newTransfer(ctx, m, calls.Receive)
 	op, engine := &t.op, &c.box.Engine
@@ -36,6 +40,16 @@ func (c *Context) receive(ctx context.Context, m *Message) (*transfer, error) {
 		}
 	}
 	return t, nil
+}
+
+// receiveNothing is receive from NoPeer. As a probe that has found an empty message, it is not counted.
+func (c *Context) receiveNothing(ctx context.Context, m *Message) *transfer {
+	t := c.newTransfer(ctx, m, calls.Receive)
+	op := &t.op
+	op.Mode, op.Tag, op.Data, op.Bytes = message.Probe, match.Any, nil, 0
+	op.Source = match.Any // which leaves the call's peer as it is
+	c.box.Engine.Complete(op)
+	return t
 }
 
 // Receive returns when a message has come.

@@ -11,6 +11,7 @@ import (
 )
 
 // send starts every send. If the message has gone, or can't go, there is no transfer.
+// One to NoPeer has gone once it has passed check.
 // With cork, a stream may hold a short message back, to write it together with the next.
 func (c *Context) send(ctx context.Context, m *Message, cork bool) (*transfer, error) {
 	if !c.admits(m, 0) || ctx.Err() != nil {

@@ -9,8 +9,11 @@ import (
 	"github.com/troupe/troupe/faults"
 )
 
+// ErrJointArgument is an ErrArgument that lies in several ranks' arguments together, and so is the same error to all.
+var ErrJointArgument = fmt.Errorf("%w", faults.ErrArgument)
+
 // Classes are the errors that a cause keeps when it travels, by index. Any other is the first to those who hear of it.
-var Classes = [...]error{faults.ErrAborted, faults.ErrMismatch, faults.ErrProcFailed, faults.ErrClosed}
+var Classes = [...]error{faults.ErrAborted, faults.ErrMismatch, faults.ErrProcFailed, faults.ErrClosed, ErrJointArgument}
 
 // ClassOf returns an error's index in Classes, or -1.
 func ClassOf(cause error) int {

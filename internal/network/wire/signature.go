@@ -18,7 +18,7 @@ import (
 // payload of each of the collective's messages.
 type Signature struct {
 	Count     int64 // elements in a block
-	Root      int32
+	Root      int32 // or, in a call that has none, a digest of further arguments
 	Element   uint32
 	Kind      sched.Kind
 	Algorithm uint8
@@ -111,9 +111,11 @@ const (
 	ForMerge
 	ForShrink
 	ForKeys
+	ForGrid
+	ForSubgrid
 )
 
-var purposes = [...]string{"", "Dup", "Split", "Create", "SwapNetmod", "SetAll", "Accept or Connect", "Merge", "Shrink", "RetireKeys"}
+var purposes = [...]string{"", "Dup", "Split", "Create", "SwapNetmod", "SetAll", "Accept or Connect", "Merge", "Shrink", "RetireKeys", "NewGrid", "SubGrid"}
 
 func (p Purpose) String() string {
 	if int(p) >= len(purposes) {
@@ -134,7 +136,7 @@ func (o *OperatorName) Set(name string) {
 
 // NeedsAll reports whether no rank can complete the collective before all have called it.
 func (s *Signature) NeedsAll() bool {
-	return s.Kind == sched.Barrier || s.Count > 0 && !s.Kind.Rooted() && s.Kind != sched.Scan && s.Kind != sched.Exscan
+	return s.Kind == sched.Barrier || s.Count > 0 && !s.Kind.Rooted() && s.Kind != sched.Scan && s.Kind != sched.Exscan && s.Kind != sched.Halo
 }
 
 // Hash stands for the signature where there is room for one word.
@@ -161,6 +163,8 @@ func (s *Signature) String() string {
 	text.WriteString(s.Kind.String())
 	switch {
 	case s.Kind == sched.Barrier:
+	case s.Kind == sched.Halo:
+		fmt.Fprintf(&text, " of %s with width %d", kernel.CodeName(s.Element), s.Count)
 	case s.Element == kernel.CodeValue:
 		text.WriteString(" of values")
 	case s.Form&Variable != 0:
@@ -185,6 +189,8 @@ func Mismatch(rank int, ours *Signature, peer int, theirs *Signature) error {
 	here, there := ours.String(), theirs.String()
 	if here == there && ours.Segment != theirs.Segment {
 		there = "it with another value of variable segment"
+	} else if here == there && ours.Root != theirs.Root {
+		there = "it with other lengths or dimensions"
 	}
 	return fmt.Errorf("%w: rank %d called %s, but rank %d called %s", faults.ErrMismatch, rank, here, peer, there)
 }

@@ -1,0 +1,270 @@
+package sched
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/troupe/troupe/faults"
+)
+
+// A halo exchange takes one round. Each rank packs all that a neighbour needs into one
+// message, so a periodic dimension of two ranks costs one, and of one rank none.
+// Its plan counts in bytes, and its Dst is the rank's cells.
+var (
+	haloFacesRow   = Algorithm{ID: 110, Kind: Halo, Name: "faces", build: halo}
+	haloCornersRow = Algorithm{ID: 111, Kind: Halo, Name: "corners", build: halo}
+)
+
+const (
+	// MaxHaloDims is the most dimensions in a halo exchange.
+	MaxHaloDims = 4
+	// headerBytes begin each message, and hold the lengths of its sender's interior. Those may differ among ranks, so no signature has them.
+	headerBytes = 8 * MaxHaloDims
+)
+
+// Grid is ranks in row-major order. It never changes.
+type Grid struct {
+	Dims     []int
+	Periodic []bool
+}
+
+// Coords returns a rank's place in each dimension.
+func (g *Grid) Coords(rank int) []int {
+	coords := make([]int, len(g.Dims))
+	for dim, ranks := range slices.Backward(g.Dims) {
+		coords[dim], rank = rank%ranks, rank/ranks
+	}
+	return coords
+}
+
+// Neighbour returns the rank that lies some steps along a dimension from another, and false if that is past an edge.
+func (g *Grid) Neighbour(rank, dim, steps int) (neighbour int, exists bool) {
+	stride, ranks := 1, g.Dims[dim]
+	for _, inner := range g.Dims[dim+1:] {
+		stride *= inner
+	}
+	at := rank / stride % ranks
+	if !g.Periodic[dim] && (steps < -at || steps >= ranks-at) {
+		return 0, false
+	}
+	return rank + ((at+steps%ranks+ranks)%ranks-at)*stride, true
+}
+
+// Subdomain is a rank's cells in a halo exchange. It never changes once a call has it, so its address stands for it.
+type Subdomain struct {
+	*Grid
+	Shape     []int // with the ghosts
+	Width     int
+	CellBytes int
+	Corners   bool
+}
+
+// Interior returns the length of a dimension without the ghosts.
+func (s *Subdomain) Interior(dim int) int { return s.Shape[dim] - 2*s.Width }
+
+// Algorithm returns the one that exchanges the subdomain's ghosts.
+func (s *Subdomain) Algorithm() *Algorithm {
+	if s.Corners {
+		return &haloCornersRow
+	}
+	return &haloFacesRow
+}
+
+// LongestMessage returns the most bytes of cells that a rank gives one neighbour.
+func (s *Subdomain) LongestMessage(rank int) (bytes int) {
+	for _, n := range s.neighbours(rank) {
+		bytes = max(bytes, n.bytes)
+	}
+	return bytes
+}
+
+// WriteHeader takes a WriteHeader step.
+func (s *Subdomain) WriteHeader(header []byte) {
+	for dim := range s.Shape {
+		binary.NativeEndian.PutUint64(header[8*dim:], uint64(s.Interior(dim)))
+	}
+}
+
+// CheckHeader takes a CheckHeader step.
+func (s *Subdomain) CheckHeader(header []byte, step *Step, rank int) error {
+	for dim := range s.Shape {
+		if step.Round>>dim&1 == 1 && binary.NativeEndian.Uint64(header[8*dim:]) != uint64(s.Interior(dim)) {
+			return s.Misfit(rank, step.Peer)
+		}
+	}
+	return nil
+}
+
+// Misfit is the error for a neighbour whose cells don't line up with this rank's.
+func (s *Subdomain) Misfit(rank, neighbour int) error {
+	return fmt.Errorf("%w: rank %d has a block of shape %v, and the side of rank %d's that meets it has another size; "+
+		"ranks with the same coordinate in a dimension need the same length in it", faults.ErrMismatch, rank, s.Shape, neighbour)
+}
+
+// direction is a step of -1, 0 or 1 in each dimension.
+type direction [MaxHaloDims]int
+
+func (d direction) reversed() direction { return direction{-d[0], -d[1], -d[2], -d[3]} }
+
+// neighbour is a rank that lies in one or more directions.
+type neighbour struct {
+	rank       int
+	directions []direction // in lexical order, which reversing them all turns round
+	bytes      int         // of cells, each way
+}
+
+// directions lists those in which there are ghosts to fill, in lexical order.
+func (s *Subdomain) directions() []direction {
+	all := []direction{{}}
+	for dim := range s.Shape {
+		var longer []direction
+		for _, d := range all {
+			for step := -1; step <= 1; step++ {
+				if next := d; step == 0 || s.Corners || d == (direction{}) {
+					next[dim] = step
+					longer = append(longer, next)
+				}
+			}
+		}
+		all = longer
+	}
+	return slices.DeleteFunc(all, func(d direction) bool { return d == direction{} })
+}
+
+// neighbours may include the rank itself.
+func (s *Subdomain) neighbours(rank int) (all []neighbour) {
+	for _, d := range s.directions() {
+		peer, exists := rank, true
+		for dim := 0; dim < len(s.Shape) && exists; dim++ {
+			peer, exists = s.Neighbour(peer, dim, d[dim])
+		}
+		if !exists {
+			continue
+		}
+		at := slices.IndexFunc(all, func(n neighbour) bool { return n.rank == peer })
+		if at < 0 {
+			at, all = len(all), append(all, neighbour{rank: peer})
+		}
+		all[at].directions = append(all[at].directions, d)
+		all[at].bytes += s.edge(d).bytes()
+	}
+	return all
+}
+
+// alignedDims returns a bit for each dimension in which two ranks have the same coordinate.
+func (g *Grid) alignedDims(a, b int) (dims int) {
+	other := g.Coords(b)
+	for dim, coord := range g.Coords(a) {
+		if coord == other[dim] {
+			dims |= 1 << dim
+		}
+	}
+	return dims
+}
+
+// Box is the size of a Move: Counts[0]×Counts[1]×Counts[2] runs of bytes, with the strides between them on each side.
+type Box struct {
+	Run                    int
+	Counts                 [MaxHaloDims - 1]int
+	ToStrides, FromStrides [MaxHaloDims - 1]int
+}
+
+// region is runs of bytes in a buffer.
+type region struct {
+	buffer          Buffer
+	offset, run     int
+	counts, strides [MaxHaloDims - 1]int
+}
+
+func (r region) bytes() int { return r.run * r.counts[0] * r.counts[1] * r.counts[2] }
+
+// span reaches from the first byte of a region that isn't empty to its last.
+func (r region) span() Span {
+	length := r.run
+	for i, count := range r.counts {
+		length += (count - 1) * r.strides[i]
+	}
+	return Span{r.buffer, r.offset, length}
+}
+
+// packedAt returns a region of the same size without gaps, at the start of a span.
+func (r region) packedAt(s Span) region {
+	r.buffer, r.offset = s.Buffer, s.Offset
+	r.strides = [...]int{r.run * r.counts[2] * r.counts[1], r.run * r.counts[2], r.run}
+	return r
+}
+
+// edge returns the cells that the neighbour in a direction needs, and ghosts those that it fills.
+func (s *Subdomain) edge(d direction) region   { return s.side(d, s.Width) }
+func (s *Subdomain) ghosts(d direction) region { return s.side(d, 0) }
+
+func (s *Subdomain) side(d direction, inset int) region {
+	r, stride := region{buffer: Dst, counts: [...]int{1, 1, 1}}, s.CellBytes
+	for dim, length := range slices.Backward(s.Shape) {
+		start, cells := inset, s.Width
+		switch d[dim] {
+		case 0:
+			start, cells = s.Width, s.Interior(dim)
+		case 1:
+			start = length - inset - s.Width
+		}
+		r.offset += start * stride
+		if level := dim + MaxHaloDims - len(s.Shape); level == len(r.counts) {
+			r.run = cells * stride
+		} else {
+			r.counts[level], r.strides[level] = cells, stride
+		}
+		stride *= length
+	}
+	return r
+}
+
+func (b *builder) move(to, from region) {
+	if to.bytes() > 0 {
+		step := b.add(Move)
+		step.To, step.From, step.First = to.span(), from.span(), len(b.boxes)
+		b.boxes = append(b.boxes, Box{to.run, to.counts, to.strides, from.strides})
+	}
+}
+
+func halo(b *builder) {
+	s := b.subdomain
+	var own []direction
+	var others []neighbour
+	for _, n := range s.neighbours(b.rank) {
+		if n.rank == b.rank {
+			own = n.directions
+		} else {
+			others = append(others, n)
+		}
+	}
+	for _, n := range others {
+		outbox, filled := b.scratch(headerBytes+n.bytes), headerBytes
+		b.add(WriteHeader).To = outbox.sub(0, headerBytes)
+		for _, d := range n.directions {
+			edge := s.edge(d)
+			b.move(edge.packedAt(outbox.sub(filled, 0)), edge)
+			filled += edge.bytes()
+		}
+		b.send(outbox, n.rank)
+	}
+	inboxes := make([]Span, len(others))
+	for i, n := range others {
+		inboxes[i] = b.scratch(headerBytes + n.bytes)
+		b.recv(inboxes[i], n.rank)
+	}
+	for _, d := range own {
+		b.move(s.ghosts(d.reversed()), s.edge(d))
+	}
+	b.wait()
+	for i, n := range others {
+		check, taken := b.add(CheckHeader), headerBytes
+		check.From, check.Peer, check.Round = inboxes[i].sub(0, headerBytes), n.rank, s.alignedDims(b.rank, n.rank)
+		for _, d := range slices.Backward(n.directions) { // the order in which the neighbour has packed them
+			ghosts := s.ghosts(d)
+			b.move(ghosts, ghosts.packedAt(inboxes[i].sub(taken, 0)))
+			taken += ghosts.bytes()
+		}
+	}
+}
