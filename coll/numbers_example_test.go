@@ -42,7 +42,7 @@ func ExampleNewVectorOp() {
 		x := []uint8{10, 100}
 		err := coll.Allreduce(ctx, c, x, x, saturatingSum)
 		if c.Rank() == 0 {
-			fmt.Println(x)
+			fmt.Printf("%d\n", x)
 		}
 		return err
 	}))

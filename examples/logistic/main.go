@@ -1,6 +1,7 @@
 // Logistic trains a logistic regression by gradient descent, on samples that are
 // spread over the ranks. The gradient is worked out a bucket at a time, and each
-// bucket is summed over the ranks while the next is being computed.
+// bucket is averaged over the ranks while the next is being computed. With
+// -bfloat16 the buckets travel as half floats.
 //
 //	go run ./examples/logistic -n 4
 //	troupe run -n 4 -- ./logistic
@@ -54,38 +55,56 @@ func (s *sample) residual(weights []float64) float64 {
 	return 1/(1+math.Exp(-score)) - s.label
 }
 
+// options are what all ranks share.
+type options struct {
+	total, steps int
+	halves       bool
+}
+
 // train returns the weights, which have the same bits on every rank.
-func train(ctx context.Context, c *comm.Comm, samples []*sample, total, steps int) ([]float64, error) {
-	weights, gradient := make([]float64, features), make([]float64, features)
-	residuals := make([]float64, len(samples))
-	for range steps {
+func train(ctx context.Context, c *comm.Comm, samples []*sample, o options) ([]float64, error) {
+	weights, residuals := make([]float64, features), make([]float64, len(samples))
+	gradient, halves := make([]float32, features), make([]coll.BFloat16, features)
+	// Dividing by the mean number of samples gives each the same say, even if some ranks have one more.
+	perRank := float64(o.total) / float64(c.Size())
+	for range o.steps {
 		for i, s := range samples {
 			residuals[i] = s.residual(weights)
 		}
-		var sums []*comm.Request
+		var averages []*comm.Request
 		for first := 0; first < features; first += bucketLength {
 			bucket := gradient[first : first+bucketLength]
 			clear(bucket)
 			for i, s := range samples {
+				share := residuals[i] / perRank
 				for j := range bucket {
-					bucket[j] += residuals[i] * s.x[first+j]
+					bucket[j] += float32(share * s.x[first+j])
 				}
 			}
-			sums = append(sums, coll.Iallreduce(ctx, c, bucket, bucket, coll.Sum))
+			if o.halves {
+				short := halves[first : first+bucketLength]
+				coll.ToBFloat16(short, bucket)
+				averages = append(averages, coll.Iallreduce(ctx, c, short, short, coll.Avg))
+			} else {
+				averages = append(averages, coll.Iallreduce(ctx, c, bucket, bucket, coll.Avg))
+			}
 		}
-		if err := comm.WaitAll(sums...); err != nil {
+		if err := comm.WaitAll(averages...); err != nil {
 			return nil, err
 		}
+		if o.halves {
+			coll.FromBFloat16(gradient, halves)
+		}
 		for j := range weights {
-			weights[j] -= learningRate * gradient[j] / float64(total)
+			weights[j] -= learningRate * float64(gradient[j])
 		}
 	}
 	return weights, nil
 }
 
-func trainAndReport(ctx context.Context, c *comm.Comm, total, steps int) error {
-	samples := makeSamples(total, c.Rank(), c.Size())
-	weights, err := train(ctx, c, samples, total, steps)
+func trainAndReport(ctx context.Context, c *comm.Comm, o options) error {
+	samples := makeSamples(o.total, c.Rank(), c.Size())
+	weights, err := train(ctx, c, samples, o)
 	if err != nil {
 		return err
 	}
@@ -97,20 +116,23 @@ func trainAndReport(ctx context.Context, c *comm.Comm, total, steps int) error {
 	}
 	right, err = coll.ReduceValue(ctx, c, right, coll.Sum, 0)
 	if err == nil && c.Rank() == 0 {
-		fmt.Printf("after %d steps, %d of %d samples are classified right\n", steps, right, total)
+		fmt.Printf("after %d steps, %d of %d samples are classified right\n", o.steps, right, o.total)
 	}
 	return err
 }
 
 func main() {
 	n := flag.Int("n", 1, "ranks in this process")
-	total := flag.Int("samples", 20_000, "samples on all ranks together")
-	steps := flag.Int("steps", 50, "steps of gradient descent")
-	if flag.Parse(); *total < 1 || *steps < 0 {
+	var o options
+	flag.IntVar(&o.total, "samples", 20_000, "samples on all ranks together")
+	flag.IntVar(&o.steps, "steps", 50, "steps of gradient descent")
+	flag.BoolVar(&o.halves, "bfloat16", false, "average the gradients as BFloat16, in half the bytes")
+	flag.Parse()
+	if o.total < 1 || o.steps < 0 {
 		log.Fatal("-samples must be 1 or more, and -steps 0 or more")
 	}
 	err := comm.Run(context.Background(), *n, func(ctx context.Context, c *comm.Comm) error {
-		return trainAndReport(ctx, c, *total, *steps)
+		return trainAndReport(ctx, c, o)
 	}, comm.Launched())
 	if err != nil {
 		log.Fatal(err)
