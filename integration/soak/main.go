@@ -1,7 +1,7 @@
 // Command soak runs a job of several processes for a long time, on Linux. Its
 // ranks do random work and check every result, while transports are swapped,
-// plugins are killed, and ranks are killed and replaced. It fails on a wrong
-// result, an error that no death explains, a hang, or a count that keeps growing.
+// links are cut, plugins are killed, and ranks are killed and replaced. It fails
+// on a wrong result, an error that no death explains, a hang, or a count that keeps growing.
 //
 //	go run ./integration/soak -seed 7 -duration 20m
 //

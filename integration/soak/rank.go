@@ -21,6 +21,7 @@ import (
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/integration/internal/crew"
 	"github.com/troupe/troupe/integration/internal/drill"
+	"github.com/troupe/troupe/plugins/netmod/chaos"
 )
 
 // The founders live through the whole run. Newcomers fill the job up, and are the ones that get killed.
@@ -40,14 +41,17 @@ const (
 
 // report is a line from a process to the supervisor.
 type report struct {
-	Port       string  `json:",omitempty"`
-	Round      uint64  `json:",omitempty"`
-	Census     *census `json:",omitempty"`
-	Swapped    bool    `json:",omitempty"`
-	PluginKill bool    `json:",omitempty"`
-	Joined     bool    `json:",omitempty"`
-	Failed     bool    `json:",omitempty"`
-	Dumped     bool    `json:",omitempty"`
+	Port         string  `json:",omitempty"`
+	Round        uint64  `json:",omitempty"`
+	Census       *census `json:",omitempty"`
+	Swapped      bool    `json:",omitempty"`
+	PluginKill   bool    `json:",omitempty"`
+	NetworkFault bool    `json:",omitempty"`
+	GaveUp       bool    `json:",omitempty"`
+	Saved        bool    `json:",omitempty"`
+	Joined       bool    `json:",omitempty"`
+	Failed       bool    `json:",omitempty"`
+	Dumped       bool    `json:",omitempty"`
 }
 
 func (r report) send() { _ = json.NewEncoder(os.Stdout).Encode(r) } // without a supervisor, the process is about to end
@@ -62,6 +66,7 @@ type orders struct {
 type worker struct {
 	seed               uint64
 	censusDue, stopDue atomic.Bool
+	network            *chaos.Control
 
 	mu    sync.Mutex
 	comms map[comm.MemberID]*comm.Comm // each rank's latest
@@ -73,6 +78,9 @@ func work(ranks int, body func(context.Context, *worker, *comm.Comm) error, opts
 	if w.seed, err = strconv.ParseUint(os.Args[1], 10, 64); err != nil {
 		return err
 	}
+	unreliable, network := newUnreliable(w.seed)
+	w.network = network
+	opts = append(opts, comm.WithLinkedNetmod(unreliable))
 	go w.listen()
 	return comm.Run(context.Background(), ranks, func(ctx context.Context, c *comm.Comm) error {
 		w.track(c)
@@ -146,6 +154,7 @@ func playNewcomer() error {
 // serve runs rounds until the job is told to stop.
 func (w *worker) serve(ctx context.Context, c *comm.Comm, port string) (err error) {
 	var next orders
+	checkpoints := newSaver()
 	attempt := func(step func(context.Context, *comm.Comm) error) {
 		c, err = drill.Retry(ctx, c, func(ctx context.Context, c *comm.Comm) error {
 			w.track(c)
@@ -180,7 +189,9 @@ func (w *worker) serve(ctx context.Context, c *comm.Comm, port string) (err erro
 				}
 			}
 		default:
-			attempt(func(ctx context.Context, c *comm.Comm) error { return round(ctx, drill.New(c, w.seed, next.Round)) })
+			attempt(func(ctx context.Context, c *comm.Comm) error {
+				return w.round(ctx, drill.New(c, w.seed, next.Round), checkpoints)
+			})
 		}
 	}
 	return fmt.Errorf("round %d: %w", next.Round, err)
@@ -225,7 +236,7 @@ func countAtRest(ctx context.Context, c *comm.Comm) (census, error) {
 	return takeCensus()
 }
 
-func round(ctx context.Context, d drill.Drill) error {
+func (w *worker) round(ctx context.Context, d drill.Drill, checkpoints *saver) error {
 	c := d.Comm
 	switch d.Plan.IntN(40) {
 	case 0:
@@ -241,6 +252,12 @@ func round(ctx context.Context, d drill.Drill) error {
 		return d.Within(ctx, swapUnderTraffic) // each rank is left with links over several netmods
 	case 3:
 		return c.Vars().SetAll(ctx, drill.Pick(d, "shm_eager_limit", "stream_eager_limit"), drill.Pick(d, "4KiB", "32KiB", "128KiB"))
+	case 4:
+		return w.overBadNetwork(ctx, d)
+	case 5, 6:
+		return underDeadlines(ctx, d)
+	case 7, 8:
+		return checkpoints.advance(ctx, d)
 	}
 	return d.Any(ctx)
 }

@@ -25,12 +25,15 @@ const censuses = 30 // at most, in a run of any length
 type tally struct {
 	rounds                              uint64
 	swaps, pluginKills, kills, arrivals int
+	networkFaults, givenUp, checkpoints int
 	longestRound                        time.Duration
 }
 
 func (t tally) String() string {
-	return fmt.Sprintf("%d rounds (the longest %v), %d swaps, %d plugins killed, %d ranks killed, %d taken in",
-		t.rounds, t.longestRound.Round(time.Millisecond), t.swaps, t.pluginKills, t.kills, t.arrivals)
+	return fmt.Sprintf("%d rounds (the longest %v), %d swaps, %d plugins killed, %d ranks killed, %d taken in, "+
+		"%d network faults, %d agreements given up, %d checkpoints",
+		t.rounds, t.longestRound.Round(time.Millisecond), t.swaps, t.pluginKills, t.kills, t.arrivals,
+		t.networkFaults, t.givenUp, t.checkpoints)
 }
 
 // news is a report from a process, or else word of its end.
@@ -94,7 +97,7 @@ func (s *supervisor) start(env []string, role string, args ...string) (*crew.Pro
 	cmd := exec.Command(filepath.Join(s.dir, role), append([]string{fmt.Sprint(s.seed)}, args...)...)
 	cmd.Env = slices.Concat(os.Environ(), env, []string{
 		"TROUPE_PUBLISHERS=" + filepath.Join(s.dir, crew.FilePlugin), "TROUPE_PUBLISHER_FILE_PATH=" + filepath.Join(s.dir, "events"),
-		"TMPDIR=" + s.dir, "GORACE=atexit_sleep_ms=0 halt_on_error=1",
+		"TROUPE_PLUGIN_PATH=" + s.dir, "TMPDIR=" + s.dir, "GORACE=atexit_sleep_ms=0 halt_on_error=1",
 	})
 	p, err := crew.Start(cmd, nil)
 	if err != nil {
@@ -192,6 +195,12 @@ func (s *supervisor) record(n news, elapsed time.Duration) {
 		s.swaps++
 	case n.PluginKill:
 		s.pluginKills++
+	case n.NetworkFault:
+		s.networkFaults++
+	case n.GaveUp:
+		s.givenUp++
+	case n.Saved:
+		s.checkpoints++
 	case n.Joined:
 		s.arrivals++
 	case n.Census != nil && founder >= 0:
