@@ -159,6 +159,19 @@ func TestLongHalosWithKeysRunInAnyOrder(t *testing.T) {
 	})
 }
 
+func TestLongColumnsMoveInStrips(t *testing.T) {
+	for _, dims := range [][]int{{1, 1}, {1, 2}, {1, 3}} {
+		worldtest.Inproc.Run(t, dims[1], func(ctx context.Context, c *comm.Comm) error {
+			a := array{periodic: []bool{true, true}, cuts: [][]int{{0, 101}, []int{0, 2, 5, 9}[:dims[1]+1]}, width: 2, corners: true}
+			g, err := New(ctx, c, dims, a.periodic)
+			if err != nil {
+				return err
+			}
+			return checkHalo(ctx, g, a, true, toFloat)
+		})
+	}
+}
+
 func TestOneMistakeSpoilsOneHalo(t *testing.T) {
 	worldtest.Each(t, func(t *testing.T, path worldtest.Path) {
 		path.Run(t, 2, inRing(func(ctx context.Context, g *Grid) error {

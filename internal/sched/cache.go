@@ -16,7 +16,9 @@ type Plan struct {
 	holders   int
 }
 
-func (p *Plan) bytes() int { return cap(p.Steps) * int(unsafe.Sizeof(Step{})) }
+func (p *Plan) bytes() int {
+	return cap(p.Steps)*int(unsafe.Sizeof(Step{})) + cap(p.Boxes)*int(unsafe.Sizeof(Box{}))
+}
 
 // Release gives back a plan from [Cache.Plan].
 func (p *Plan) Release() { p.holders-- }

@@ -163,108 +163,44 @@ func (g *Grid) alignedDims(a, b int) (dims int) {
 	return dims
 }
 
-// Box is the size of a Move: Counts[0]×Counts[1]×Counts[2] runs of bytes, with the strides between them on each side.
-type Box struct {
-	Run                    int
-	Counts                 [MaxHaloDims - 1]int
-	ToStrides, FromStrides [MaxHaloDims - 1]int
-}
-
-// region is runs of bytes in a buffer.
-type region struct {
-	buffer          Buffer
-	offset, run     int
-	counts, strides [MaxHaloDims - 1]int
-}
-
-func (r region) bytes() int { return r.run * r.counts[0] * r.counts[1] * r.counts[2] }
-
-// span reaches from the first byte of a region that isn't empty to its last.
-func (r region) span() Span {
-	length := r.run
-	for i, count := range r.counts {
-		length += (count - 1) * r.strides[i]
-	}
-	return Span{r.buffer, r.offset, length}
-}
-
-// packedAt returns a region of the same size without gaps, at the start of a span.
-func (r region) packedAt(s Span) region {
-	r.buffer, r.offset = s.Buffer, s.Offset
-	r.strides = [...]int{r.run * r.counts[2] * r.counts[1], r.run * r.counts[2], r.run}
-	return r
-}
-
-// edge returns the cells that the neighbour in a direction needs, and ghosts those that it fills.
-func (s *Subdomain) edge(d direction) region   { return s.side(d, s.Width) }
-func (s *Subdomain) ghosts(d direction) region { return s.side(d, 0) }
-
-func (s *Subdomain) side(d direction, inset int) region {
-	r, stride := region{buffer: Dst, counts: [...]int{1, 1, 1}}, s.CellBytes
-	for dim, length := range slices.Backward(s.Shape) {
-		start, cells := inset, s.Width
-		switch d[dim] {
-		case 0:
-			start, cells = s.Width, s.Interior(dim)
-		case 1:
-			start = length - inset - s.Width
-		}
-		r.offset += start * stride
-		if level := dim + MaxHaloDims - len(s.Shape); level == len(r.counts) {
-			r.run = cells * stride
-		} else {
-			r.counts[level], r.strides[level] = cells, stride
-		}
-		stride *= length
-	}
-	return r
-}
-
-func (b *builder) move(to, from region) {
-	if to.bytes() > 0 {
-		step := b.add(Move)
-		step.To, step.From, step.First = to.span(), from.span(), len(b.boxes)
-		b.boxes = append(b.boxes, Box{to.run, to.counts, to.strides, from.strides})
-	}
-}
-
 func halo(b *builder) {
 	s := b.subdomain
-	var own []direction
-	var others []neighbour
+	var own, packs, unpacks []Box
+	var outboxes, inboxes []Span
+	var peers []int
 	for _, n := range s.neighbours(b.rank) {
 		if n.rank == b.rank {
-			own = n.directions
-		} else {
-			others = append(others, n)
+			for _, d := range n.directions {
+				own = append(own, boxOf(s.ghosts(d.reversed()), s.edge(d)))
+			}
+			continue
+		}
+		outbox, inbox := b.scratch(headerBytes+n.bytes), b.scratch(headerBytes+n.bytes)
+		peers, outboxes, inboxes = append(peers, n.rank), append(outboxes, outbox), append(inboxes, inbox)
+		filled, taken := headerBytes, headerBytes
+		for i, d := range n.directions {
+			// The neighbour's i-th direction is the reverse of this rank's i-th from the end.
+			edge, ghosts := s.edge(d), s.ghosts(n.directions[len(n.directions)-1-i])
+			packs = append(packs, boxOf(edge.packedAt(outbox.sub(filled, 0)), edge))
+			unpacks = append(unpacks, boxOf(ghosts, ghosts.packedAt(inbox.sub(taken, 0))))
+			filled, taken = filled+edge.bytes(), taken+ghosts.bytes()
 		}
 	}
-	for _, n := range others {
-		outbox, filled := b.scratch(headerBytes+n.bytes), headerBytes
-		b.add(WriteHeader).To = outbox.sub(0, headerBytes)
-		for _, d := range n.directions {
-			edge := s.edge(d)
-			b.move(edge.packedAt(outbox.sub(filled, 0)), edge)
-			filled += edge.bytes()
-		}
-		b.send(outbox, n.rank)
+	// Each row of a long column is on a page of its own, and the processor remembers only the latest
+	// pages. So packing begins at the end, where a sweep of the cells has stopped, and unpacking where packing has.
+	b.move(MoveBackward, packs)
+	for i, peer := range peers {
+		b.add(WriteHeader).To = outboxes[i].sub(0, headerBytes)
+		b.send(outboxes[i], peer)
 	}
-	inboxes := make([]Span, len(others))
-	for i, n := range others {
-		inboxes[i] = b.scratch(headerBytes + n.bytes)
-		b.recv(inboxes[i], n.rank)
+	for i, peer := range peers {
+		b.recv(inboxes[i], peer)
 	}
-	for _, d := range own {
-		b.move(s.ghosts(d.reversed()), s.edge(d))
-	}
+	b.move(MoveBackward, own)
 	b.wait()
-	for i, n := range others {
-		check, taken := b.add(CheckHeader), headerBytes
-		check.From, check.Peer, check.Round = inboxes[i].sub(0, headerBytes), n.rank, s.alignedDims(b.rank, n.rank)
-		for _, d := range slices.Backward(n.directions) { // the order in which the neighbour has packed them
-			ghosts := s.ghosts(d)
-			b.move(ghosts, ghosts.packedAt(inboxes[i].sub(taken, 0)))
-			taken += ghosts.bytes()
-		}
+	for i, peer := range peers {
+		check := b.add(CheckHeader)
+		check.From, check.Peer, check.Round = inboxes[i].sub(0, headerBytes), peer, s.alignedDims(b.rank, peer)
 	}
+	b.move(Move, unpacks)
 }

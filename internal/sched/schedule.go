@@ -105,9 +105,10 @@ const (
 	Read                  // part i of To = what member i has posted for this rank
 	Fold                  // To = the left fold of what the members have posted; From stands for this rank's
 
-	Move        // the box numbered First goes from the start of From to the start of To
-	WriteHeader // To = the lengths of the subdomain
-	CheckHeader // From has Peer's lengths, which must be the subdomain's in the dimensions whose bits Round has
+	Move         // copies the boxes from First to End, which have the same Counts, side by side
+	MoveBackward // likewise, from their last runs to their first
+	WriteHeader  // To = the lengths of the subdomain
+	CheckHeader  // From has Peer's lengths, which must be the subdomain's in the dimensions whose bits Round has
 )
 
 // These stand in a step's Peer for the readers of a post that has several.

@@ -170,7 +170,7 @@ func (x *operation) take(step *sched.Step) bool {
 			return false
 		}
 		x.combine(step)
-	case sched.Move:
+	case sched.Move, sched.MoveBackward:
 		x.move(step)
 	case sched.WriteHeader:
 		x.Subdomain.WriteHeader(x.memory(step.To))

@@ -11,13 +11,35 @@ import (
 
 // This file has the steps that only a halo exchange takes.
 
+// stripRuns of each box in a Move are copied before the next box's, so that their pages are still known to the processor.
+const stripRuns = 64
+
 func (x *operation) move(step *sched.Step) {
-	box, to, from := &x.plan.Boxes[step.First], x.memory(step.To), x.memory(step.From)
-	for i := range box.Counts[0] {
-		for j := range box.Counts[1] {
-			kernel.CopyStrided(to[i*box.ToStrides[0]+j*box.ToStrides[1]:], box.ToStrides[2],
-				from[i*box.FromStrides[0]+j*box.FromStrides[1]:], box.FromStrides[2], box.Run, box.Counts[2])
+	boxes := x.plan.Boxes[step.First:step.End]
+	counts := &boxes[0].Counts
+	strips := (counts[2] + stripRuns - 1) / stripRuns
+	nth := func(n, count int) int {
+		if step.Action == sched.MoveBackward {
+			return count - 1 - n
 		}
+		return n
+	}
+	for i := range counts[0] {
+		for j := range counts[1] {
+			for strip := range strips {
+				x.moveStrip(boxes, nth(i, counts[0]), nth(j, counts[1]), nth(strip, strips)*stripRuns)
+			}
+		}
+	}
+}
+
+// moveStrip copies the strip of each box that begins with the run at i, j, k.
+func (x *operation) moveStrip(boxes []sched.Box, i, j, k int) {
+	for n := range boxes {
+		box := &boxes[n]
+		to, from := &box.ToStrides, &box.FromStrides
+		kernel.CopyStrided(x.memory(box.To)[i*to[0]+j*to[1]+k*to[2]:], to[2],
+			x.memory(box.From)[i*from[0]+j*from[1]+k*from[2]:], from[2], box.Run, min(stripRuns, box.Counts[2]-k))
 	}
 }
 
