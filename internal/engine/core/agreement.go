@@ -29,7 +29,10 @@ func (c *Comm) commit(ctx context.Context, op string, failure error) (agree.Valu
 		return agree.Value{}, c.scope.Unusable
 	}
 	// Every member has entered the call, so the wait ends by itself.
-	return c.commits.Agree(context.WithoutCancel(ctx), op, c.commits.Next(), own)
+	decision, err := c.commits.Agree(context.WithoutCancel(ctx), op, c.commits.Next(), own)
+	// A member that is missing may only have closed c, as Retry does. It goes on in the successor, without the change.
+	decision.OK = decision.OK && len(decision.Gone) == 0
+	return decision, err
 }
 
 // refusesAgreement says why Agree, Shrink or Retry can't start, if it can't.
