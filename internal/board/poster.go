@@ -5,6 +5,7 @@ import (
 	"iter"
 	"math/bits"
 	"runtime"
+	"unsafe"
 
 	"golang.org/x/sys/cpu"
 
@@ -211,6 +212,8 @@ func (p *Poster) Publish(at Address, call *Call, signature *wire.Signature, hash
 	}
 	s.hash, s.offset, s.length, s.use, s.calls = hashes.Whole, p.offset, p.length, signature.Use, signature.Digests.Calls
 	s.word.Store(at.stamp | ticket)
+	// The next call most likely takes the next lane. Its line comes from the readers' caches while this call waits anyway.
+	sys.PrefetchToWrite(unsafe.Pointer(&p.board.slots[at.slot&^(lanes-1)|(at.slot+1)%lanes]))
 	r.call, r.word, r.readers, r.misses, r.recalled = *call, at.stamp|ticket, readers, 0, false
 	p.busy |= 1 << at.slot
 	// A reader sets its flag and then looks at the word again, so one of the two sees the other.

@@ -1,5 +1,7 @@
 package sys
 
+import "unsafe"
+
 // Pause goes in a loop that polls memory. The loop then ends sooner, and leaves more of a shared core to its sibling.
 func Pause()
 
@@ -7,3 +9,13 @@ func Pause()
 //
 //go:noescape
 func copyLinesUncached(to, from []byte)
+
+// Prefetch starts to fetch the cache line at p, and doesn't wait for it.
+//
+//go:noescape
+func Prefetch(p unsafe.Pointer)
+
+// PrefetchToWrite is Prefetch that also takes the line from other cores' caches, as a store would.
+//
+//go:noescape
+func PrefetchToWrite(p unsafe.Pointer)

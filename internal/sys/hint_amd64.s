@@ -5,6 +5,18 @@ TEXT ·Pause(SB), NOSPLIT, $0-0
 	PAUSE
 	RET
 
+// func Prefetch(p unsafe.Pointer)
+TEXT ·Prefetch(SB), NOSPLIT, $0-8
+	MOVQ       p+0(FP), AX
+	PREFETCHT0 (AX)
+	RET
+
+// func PrefetchToWrite(p unsafe.Pointer)
+TEXT ·PrefetchToWrite(SB), NOSPLIT, $0-8
+	MOVQ p+0(FP), AX
+	BYTE $0x0f; BYTE $0x0d; BYTE $0x08 // PREFETCHW (AX), which the assembler doesn't know
+	RET
+
 // func copyLinesUncached(to, from []byte)
 TEXT ·copyLinesUncached(SB), NOSPLIT, $0-48
 	MOVQ to_base+0(FP), DI

@@ -19,10 +19,10 @@ import (
 const (
 	lineBytes   = 64
 	inlineBytes = lineBytes - wire.HeaderBytes
-	cellsAhead  = 8
-	// The arena's lines are taken ahead, and freed late, for payloads of up to shortBytes.
+	// The writer takes a cell's line this many frames before it needs it. The reader is polling the very next one.
+	cellsAhead = 2
+	// Advance passes over payloads of up to shortBytes, and so frees them late.
 	shortBytes = 512
-	bytesAhead = 1024
 )
 
 type cell struct {
@@ -68,6 +68,10 @@ func (s *side) Slot() int { return s.slot(s.cell) }
 
 func (s *side) slot(cell uint32) int { return int(cell) & (len(s.cells) - 1) }
 
+func (s *side) arenaLine(offset uint32) unsafe.Pointer {
+	return unsafe.Pointer(&s.arena[int(offset)&(len(s.arena)-1)])
+}
+
 // place returns where in the arena the next payload lies, and the offset after it.
 // A payload never wraps: it skips to the start instead.
 func (s *side) place(length int) (start int, end uint32) {
@@ -85,10 +89,8 @@ func takeFlag(flag *atomic.Uint32) bool { return flag.Load() != 0 && flag.Swap(0
 type Writer struct {
 	side
 	// Sharer copies the payloads that lie in the arena.
-	Sharer      sys.Sharer
-	owned       uint32 // the first cell that ownCells has yet to write
-	ownedOffset uint32 // likewise for ownArena
-	consumed    uint64 // as last read
+	Sharer   sys.Sharer
+	consumed uint64 // as last read
 }
 
 // NewWriter returns the writer of the ring in memory.
@@ -119,16 +121,10 @@ func (w *Writer) HasRoom(length int) bool {
 func (w *Writer) Push(h *wire.Header, data, trailer []byte) (wake bool) {
 	length := len(data) + len(trailer)
 	c := &w.cells[w.Slot()]
-	if w.cell == w.owned {
-		w.ownCells()
-	}
 	payload := c.inline[:]
 	if length > inlineBytes {
 		var start int
 		start, w.offset = w.place(length)
-		if length <= shortBytes && w.ownedOffset-w.offset > bytesAhead {
-			w.ownArena()
-		}
 		payload = w.arena[start:]
 		w.Sharer.Copy(payload, data)
 	} else {
@@ -142,24 +138,13 @@ func (w *Writer) Push(h *wire.Header, data, trailer []byte) (wake bool) {
 	to.Element, to.Source, to.Context, to.Tag = h.Element, h.Source, h.Context, h.Tag
 	w.cell++
 	atomic.StoreUint32(&to.Stamp, w.cell)
+	// Publishing waits for its lines, which the reader's cache has from the last time round.
+	// A burst would miss on one after another, so the next ones are taken now.
+	sys.PrefetchToWrite(unsafe.Pointer(&w.cells[w.slot(w.cell+cellsAhead)]))
+	if length > inlineBytes {
+		sys.PrefetchToWrite(w.arenaLine(w.offset))
+	}
 	return w.TakeWake()
-}
-
-// ownCells takes the lines of the next free cells from the reader's cache all at once. Publishing
-// waits for its cell's line, so a burst would else miss on one after another. A prefetch does less well.
-func (w *Writer) ownCells() {
-	free := uint32(len(w.cells)) - (w.cell - uint32(w.consumed))
-	for w.owned++; w.owned-w.cell < min(cellsAhead, free); w.owned++ {
-		w.cells[w.slot(w.owned)].header.Length = 0
-	}
-}
-
-// ownArena is ownCells for the free lines that follow the latest payload.
-func (w *Writer) ownArena() {
-	free := uint32(len(w.arena)) - (w.offset - uint32(w.consumed>>32))
-	for w.ownedOffset = w.offset; w.ownedOffset-w.offset < min(bytesAhead, free); w.ownedOffset += lineBytes {
-		w.arena[int(w.ownedOffset)&(len(w.arena)-1)] = 0
-	}
 }
 
 // TakeWake reports, once, that the reader has gone to sleep.
@@ -201,6 +186,10 @@ func (r *Reader) Peek(f *wire.Frame) error {
 	case f.Length <= uint32(inlineBytes):
 		f.Payload = c.inline[:f.Length]
 	case f.Length <= uint32(len(r.arena)):
+		// These misses pass while the frame is matched, and not one after another later.
+		sys.Prefetch(r.arenaLine(r.offset))
+		sys.Prefetch(r.arenaLine(r.offset + lineBytes))
+		sys.Prefetch(unsafe.Pointer(&r.cells[r.slot(r.cell+1)]))
 		r.locate(f)
 	default:
 		return fmt.Errorf("%w: %d bytes in a ring of %d", wire.ErrBadFrame, f.Length, len(r.arena))
