@@ -192,6 +192,8 @@ func (m *Mailbox) Deliver(from *transport.Peer, f *wire.Frame) {
 	}()
 	switch {
 	case m.suspended:
+	case !m.Hosted: // Troupe's own actor system has no middleware and no metrics that could see the frame
+		m.open()
 	case !m.intercepted:
 		m.invoker.InvokeUserMessage(&m.envelope)
 	case !m.Bypassed:
