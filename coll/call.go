@@ -135,23 +135,25 @@ func (x *call) separate() {
 
 func reducing[T any](x *call, op Op[T]) *call {
 	if op != nil {
-		operator := op()
-		x.Operator, x.Commutative, x.Apply = operator.kernel.Name, operator.kernel.Commutative, operator.kernel.Apply
-		x.Weighted = operator.kernel.Weighted
-		x.Custom = operator.custom || x.Element.IsValue() // a value's methods are the user's code too
+		x.Operator = op().kernel
 	}
-	switch {
-	case x.Apply != nil:
-	case x.Weighted != nil && (x.Kind == sched.Scan || x.Kind == sched.Exscan):
-		x.refuse("a scan can't take Avg; take Sum, and divide")
-	case x.Weighted != nil:
-	case op != nil && op().kernel.ForeignHalf:
-		x.refuse("%v holds another package's 16-bit floats, which %s would take for integers; "+
-			"convert them to coll.Float16 or coll.BFloat16, or use NewVectorOp", reflect.TypeFor[T](), x.Operator)
-	default:
-		x.refuse("the operator is nil, or not defined on %v", reflect.TypeFor[T]())
+	if x.Operator == nil || x.Operator.Apply == nil {
+		x.checkOperator(reflect.TypeFor[T]())
 	}
 	return x
+}
+
+// checkOperator is for an operator that has no plain kernel.
+func (x *call) checkOperator(element reflect.Type) {
+	switch op := x.Operator; {
+	case op == nil || op.Weighted == nil && !op.ForeignHalf:
+		x.refuse("the operator is nil, or not defined on %v", element)
+	case op.ForeignHalf:
+		x.refuse("%v holds another package's 16-bit floats, which %s would take for integers; "+
+			"convert them to coll.Float16 or coll.BFloat16, or use NewVectorOp", element, op.Name)
+	case x.Kind == sched.Scan || x.Kind == sched.Exscan:
+		x.refuse("a scan can't take Avg; take Sum, and divide")
+	}
 }
 
 func (x *call) run(ctx context.Context) error { return x.end(x.comm.Collectives().Call(ctx, &x.Spec)) }

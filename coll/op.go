@@ -12,10 +12,7 @@ import (
 type Op[T any] func() Operator[T]
 
 // Operator is what an [Op] returns. Only this package makes or uses one.
-type Operator[T any] struct {
-	kernel kernel.Operator[T]
-	custom bool // it runs the user's code
-}
+type Operator[T any] struct{ kernel *kernel.Operator }
 
 // Integer is any integer type.
 type Integer interface {
@@ -36,7 +33,7 @@ type Float interface {
 //
 // For float32 and float64 that is the sum divided by the number of ranks. For [Float16] and [BFloat16],
 // each step gives the mean so far, rounded. So the result lies between the least and the greatest operand.
-func Avg[T Float]() Operator[T] { return Operator[T]{kernel: kernel.Average[T]()} }
+func Avg[T Float]() Operator[T] { return Operator[T]{kernel: kernel.For[T](kernel.Avg)} }
 
 // Sum adds. Integers wrap around, as they do in Go.
 func Sum[T Number]() Operator[T] { return Operator[T]{kernel: kernel.For[T](kernel.Sum)} }
@@ -76,12 +73,12 @@ type Loc[T any] struct {
 
 // MinLoc keeps the value that [Min] would, with the lowest index that has it.
 func MinLoc[T cmp.Ordered]() Operator[Loc[T]] {
-	return Operator[Loc[T]]{kernel: kernel.ForLoc[T, Loc[T]](kernel.MinLoc)}
+	return Operator[Loc[T]]{kernel: kernel.For[T](kernel.MinLoc)}
 }
 
 // MaxLoc keeps the value that [Max] would, with the lowest index that has it.
 func MaxLoc[T cmp.Ordered]() Operator[Loc[T]] {
-	return Operator[Loc[T]]{kernel: kernel.ForLoc[T, Loc[T]](kernel.MaxLoc)}
+	return Operator[Loc[T]]{kernel: kernel.For[T](kernel.MaxLoc)}
 }
 
 // OpOption is an option of [NewOp] and [NewVectorOp].
@@ -130,6 +127,6 @@ func customOp[T any](apply kernel.Func, opts []OpOption) Op[T] {
 			set(&options)
 		}
 	}
-	op := Operator[T]{kernel: kernel.Operator[T]{Name: options.name, Commutative: options.commutative, Apply: apply}, custom: true}
+	op := Operator[T]{kernel: &kernel.Operator{Name: options.name, Commutative: options.commutative, Apply: apply, Custom: true}}
 	return func() Operator[T] { return op }
 }

@@ -68,7 +68,7 @@ func exchangeValues[T any](ctx context.Context, c *comm.Comm, name string, kind 
 		// computes in its own, so the type is part of the call's signature.
 		x.Element = kernel.Operand(fingerprint)
 		reducing(&x, op)
-		x.Blocks = &collective.Blocks{Merge: merger[T](x.Apply, x.Weighted, limit)}
+		x.Blocks = &collective.Blocks{Merge: merger[T](x.Operator, limit)}
 	}
 	// Once the collective has ended, nothing else refers to the blocks that it leaves.
 	options := codec.Options{Adopt: true, Lenient: lenient}
@@ -80,7 +80,7 @@ func exchangeValues[T any](ctx context.Context, c *comm.Comm, name string, kind 
 // merger applies an operator to encoded values. Its result is sent on like any
 // value, so it is held to the same rules. The operands are decoded into copies,
 // since a schedule may still send or combine their blocks.
-func merger[T any](apply kernel.Func, weighted kernel.WeightedFunc, limit int) func([]byte, []byte, kernel.Weights) ([]byte, error) {
+func merger[T any](op *kernel.Operator, limit int) func([]byte, []byte, kernel.Weights) ([]byte, error) {
 	return func(first, second []byte, weights kernel.Weights) ([]byte, error) {
 		a, err := codec.Unmarshal[T](first)
 		if err != nil {
@@ -90,11 +90,7 @@ func merger[T any](apply kernel.Func, weighted kernel.WeightedFunc, limit int) f
 		if err != nil {
 			return nil, err
 		}
-		if weighted != nil {
-			weighted(unsafe.Pointer(&a), unsafe.Pointer(&a), unsafe.Pointer(&b), 1, weights)
-		} else {
-			apply(unsafe.Pointer(&a), unsafe.Pointer(&a), unsafe.Pointer(&b), 1)
-		}
+		op.Combine(unsafe.Pointer(&a), unsafe.Pointer(&a), unsafe.Pointer(&b), 1, weights)
 		merged, err := codec.MarshalWithin(a, limit)
 		if err != nil {
 			return nil, fmt.Errorf("the operator's result: %w", err)

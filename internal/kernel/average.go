@@ -14,17 +14,15 @@ type WeightedFunc func(dst, a, b unsafe.Pointer, n int, w Weights)
 // scaledFunc is a [Func] with two factors. A float32 holds any number of ranks up to 2²⁴ exactly.
 type scaledFunc func(dst, a, b unsafe.Pointer, n int, p, q float32)
 
-var averages = [kindCount]WeightedFunc{
-	reflect.Float32: divideAtTheEnd(Sum.kinds[reflect.Float32], vectorAverage(reflect.Float32, addAndDivide[float32])),
-	reflect.Float64: divideAtTheEnd(Sum.kinds[reflect.Float64], vectorAverage(reflect.Float64, addAndDivide[float64])),
-	float16Kind:     runningMean(vectorAverage(float16Kind, Float16.blend)),
-	bfloat16Kind:    runningMean(vectorAverage(bfloat16Kind, BFloat16.blend)),
-}
-
-// Average returns the operator that gives the mean of floats of type T.
-func Average[T any]() Operator[T] {
-	return Operator[T]{Name: "Avg", Commutative: true, Weighted: averages[operandKind[T]()]}
-}
+// Avg gives the mean of floats.
+var Avg = func() *Builtin {
+	op := newBuiltin("Avg", byKind{})
+	op[reflect.Float32].Weighted = divideAtTheEnd(Sum[reflect.Float32].Apply, vectorAverage(reflect.Float32, addAndDivide[float32]))
+	op[reflect.Float64].Weighted = divideAtTheEnd(Sum[reflect.Float64].Apply, vectorAverage(reflect.Float64, addAndDivide[float64]))
+	op[float16Kind].Weighted = runningMean(vectorAverage(float16Kind, Float16.blend))
+	op[bfloat16Kind].Weighted = runningMean(vectorAverage(bfloat16Kind, BFloat16.blend))
+	return op
+}()
 
 // divideAtTheEnd keeps sums, and divides as it makes the last. So it gives the bits of a sum and then a division.
 func divideAtTheEnd(add Func, addAndDivide scaledFunc) WeightedFunc {

@@ -136,10 +136,10 @@ func TestHalfArithmeticRoundsOnce(t *testing.T) {
 			for i := range b { // most are near enough to the other operand to change it
 				b[i] = a[i] ^ uint16(r.Uint32())&[...]uint16{0xffff, 0x8fff, 0x80ff, 0x8000}[i%4]
 			}
-			op.kinds[f.kind()](first(got), first(a), first(b), len(a))
+			op[f.kind()].Apply(first(got), first(a), first(b), len(a))
 			for i := 0; i < len(got); i += 3 {
 				if want := f.round(exact(f.value(a[i]), f.value(b[i]))); got[i] != want {
-					t.Fatalf("%s of the %s %#x and %#x is %#x, want %#x", op.name, f.name, a[i], b[i], got[i], want)
+					t.Fatalf("%s of the %s %#x and %#x is %#x, want %#x", op[0].Name, f.name, a[i], b[i], got[i], want)
 				}
 			}
 		}
@@ -171,7 +171,7 @@ func TestTheMeanOfEqualHalvesIsThatHalf(t *testing.T) {
 	for _, f := range formats {
 		all, got := everyHalf(), make([]uint16, 1<<16)
 		for _, w := range []Weights{{1, 1, 2}, {2, 1, 3}, {3, 4, 9}, {999_999, 1, 1e6}} {
-			averages[f.kind()](first(got), first(all), first(all), len(all), w)
+			Avg[f.kind()].Weighted(first(got), first(all), first(all), len(all), w)
 			for _, x := range all {
 				if got[x] != x && x&0x7fff <= f.infinity() {
 					t.Fatalf("%s %#x with weights %v becomes %#x", f.name, x, w, got[x])
@@ -200,8 +200,8 @@ func TestCopyStrided(t *testing.T) {
 func BenchmarkHalves(b *testing.B) {
 	x, y := make([]uint16, 8192), make([]uint16, 8192)
 	for _, f := range formats {
-		average := func(dst, a, b unsafe.Pointer, n int) { averages[f.kind()](dst, a, b, n, Weights{1, 1, 2}) }
-		for name, apply := range map[string]Func{"sum": Sum.kinds[f.kind()], "sum-portable": f.add, "average": average} {
+		average := func(dst, a, b unsafe.Pointer, n int) { Avg[f.kind()].Weighted(dst, a, b, n, Weights{1, 1, 2}) }
+		for name, apply := range map[string]Func{"sum": Sum[f.kind()].Apply, "sum-portable": f.add, "average": average} {
 			b.Run(f.name+"/"+name, func(b *testing.B) {
 				b.SetBytes(int64(2 * len(x)))
 				for b.Loop() {

@@ -59,8 +59,8 @@ func TestVectorKernelsMatchPortable(t *testing.T) {
 						f([]unsafe.Pointer{pa, pb, pc}[target], pa, pb, n)
 						return slices.Concat(a, b, c)
 					}
-					if !bytes.Equal(run(op.kinds[kind]), run(portable[kind])) {
-						t.Fatalf("%s of %d %v at offsets %v into buffer %d", op.name, n, reflect.Kind(kind), offsets, target)
+					if !bytes.Equal(run(op[kind].Apply), run(portable[kind])) {
+						t.Fatalf("%s of %d %v at offsets %v into buffer %d", op[0].Name, n, reflect.Kind(kind), offsets, target)
 					}
 				}
 			}
@@ -86,13 +86,13 @@ func checkAgainst[T comparable](t *testing.T, op *Builtin, want func(a, b T) T) 
 	For[T](op).Apply(first(swapped), first(b), first(a), n)
 	For[T](op).Apply(nil, nil, nil, 0)
 	if !bytes.Equal(view[byte](first(got), n*size), view[byte](first(swapped), n*size)) {
-		t.Errorf("%s on %T depends on operand order", op.name, a)
+		t.Errorf("%s on %T depends on operand order", op[0].Name, a)
 	}
 	for i := range got {
 		w := want(a[i], b[i])
 		bothNaN := !slices.Contains(got[i:i+1], got[i]) && !slices.Contains([]T{w}, w)
 		if !bothNaN && !bytes.Equal(view[byte](unsafe.Pointer(&got[i]), size), view[byte](unsafe.Pointer(&w), size)) {
-			t.Fatalf("%s(%v, %v) on %T = %v, want %v", op.name, a[i], b[i], w, got[i], w)
+			t.Fatalf("%s(%v, %v) on %T = %v, want %v", op[0].Name, a[i], b[i], w, got[i], w)
 		}
 	}
 }
@@ -129,13 +129,13 @@ func TestKernelsMatchGo(t *testing.T) {
 func BenchmarkFloat64(b *testing.B) {
 	x, y := make([]float64, 8192), make([]float64, 8192)
 	for _, c := range []struct {
-		name  string
-		kinds byKind
-	}{{"sum", Sum.kinds}, {"sum-portable", portableSum()}, {"max", Max.kinds}, {"max-portable", portableMax()}} {
+		name string
+		op   *Builtin
+	}{{"sum", Sum}, {"sum-portable", newBuiltin("", portableSum())}, {"max", Max}, {"max-portable", newBuiltin("", portableMax())}} {
 		b.Run(c.name, func(b *testing.B) {
 			b.SetBytes(int64(8 * len(x)))
 			for b.Loop() {
-				c.kinds[reflect.Float64](first(x), first(x), first(y), len(x))
+				c.op[reflect.Float64].Apply(first(x), first(x), first(y), len(x))
 			}
 		})
 	}

@@ -7,7 +7,6 @@
 package kernel
 
 import (
-	"cmp"
 	"reflect"
 	"unsafe"
 )
@@ -16,56 +15,59 @@ import (
 // neither. Elements without pointers may have any alignment.
 type Func func(dst, a, b unsafe.Pointer, n int)
 
-// Operator is a reduction over elements of type T.
-type Operator[T any] struct {
-	Name        string
+// Operator is a reduction over elements of one type. Nothing changes it once it is made.
+type Operator struct {
+	Name string
+	// An operator has one of these two, or neither if it isn't defined on the type.
+	Apply       Func
+	Weighted    WeightedFunc
 	Commutative bool
-	// An operator has one of these two, or neither if it isn't defined on T.
-	Apply    Func
-	Weighted WeightedFunc
-	// ForeignHalf says that the numbers in T are another package's 16-bit floats, on which no arithmetic is defined.
+	Custom      bool // it runs the user's code
+	// ForeignHalf says that the elements are another package's 16-bit floats, on which no arithmetic is defined.
 	ForeignHalf bool
 }
 
-// Builtin is a predefined operator, with a kernel for each kind of element.
-// A named type shares the kernel of its kind, so finding one allocates nothing.
-type Builtin struct {
-	name  string
-	kinds byKind
+// Combine runs the operator's kernel, of either sort.
+func (o *Operator) Combine(dst, a, b unsafe.Pointer, n int, w Weights) {
+	if o.Weighted != nil {
+		o.Weighted(dst, a, b, n, w)
+	} else {
+		o.Apply(dst, a, b, n)
+	}
+}
+
+// Builtin is a predefined operator, for each kind of element.
+// A named type shares the operator of its kind, so finding one allocates nothing.
+type Builtin [kindCount]Operator
+
+func newBuiltin(name string, kernels byKind) *Builtin {
+	op := new(Builtin)
+	for kind, apply := range kernels {
+		op[kind] = Operator{Name: name, Apply: apply, Commutative: true, ForeignHalf: reflect.Kind(kind) == foreignHalfKind}
+	}
+	return op
 }
 
 type byKind [kindCount]Func
 
 // The predefined operators. Nothing changes them.
 var (
-	Sum    = &Builtin{"Sum", vectorSum(portableSum())}
-	Prod   = &Builtin{"Prod", vectorProd(portableProd())}
-	Min    = &Builtin{"Min", vectorMin(portableMin())}
-	Max    = &Builtin{"Max", vectorMax(portableMax())}
-	BitAnd = &Builtin{"BitAnd", bitwise(and[uint64], and[uint8])}
-	BitOr  = &Builtin{"BitOr", bitwise(or[uint64], or[uint8])}
-	BitXor = &Builtin{"BitXor", bitwise(xor[uint64], xor[uint8])}
-	And    = &Builtin{"And", byKind{reflect.Bool: BitAnd.kinds[reflect.Uint8]}}
-	Or     = &Builtin{"Or", byKind{reflect.Bool: BitOr.kinds[reflect.Uint8]}}
-	Xor    = &Builtin{"Xor", byKind{reflect.Bool: BitXor.kinds[reflect.Uint8]}}
-	MinLoc = &Builtin{"MinLoc", locKernels(false)}
-	MaxLoc = &Builtin{"MaxLoc", locKernels(true)}
+	Sum    = newBuiltin("Sum", vectorSum(portableSum()))
+	Prod   = newBuiltin("Prod", vectorProd(portableProd()))
+	Min    = newBuiltin("Min", vectorMin(portableMin()))
+	Max    = newBuiltin("Max", vectorMax(portableMax()))
+	BitAnd = newBuiltin("BitAnd", bitwise(and[uint64], and[uint8]))
+	BitOr  = newBuiltin("BitOr", bitwise(or[uint64], or[uint8]))
+	BitXor = newBuiltin("BitXor", bitwise(xor[uint64], xor[uint8]))
+	And    = newBuiltin("And", byKind{reflect.Bool: BitAnd[reflect.Uint8].Apply})
+	Or     = newBuiltin("Or", byKind{reflect.Bool: BitOr[reflect.Uint8].Apply})
+	Xor    = newBuiltin("Xor", byKind{reflect.Bool: BitXor[reflect.Uint8].Apply})
+	MinLoc = newBuiltin("MinLoc", locKernels(false))
+	MaxLoc = newBuiltin("MaxLoc", locKernels(true))
 )
 
-// For returns op on elements of type T. For MinLoc and MaxLoc, use [ForLoc].
-func For[T any](op *Builtin) Operator[T] {
-	kind := operandKind[T]()
-	return Operator[T]{Name: op.name, Commutative: true, Apply: op.kinds[kind], ForeignHalf: kind == foreignHalfKind}
-}
-
-// ForLoc returns MinLoc or MaxLoc on elements of type L.
-func ForLoc[T cmp.Ordered, L ~struct {
-	Value T
-	Index int
-}](op *Builtin) Operator[L] {
-	kind := operandKind[T]()
-	return Operator[L]{Name: op.name, Commutative: true, Apply: op.kinds[kind], ForeignHalf: kind == foreignHalfKind}
-}
+// For returns op on elements of type T. For MinLoc and MaxLoc, T is the type of the value beside the index.
+func For[T any](op *Builtin) *Operator { return &op[operandKind[T]()] }
 
 // Elementwise returns the kernel that calls f on each pair. T may hold pointers.
 func Elementwise[T any](f func(a, b T) T) Func {

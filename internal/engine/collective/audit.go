@@ -93,7 +93,7 @@ func (a *audit) enter(x *operation) {
 	x.term, x.comparing, x.reviewing = 0, false, false
 	switch {
 	case !x.signed:
-	case !x.signature.NeedsAll():
+	case !x.choice.needsAll:
 		high, low := bits.Mul64(x.signatureHash(), uint64(x.id.tag)*useStride|1)
 		x.term = high ^ low
 		l.sum += x.term

@@ -16,23 +16,24 @@ var treeAllreduce, _ = sched.Lookup(sched.Allreduce, "tree")
 // choice is all that a collective's algorithm, signature and plan follow from. A
 // spare collective keeps those for the next call, which is most often the same.
 type choice struct {
-	placement           *sched.Placement // stands for the topology; nil if nothing is kept
-	subdomain           *sched.Subdomain
-	count, root         int
-	digest              uint32
-	element             kernel.Element
-	operator, forced    string
-	segment, latency    int
-	kind                sched.Kind
-	form                wire.Form
-	purpose             wire.Purpose
-	commutative, keyed  bool
-	inPlace, uneven     bool
-	pedantic, apart     bool
-	byProcess, weighted bool
+	placement        *sched.Placement // stands for the topology; nil if nothing is kept
+	subdomain        *sched.Subdomain
+	operator         *kernel.Operator
+	count, root      int
+	element          kernel.Element
+	forced           string
+	segment, latency int
+	digest           uint32
+	kind             sched.Kind
+	form             wire.Form
+	purpose          wire.Purpose
+	keyed, inPlace   bool
+	uneven, pedantic bool
+	apart, byProcess bool
 
 	algorithm *sched.Algorithm
 	hash      uint64 // of the signature, without what differs from call to call
+	needsAll  bool   // as the signature says
 	planned   bool   // the collective's plan is the one for this choice
 }
 
@@ -40,11 +41,10 @@ type choice struct {
 func (k *choice) fits(x *operation) bool {
 	c, settings := x.comm, &x.self.Settings
 	return k.placement == c.Placement && k.count == x.Count && k.root == x.Root && k.element == x.Element &&
-		k.kind == x.Kind && k.form == x.form && k.purpose == x.Purpose && k.commutative == x.Commutative &&
+		k.operator == x.Operator && k.kind == x.Kind && k.form == x.form && k.purpose == x.Purpose &&
 		k.keyed == x.Keyed && k.inPlace == x.InPlace && k.uneven == (x.Blocks != nil) && k.apart == c.apart && k.byProcess == x.ByProcess &&
 		k.segment == settings.Segment && k.latency == settings.LatencyBytes && k.pedantic == settings.Pedantic &&
-		k.subdomain == x.Subdomain && k.digest == x.Digest && k.weighted == (x.Weighted != nil) &&
-		k.operator == x.Operator && k.forced == x.Algorithm
+		k.subdomain == x.Subdomain && k.digest == x.Digest && len(k.forced) == len(x.Algorithm) && (k.forced == "" || k.forced == x.Algorithm)
 }
 
 // choose finds the algorithm, and with it the signature.
@@ -58,9 +58,9 @@ func (x *operation) choose() error {
 		x.choice = choice{
 			placement: c.Placement, count: x.Count, root: x.Root, element: x.Element, operator: x.Operator, forced: x.Algorithm,
 			segment: settings.Segment, latency: settings.LatencyBytes, kind: x.Kind, form: x.form, purpose: x.Purpose,
-			commutative: x.Commutative, keyed: x.Keyed, inPlace: x.InPlace, uneven: x.Blocks != nil, pedantic: settings.Pedantic,
+			keyed: x.Keyed, inPlace: x.InPlace, uneven: x.Blocks != nil, pedantic: settings.Pedantic,
 			apart: c.apart, byProcess: x.ByProcess, algorithm: x.Chosen, hash: x.signature.Hash(),
-			subdomain: x.Subdomain, digest: x.Digest, weighted: x.Weighted != nil,
+			subdomain: x.Subdomain, digest: x.Digest, needsAll: x.signature.NeedsAll(),
 		}
 	}
 	algorithm := x.choice.algorithm
@@ -98,8 +98,9 @@ func (x *operation) chooseAnew(form wire.Form) (err error) {
 	c, r, shape := x.comm, x.self, &x.shape
 	shape.Kind, shape.Rank, shape.Size, shape.Root, shape.Count = x.Kind, c.messages.Rank, len(c.scope.Members), x.Root, x.Count
 	shape.ElementBytes, shape.SegmentBytes = max(x.Element.Size, 1), r.Settings.Segment
-	shape.Commutative, shape.InPlace, shape.Placement = x.Commutative, x.InPlace, c.Placement
-	shape.Uneven, shape.Weighted, shape.Subdomain = x.Blocks != nil, x.Weighted != nil, x.Subdomain
+	operator := x.operator()
+	shape.Commutative, shape.InPlace, shape.Placement = operator.Commutative, x.InPlace, c.Placement
+	shape.Uneven, shape.Weighted, shape.Subdomain = x.Blocks != nil, operator.Weighted != nil, x.Subdomain
 	if shape.Uneven {
 		form |= wire.Variable
 		shape.Count, shape.ElementBytes = 1, assumedBlockBytes
@@ -129,8 +130,8 @@ func (x *operation) chooseAnew(form wire.Form) (err error) {
 	if x.Keyed && shape.Count*shape.ElementBytes*shape.Size > shape.SegmentBytes {
 		s.Segment = uint32(shape.SegmentBytes)
 	}
-	if x.Operator != "" {
-		s.Operator.Set(x.Operator)
+	if x.Operator != nil {
+		s.Operator.Set(operator.Name)
 	}
 	return nil
 }

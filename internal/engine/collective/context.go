@@ -58,6 +58,7 @@ type Context struct {
 func (c *Context) Open(r *Rank, scope *calls.Scope, messages *p2p.Context, host Host) {
 	c.self, c.scope, c.messages, c.host = r, scope, messages, host
 	r.contexts[messages.ID] = c
+	c.audit.ledgers[orderedLedger].recent, r.spareHistory = r.spareHistory, nil
 }
 
 // Form takes the members from the scope, which must have them.
@@ -164,5 +165,10 @@ func (c *Context) Close() *Report {
 	}
 	c.aborted = nil
 	c.leaveTeam()
-	return c.audit.lastReport(c.messages.Rank)
+	report := c.audit.lastReport(c.messages.Rank)
+	if l := &c.audit.ledgers[orderedLedger]; l.recent != nil {
+		clear(l.recent[:])
+		c.self.spareHistory, l.recent = l.recent, nil
+	}
+	return report
 }

@@ -184,7 +184,7 @@ func (x *operation) take(step *sched.Step) bool {
 
 // mayCombine reports whether this goroutine may run the operator. If not, another goes on with the plan.
 func (x *operation) mayCombine() bool {
-	if x.Custom && !x.self.MayRunOperators() {
+	if x.custom && !x.self.MayRunOperators() {
 		x.advanceAside()
 		return false
 	}
@@ -300,14 +300,6 @@ func (x *operation) combine(step *sched.Step) {
 		x.apply(unsafe.Pointer(&to[0]), unsafe.Pointer(&x.memory(step.From)[0]), unsafe.Pointer(&x.memory(step.With)[0]), step.To.Len, weights)
 	}
 	returned = true
-}
-
-func (x *operation) apply(dst, a, b unsafe.Pointer, n int, weights kernel.Weights) {
-	if x.Weighted != nil {
-		x.Weighted(dst, a, b, n, weights)
-	} else {
-		x.Apply(dst, a, b, n)
-	}
 }
 
 // Completed implements message.Owner.

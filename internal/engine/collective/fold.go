@@ -48,7 +48,7 @@ func (x *operation) fold(step *sched.Step) bool {
 			}
 		}
 	}
-	if !x.landed() || x.Custom && !x.mayCombine() {
+	if !x.landed() || x.custom && !x.mayCombine() {
 		return false
 	}
 	if length > 0 {

@@ -59,6 +59,9 @@ type keyOffer struct {
 	flags uint64 // those that hold for all of them
 }
 
+// unitingOffers stands for mergeOffers in a round's signature and plan.
+var unitingOffers = &kernel.Operator{Name: "keys", Commutative: true}
+
 const offerBytes = int(unsafe.Sizeof(keyOffer{}))
 
 const (
@@ -120,7 +123,7 @@ func (t *keyTable) startRound() {
 		return
 	}
 	d := Internal(sched.Allreduce, wire.ForKeys)
-	d.Algorithm, d.Commutative, d.Element.Size = treeAllreduce.Name, true, 1
+	d.Algorithm, d.Operator, d.Element.Size = treeAllreduce.Name, unitingOffers, 1
 	d.Blocks = &Blocks{Src: make([][]byte, 1), Dst: make([][]byte, 1), appends: true}
 	x := c.newOperation(c.scope.NewCall(context.Background(), &d.Note, calls.Collective), d, wire.Nonblocking)
 	// The lists are in the rank's pool. As garbage they would cost more than the calls whose keys they hold.

@@ -40,12 +40,12 @@ type operation struct {
 	choice    choice
 	signature wire.Signature
 	signed    bool
+	custom    bool   // combining runs the user's code
 	hash      uint64 // of the signature, or 0 if nothing has needed it
 	err       error
 	executor
 	auditEntry
 	inquiries
-	user      userOperator
 	nextSpare *operation
 	_         cpu.CacheLinePad
 }
@@ -126,9 +126,8 @@ func (c *Context) newOperation(k *calls.Call, d *Spec, form wire.Form) *operatio
 	if d.Uneven.Set && d.Invalid == nil {
 		x.viewUneven()
 	}
-	if d.Custom {
-		x.guardOperator()
-	}
+	x.custom = d.runsUserCode()
+	k.Signal.RunsOperators = x.custom
 	return x
 }
 
@@ -221,7 +220,7 @@ func (x *operation) finish() {
 	}
 	if x.err != nil && x.Keyed {
 		c.keys.trouble(x.Key)
-	} else if x.Keyed && x.slots != 0 && !x.signature.NeedsAll() {
+	} else if x.Keyed && x.slots != 0 && !x.choice.needsAll {
 		c.keys.planAnnouncement()
 	}
 	mismatch := c.audit.leave(x)

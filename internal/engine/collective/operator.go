@@ -1,6 +1,7 @@
 package collective
 
 import (
+	"cmp"
 	"fmt"
 	"unsafe"
 
@@ -8,26 +9,23 @@ import (
 	"github.com/troupe/troupe/internal/kernel"
 )
 
-// userOperator is the state of a collective whose operator is the user's code.
-type userOperator struct {
-	apply   kernel.Func // the user's
-	guarded kernel.Func // x.applyLent, kept since making it allocates
+var noOperator kernel.Operator
+
+// operator returns a blank one for a call that is no reduction.
+func (d *Spec) operator() *kernel.Operator { return cmp.Or(d.Operator, &noOperator) }
+
+// runsUserCode reports whether combining does. A value's marshalling methods are the user's code too.
+func (d *Spec) runsUserCode() bool {
+	return d.Operator != nil && (d.Operator.Custom || d.Element.IsValue())
 }
 
-// guardOperator has the operator run with the mailbox lent. A value's is covered by merge.
-func (x *operation) guardOperator() {
-	x.call.Signal.RunsOperators = true
-	if x.Element.IsValue() {
-		return
+// apply runs the operator on buffers. The user's runs with the mailbox lent.
+func (x *operation) apply(dst, a, b unsafe.Pointer, n int, weights kernel.Weights) {
+	if x.custom {
+		x.self.CallOut(func() { x.Operator.Apply(dst, a, b, n) })
+	} else {
+		x.Operator.Combine(dst, a, b, n, weights)
 	}
-	if x.user.guarded == nil {
-		x.user.guarded = x.applyLent
-	}
-	x.user.apply, x.Apply = x.Apply, x.user.guarded
-}
-
-func (x *operation) applyLent(dst, a, b unsafe.Pointer, n int) {
-	x.self.CallOut(func() { x.user.apply(dst, a, b, n) })
 }
 
 // merge combines two encoded values. That runs their marshalling methods, whatever the operator.
@@ -53,7 +51,7 @@ func (x *operation) advanceAside() {
 // advanceHere advances on a goroutine that may run operators.
 func (x *operation) advanceHere() {
 	r := x.self
-	r.RunsOperators = x.Custom
+	r.RunsOperators = x.custom
 	x.advance()
 	r.Engine.Report()
 	r.RunsOperators = false
@@ -61,12 +59,13 @@ func (x *operation) advanceHere() {
 
 // operatorFailed makes an operator's panic the collective's error, since it may run on any goroutine.
 func (x *operation) operatorFailed(reason any) {
+	name := x.operator().Name
 	if reason != nil {
-		x.fail(fmt.Errorf("%w: operator %q panicked: %v", faults.ErrArgument, x.Operator, reason))
+		x.fail(fmt.Errorf("%w: operator %q panicked: %v", faults.ErrArgument, name, reason))
 		return
 	}
 	x.self.RunsOperators, x.inline = false, false
-	x.fail(fmt.Errorf("%w: operator %q called runtime.Goexit", faults.ErrArgument, x.Operator))
+	x.fail(fmt.Errorf("%w: operator %q called runtime.Goexit", faults.ErrArgument, name))
 	x.endLoans()
 	if endpoint := x.self.Endpoint; x.transfers == 0 {
 		endpoint.Post(x.advance)

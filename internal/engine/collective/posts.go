@@ -93,7 +93,7 @@ func (x *operation) post(step *sched.Step) bool {
 // mayWaitForReaders reports whether a loan is worth the wait for its return. A rank that needs
 // nothing of its readers goes on without them if its data is as short as an eager message.
 func (x *operation) mayWaitForReaders(bytes int) bool {
-	return x.signature.NeedsAll() || bytes > x.self.Settings.EagerLimit
+	return x.choice.needsAll || bytes > x.self.Settings.EagerLimit
 }
 
 // packedLen is the length of a post whose parts lie one after another.

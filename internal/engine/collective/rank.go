@@ -23,6 +23,8 @@ type Rank struct {
 	plans  sched.Cache
 	pool   pool
 	tile   []byte // for the partial results of a fold
+	// spareHistory is a closed context's, and blank. It is a third of what a short-lived communicator would allocate.
+	spareHistory *[recentCalls]pastCall
 
 	sites       [sched.SharesAddresses + 1]*site
 	waiters     waiters

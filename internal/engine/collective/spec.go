@@ -9,34 +9,30 @@ import (
 )
 
 // Spec describes one rank's part in a collective, with buffers as package sched has them.
+// Each call copies one, so the short fields lie together.
 type Spec struct {
 	calls.Note
-	Kind     sched.Kind
+	Kind    sched.Kind
+	Purpose wire.Purpose
+	InPlace bool
+	Keyed   bool
+	// ByProcess is for an allgather into one Dst for all the ranks of a process. See [sched.AllgatherByProcess].
+	ByProcess bool
+	Digest    uint32 // of further arguments that all ranks must share, in a call without a root
+
 	Root     int
 	Count    int
 	Element  kernel.Element
 	Src, Dst []byte
-	InPlace  bool
 	Blocks   *Blocks // in place of Src and Dst, where each block has a length of its own
 	Uneven   Uneven  // in place of Blocks, where those are the caller's slices
 
 	Subdomain *sched.Subdomain // of a halo, whose Count is its width, and whose Element has a Size of 1
-	Digest    uint32           // of further arguments that all ranks must share, in a call without a root
-
-	Operator    string
-	Commutative bool
-	Apply       kernel.Func
-	Weighted    kernel.WeightedFunc // in place of Apply
-	Custom      bool                // combining runs the user's code
+	Operator  *kernel.Operator // of a reduction; with Blocks, their Merge applies it
 
 	Algorithm string
 	Key       int64 // not negative
-	Keyed     bool
 	Invalid   error // what is wrong with the arguments
-
-	Purpose wire.Purpose
-	// ByProcess is for an allgather into one Dst for all the ranks of a process. See [sched.AllgatherByProcess].
-	ByProcess bool
 }
 
 // Internal describes a collective that Troupe runs for a purpose of its own.

@@ -20,6 +20,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/collective"
 	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/engine/p2p/message"
+	"github.com/troupe/troupe/internal/kernel"
 	"github.com/troupe/troupe/internal/network/auth/authtest"
 	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sched"
@@ -270,8 +271,8 @@ func (r trial) combinesSmallPieces() bool {
 	const bytes = 256 << 10
 	var sawLarge atomic.Bool
 	require(r.T, together(r.ranks(2), func(c *comm.Comm) error {
-		d := &collective.Spec{Kind: sched.Allreduce, Count: bytes, Src: make([]byte, bytes), Dst: make([]byte, bytes), Commutative: true}
-		d.Element.Size, d.Apply = 1, func(_, _, _ unsafe.Pointer, n int) { sawLarge.CompareAndSwap(false, n > 64) }
+		d := &collective.Spec{Kind: sched.Allreduce, Count: bytes, Src: make([]byte, bytes), Dst: make([]byte, bytes), Element: kernel.Element{Size: 1}}
+		d.Operator = &kernel.Operator{Commutative: true, Apply: func(_, _, _ unsafe.Pointer, n int) { sawLarge.CompareAndSwap(false, n > 64) }}
 		return (*core.Comm)(c).Collectives().Call(r.Context(), d)
 	})...)
 	return !sawLarge.Load()

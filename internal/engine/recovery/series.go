@@ -308,6 +308,12 @@ func (s *Series) Close() {
 	if farewell.AbsentFrom > 1 || farewell.Settled > 0 || len(farewell.Decisions) > 0 {
 		s.votes.remember(s.ID, farewell)
 	}
+	if len(s.contacts) > 0 || len(s.early) > 0 {
+		s.tellFarewell(farewell)
+	}
+}
+
+func (s *Series) tellFarewell(farewell agree.Farewell) {
 	for _, index := range slices.Sorted(maps.Keys(s.contacts)) {
 		s.sendVote(index, vote{Farewell: &farewell})
 	}
