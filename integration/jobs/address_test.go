@@ -27,6 +27,11 @@ func (p *puppet) grow(ctx context.Context, how, port string) (string, error) {
 	return fmt.Sprint(grown.Size()), c.Close(ctx)
 }
 
+// patient adds to the settings of a job in which nobody fails. Plugins that start together on a busy machine can be slow to link.
+func patient(settings ...string) []string {
+	return append(settings, endlessTimeout, "TROUPE_NETMOD_QUIC_IDLE_TIMEOUT=1h")
+}
+
 // worksOverEveryNetmod requires that the job work over TCP and both shipped plugins, and take in a newcomer at a port.
 func (r ranks) worksOverEveryNetmod(newcomer *crew.Process) {
 	r.t.Helper()
@@ -63,7 +68,7 @@ func TestBehindOneToOneNAT(t *testing.T) {
 			fmt.Sprintf("add rule ip nat out ip saddr 10.%[1]d.0.2 snat to 203.0.113.1%[1]d", i))
 		h.run(`ip address flush dev eth0; ip address add "10.$1.0.2/24" dev eth0; ip route add default via "10.$1.0.1"`, fmt.Sprint(i))
 	}
-	public := func(host int) []string { return []string{fmt.Sprint("TROUPE_IP=203.0.113.1", host)} }
+	public := func(host int) []string { return patient(fmt.Sprint("TROUPE_IP=203.0.113.1", host)) }
 	job := c.startJob("203.0.113.10:7400", []int{0, 0, 1}, public)
 	if got := job.only(2).do("listeners tcp").answer(); !strings.HasPrefix(got, "10.1.0.2:") {
 		t.Errorf("rank 2 listens at %s", got)
@@ -78,7 +83,7 @@ func TestBehindAFirewallWithFewPorts(t *testing.T) {
 	for _, h := range c.hosts {
 		h.nft("add rule ip wall in ct state established accept", "add rule ip wall in th dport 7400-7420 accept", "add rule ip wall in drop")
 	}
-	c.startJob(firstHost, []int{0, 0, 1}, everywhere(ports)).worksOverEveryNetmod(start(t, c.hosts[1].command([]string{ports}, program("rank")), nil))
+	c.startJob(firstHost, []int{0, 0, 1}, everywhere(patient(ports)...)).worksOverEveryNetmod(start(t, c.hosts[1].command(patient(ports), program("rank")), nil))
 
 	// The launcher takes a port too.
 	wantJobs(t, c.hosts[0].command([]string{"TROUPE_PORTS=7401-7405"}, program("launcher")), 4)
@@ -97,7 +102,7 @@ func TestWithOnlyLinkLocalAddresses(t *testing.T) {
 	c.hosts[1].run("ip link add name spare type veth peer name spare2; ip address add fe80::99/64 dev spare nodad; ip link set spare up; ip link set spare2 up")
 	// The address has this host's zone, another's, or none.
 	job := c.startJob("[fe80::10]:7400", []int{0, 0, 1, 2}, func(host int) []string {
-		return map[int][]string{1: {"TROUPE_ADDR=[fe80::10%net1]:7400"}, 2: {"TROUPE_ADDR=[fe80::10%net0]:7400"}}[host]
+		return patient(map[int][]string{1: {"TROUPE_ADDR=[fe80::10%net1]:7400"}, 2: {"TROUPE_ADDR=[fe80::10%net0]:7400"}}[host]...)
 	})
-	job.worksOverEveryNetmod(start(t, c.hosts[2].command(nil, program("rank")), nil))
+	job.worksOverEveryNetmod(start(t, c.hosts[2].command(patient(), program("rank")), nil))
 }

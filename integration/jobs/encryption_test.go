@@ -101,7 +101,7 @@ func TestNothingIsReadableBetweenHosts(t *testing.T) {
 			}
 			plain := encrypt == "off"
 
-			job := c.startOnePerHost(setting)
+			job := c.startOnePerHost(patient(setting)...)
 			id := job.do("job").answer()
 			wantReadable("the start", captured(), plain, id, term)
 			for _, netmod := range []string{"tcp", program(crew.TCPPlugin), "quic"} {

@@ -17,15 +17,6 @@ import (
 	"github.com/troupe/troupe/internal/network/auth"
 )
 
-const (
-	// A pause between dials is an eighth of the time waited so far, within
-	// these bounds, so that it never adds much to the start.
-	minDialPause = time.Millisecond
-	maxDialPause = 250 * time.Millisecond
-	// dialTime bounds one attempt, so that a stale name is resolved again.
-	dialTime = 5 * time.Second
-)
-
 // guest is a process's session at a rendezvous.
 type guest struct {
 	stack      network.Stack
@@ -114,54 +105,56 @@ func advertised(local netip.Addr, s *started) netip.Addr {
 	return loopback
 }
 
-// arrive dials the addresses in turn until the rendezvous admits or refuses this process.
+// arrive dials the addresses until the rendezvous admits or refuses this process. It knocks on one connection at a time.
 func (g *guest) arrive(ctx context.Context, addrs []string, guard auth.Guard, hello arrival) error {
-	began := time.Now()
-	var lastErr error
-	for {
-		for _, addr := range addrs {
-			answer, err := g.knock(ctx, addr, guard, hello)
-			switch {
-			case err == nil && answer.Failure != nil:
-				return answer.Failure.err()
-			case err == nil && !answer.Admitted:
-				return g.errUnexpected()
-			case err == nil:
-				return nil
-			case g.guessing:
-			case errors.Is(err, faults.ErrMismatch):
-				return fmt.Errorf("the rendezvous at %s: %w", addr, err)
-			case errors.Is(err, auth.ErrRefused):
-				return fmt.Errorf("%w: check %s and %s: %w", faults.ErrArgument, envAddr, envSecret, err)
-			case g.supervised && errors.Is(err, errUnreachable) && ctx.Err() == nil:
-				// A launcher listens before it starts anyone.
-				return fmt.Errorf("%w: the troupe run that set %s is gone: %w", faults.ErrProcFailed, envLauncherAddr, err)
-			}
-			// A refusal says more than a closed port.
-			if lastErr == nil || ctx.Err() == nil && (errors.Is(err, auth.ErrRefused) || !errors.Is(lastErr, auth.ErrRefused)) {
-				lastErr = err
-			}
-		}
+	var diallers sync.WaitGroup
+	defer diallers.Wait()
+	dialling, stop := context.WithCancel(ctx)
+	defer stop()
+	outcomes := make(chan dialled)
+	for _, addr := range addrs {
+		diallers.Go(func() { keepDialling(dialling, g.stack, addr, outcomes) })
+	}
+	for lastErr := errUnreachable; ; {
+		var outcome dialled
 		select {
-		case <-time.After(min(max(time.Since(began)/8, minDialPause), maxDialPause)):
+		case outcome = <-outcomes:
 		case <-ctx.Done():
 			return fmt.Errorf("%w: %s never arrived, or can't be reached at %s (%s): %w",
 				faults.ErrProcFailed, g.host, strings.Join(addrs, " or "), lastErr.Error(), ctx.Err())
 		}
+		answer, err := g.knock(ctx, outcome, guard, hello)
+		switch {
+		case err == nil && answer.Failure != nil:
+			return answer.Failure.err()
+		case err == nil && !answer.Admitted:
+			return g.errUnexpected()
+		case err == nil:
+			return nil
+		case g.guessing:
+		case errors.Is(err, faults.ErrMismatch):
+			return fmt.Errorf("the rendezvous at %s: %w", outcome.addr, err)
+		case errors.Is(err, auth.ErrRefused):
+			return fmt.Errorf("%w: check %s and %s: %w", faults.ErrArgument, envAddr, envSecret, err)
+		case g.supervised && errors.Is(err, errUnreachable) && ctx.Err() == nil:
+			// A launcher listens before it starts anyone.
+			return fmt.Errorf("%w: the troupe run that set %s is gone: %w", faults.ErrProcFailed, envLauncherAddr, err)
+		}
+		// A refusal says more than a closed port.
+		if ctx.Err() == nil && (errors.Is(err, auth.ErrRefused) || !errors.Is(lastErr, auth.ErrRefused)) {
+			lastErr = err
+		}
+		close(outcome.again)
 	}
 }
 
-var errUnreachable = errors.New("no connection")
-
 // knock makes one attempt. It leaves the connection in g if there was an answer.
-func (g *guest) knock(ctx context.Context, addr string, guard auth.Guard, hello arrival) (notice, error) {
-	dialing, cancel := context.WithTimeout(ctx, dialTime)
-	raw, err := g.stack.Dial(dialing, addr)
-	cancel()
-	if err != nil {
-		return notice{}, fmt.Errorf("%w: %w", errUnreachable, err)
+func (g *guest) knock(ctx context.Context, outcome dialled, guard auth.Guard, hello arrival) (notice, error) {
+	if outcome.err != nil {
+		return notice{}, outcome.err
 	}
-	guard.Loopback = auth.IsLoopback(addr)
+	raw := outcome.conn
+	guard.Loopback = auth.IsLoopback(outcome.addr)
 	conn, err := guard.Client(ctx, raw)
 	if err != nil {
 		return notice{}, err

@@ -134,16 +134,14 @@ func (p *Port) Close() {
 	p.server.Close()
 }
 
-func (ps *Ports) dial(ctx context.Context, address netip.AddrPort) (conn net.Conn, err error) {
+func (ps *Ports) dial(ctx context.Context, address netip.AddrPort) (net.Conn, error) {
+	var addrs []string
 	for _, ip := range forms(ps.Stack, address.Addr(), ps.Advertised) {
-		dialing, cancel := context.WithTimeout(ctx, ps.PeerTimeout)
-		conn, err = ps.Stack.Dial(dialing, netip.AddrPortFrom(ip, address.Port()).String())
-		cancel()
-		if err == nil {
-			break
-		}
+		addrs = append(addrs, netip.AddrPortFrom(ip, address.Port()).String())
 	}
-	return conn, err
+	ctx, cancel := context.WithTimeout(ctx, ps.PeerTimeout)
+	defer cancel()
+	return dialAny(ctx, ps.Stack, addrs)
 }
 
 // Knock connects to a port, and waits to be accepted.

@@ -52,7 +52,7 @@ func (v venue) listen(ctx context.Context, stack network.Stack) (listener net.Li
 	return nil, "", fmt.Errorf("%w: rank 0 can't open the rendezvous; if no other rank 0 is running, give %s a free port: %w", faults.ErrArgument, envAddr, err)
 }
 
-// addresses lists those that the other ranks try in turn.
+// addresses lists those that the other ranks try.
 func (v venue) addresses(stack network.Stack, advertised netip.Addr) (addrs []string) {
 	hosts := []string{v.host}
 	if ip, err := netip.ParseAddr(v.host); err == nil {
