@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,21 +13,49 @@ import (
 	"github.com/troupe/troupe/internal/tool/workload"
 )
 
-func TestEveryCaseVerifies(t *testing.T) {
-	cases, err := workload.Plan{Algorithms: []string{"all"}, Sizes: []string{"0", "4", "1004"}}.Cases()
-	if err != nil {
-		t.Fatal(err)
+func casesOf(t *testing.T, plans ...workload.Plan) (all []workload.Case) {
+	for _, plan := range plans {
+		cases, err := plan.Cases()
+		if err != nil {
+			t.Fatal(err)
+		}
+		all = append(all, cases...)
 	}
-	for _, ranks := range []int{2, 5} {
+	return all
+}
+
+// everyOp has all operations but the map, which is made of others.
+func everyOp() (names []string) {
+	for _, op := range workload.Ops()[:workload.Map] {
+		names = append(names, op.String())
+	}
+	return names
+}
+
+func TestEveryCaseVerifies(t *testing.T) {
+	all, sizes := []string{"all"}, []string{"8", "200"}
+	cases := casesOf(t,
+		workload.Plan{Algorithms: all, Sizes: []string{"0", "4", "1004"}},
+		workload.Plan{Ops: everyOp(), Forms: []string{"all", "plain", "uneven+nonblocking+keyed", "in-place+nonblocking"}, Sizes: sizes},
+		workload.Plan{Ops: everyOp(), Types: all, Operators: all, Sizes: sizes[1:]},
+		workload.Plan{Forms: []string{"uneven", "in-place"}, Algorithms: all, Sizes: sizes[1:]},
+	)
+	for _, ranks := range []int{2, 5, 6} {
 		err := comm.Run(t.Context(), ranks, func(ctx context.Context, c *comm.Comm) error {
 			for _, what := range cases {
-				trial := newTrial(ctx, c, what)
+				if what.Op.Paired() && ranks%2 == 1 || what.Algorithm != workload.Auto && ranks == 6 {
+					continue
+				}
+				trial, err := newTrial(ctx, c, what)
+				if err != nil {
+					return err
+				}
 				algorithm, err := trial.verify()
 				if err == nil {
-					_, err = trial.batch(2)
+					_, _, err = trial.batch(2)
 				}
-				if err != nil || what.Op.Collective() && algorithm != what.Algorithm {
-					return fmt.Errorf("%v ran by %q: %w", what, algorithm, err)
+				if err = cmp.Or(err, trial.close()); err != nil || what.Algorithm != workload.Auto && algorithm != what.Algorithm {
+					return fmt.Errorf("%s ran by %q: %w", what.Describe(), algorithm, err)
 				}
 			}
 			return nil
@@ -38,46 +67,79 @@ func TestEveryCaseVerifies(t *testing.T) {
 }
 
 func TestWrongResultsAreCaught(t *testing.T) {
-	for _, op := range workload.Ops() {
-		if src, dst := op.Blocks(2); src+dst == 0 {
+	sizes := []string{"256"}
+	cases := casesOf(t,
+		workload.Plan{Ops: everyOp(), Forms: []string{"plain", "uneven", "in-place"}, Sizes: sizes},
+		workload.Plan{Ops: []string{"allreduce"}, Types: []string{"all"}, Operators: []string{"all"}, Sizes: sizes},
+	)
+	for _, what := range cases {
+		if what.Bytes == 0 {
 			continue
 		}
 		for _, thorough := range []bool{false, true} {
 			err := comm.Run(t.Context(), 2, func(ctx context.Context, c *comm.Comm) error {
-				trial := newTrial(ctx, c, workload.Case{Op: op, Algorithm: workload.Auto, Bytes: 256})
-				trial.thorough = thorough
-				// Rank 1 has the same roots as rank 0, but other values.
-				return trial.run(2*c.Rank(), 2)
+				trial, err := newTrial(ctx, c, what)
+				if err != nil {
+					return err
+				}
+				// Rank 1 has the same roots and lengths as rank 0, but other values.
+				trial.thorough, trial.next = thorough, 2*c.Rank()
+				return trial.run(2)
 			})
 			if err == nil || !strings.Contains(err.Error(), "wrong result") {
-				t.Errorf("%v, thorough %v: %v", op, thorough, err)
+				t.Errorf("%s, thorough %v: %v", what.Describe(), thorough, err)
 			}
 		}
 	}
 }
 
-func TestTotalsAreExact(t *testing.T) {
-	var sum float32
-	for count := range 1 << 16 {
-		if got := total(count, 6); got != sum || got+float32(count*ripple) >= 1<<24 {
-			t.Fatalf("the total of %d ranks is %v, and the sum %v", count, got, sum)
+func TestResultsFitTheirTypesAndChangeWithEachStep(t *testing.T) {
+	for _, what := range casesOf(t, workload.Plan{Ops: []string{"allreduce:8"}, Types: []string{"all"}, Operators: []string{"all"}}) {
+		for _, ranks := range []int{1, 2, 3, 28, 29, 1000, 1 << 16} {
+			results := map[float64]bool{}
+			for phase := range phases {
+				result := combined(what, ranks, 0, ranks, phase)
+				results[result] = true
+				if result <= 0 || result > float64(what.Type.Exact()) {
+					t.Errorf("%s on %d ranks gives %g", what.Describe(), ranks, result)
+				}
+			}
+			if len(results) < phases-2 {
+				t.Errorf("%s on %d ranks gives only %v, so stale data could pass", what.Describe(), ranks, results)
+			}
 		}
-		sum += value(count, 6)
 	}
 }
 
 func TestRanksAgreeOnTheTiming(t *testing.T) {
-	var timings [3]Timing
+	var timings [5]Timing
 	err := comm.Run(t.Context(), len(timings), func(ctx context.Context, c *comm.Comm) (err error) {
-		for _, bad := range []Case{{Op: "sum"}, {Op: "bcast", Bytes: 6}, {Op: "bcast", Bytes: -4}, {Op: "scan", Algorithm: "ring"}} {
+		for _, bad := range []Case{
+			{Op: "sum"}, {Op: "map", Bytes: 8}, {Op: "bcast", Bytes: 6}, {Op: "bcast", Bytes: -4}, {Op: "scan", Algorithm: "ring"},
+			{Op: "bcast", Type: "float64", Bytes: 4}, {Op: "bcast", Type: "text"}, {Op: "bcast", Operator: "max"},
+			{Op: "bcast", Pairs: 2}, {Op: "stream", Pairs: 3}, {Op: "stream", Pairs: -2}, {Op: "bcastv"},
+		} {
 			if _, err := Measure(ctx, c, bad); !errors.Is(err, faults.ErrArgument) {
 				t.Errorf("%+v: %v", bad, err)
 			}
 		}
-		timings[c.Rank()], err = Measure(ctx, c, Case{Op: "stream", Bytes: 64})
+		timings[c.Rank()], err = Measure(ctx, c, Case{Op: "stream", Bytes: 64, Pairs: AllPairs})
 		return err
 	})
-	if first := timings[0]; err != nil || first.Seconds <= 0 || first.P99Seconds <= 0 || timings != [3]Timing{first, first, first} {
+	first := timings[0]
+	if err != nil || timings != [5]Timing{first, first, first, first, first} || first.Pairs != 2 || first.To != 1 || first.P99Seconds <= 0 {
 		t.Errorf("%+v, %v", timings, err)
+	}
+	if !(0 < first.LowSeconds && first.LowSeconds <= first.Seconds && first.Seconds <= first.HighSeconds) ||
+		!(0 < first.MinSeconds && first.MinSeconds <= first.MeanSeconds && first.MeanSeconds <= first.MaxSeconds) {
+		t.Errorf("the figures are out of order: %+v", first)
+	}
+}
+
+func TestOverlapIsTheShareThatIsHidden(t *testing.T) {
+	for times, want := range map[[2]float64]float64{{1, 4}: 0.75, {5, 4}: 0, {-1, 4}: 1, {0, 0}: 0} {
+		if got := hidden(times[0], times[1]); got != want {
+			t.Errorf("%v gives %g", times, got)
+		}
 	}
 }

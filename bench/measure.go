@@ -1,168 +1,133 @@
 // Package bench times Troupe's operations on the caller's own ranks, and checks
 // their results meanwhile. It is what `troupe bench` runs.
+//
+// A measurement's state belongs to the goroutine that calls [Measure].
 package bench
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
-	"github.com/troupe/troupe/internal/engine/core"
+	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/tool/workload"
 )
 
+// AllPairs is the [Case.Pairs] that makes as many pairs as the ranks allow.
+const AllPairs = workload.AllPairs
+
 // Case is one thing to time.
 type Case struct {
-	// Op is "pingpong" or "stream", between ranks 0 and 1, or a collective such as "allreduce".
+	// Op is an operation of `troupe bench` other than "map", in any of its forms:
+	// "pingpong", "allreduce", "ialltoallv" or "allreduce+keyed+in-place", say.
 	Op string
 	// Algorithm is as for [coll.Algorithm]. Empty leaves the choice to Troupe.
 	Algorithm string
 	// Bytes is one rank's vector, or one block where there is one for each rank.
-	// It is a multiple of 4, since the elements are float32.
+	// It is a multiple of the size of an element.
 	Bytes int
+	// Type names the elements' type, and Operator a reduction's. Empty means "float32" and "sum".
+	Type, Operator string
+	// Pairs is how many pairs of ranks run "pingpong", "stream" or "bistream"
+	// at once. 0 means one. If the ranks have several hosts, every pair spans two.
+	Pairs int
+	// Brief leaves out the further passes that give the p99 and the ranks' own times.
+	Brief bool
 }
 
 // Timing is the time of one call at the slowest rank. For pingpong it is one
-// way, and for stream one message of the 16 in flight.
+// way, and for a stream one message of the 16 in flight.
 type Timing struct {
-	Algorithm  string  // the one that ran; "send" for pingpong and "isend" for stream
-	Seconds    float64 // the median of nine batches of at least 10 ms
+	Algorithm  string  // the one that ran; for other operations than collectives, the call that they make
+	Seconds    float64 // the median of nine batches of at least 10 ms, or of three that take over 250 ms
 	P99Seconds float64 // of calls timed one by one
-	Steps      int     // calls in the nine batches
-}
+	Steps      int     // calls in those batches
 
-const (
-	batches      = 9
-	batchSeconds = 0.01
-	// mostRoots bounds the untimed steps, which give each root a turn.
-	mostRoots = 8
-)
+	// LowSeconds and HighSeconds show the noise. Seven of the nine batches lie between them, or all three.
+	LowSeconds, HighSeconds float64
+	// MinSeconds, MeanSeconds and MaxSeconds sum up the ranks' own mean times for
+	// a call that follows a barrier, or the pairs' own times.
+	MinSeconds, MeanSeconds, MaxSeconds float64
+	// Overlap, in the form of that name, is the share of a call's time that computing hides, from 0 to 1.
+	Overlap float64
+
+	// Pairs is how many pairs ran, if the operation has any. From and To are the ranks of the first.
+	Pairs, From, To int
+	// Netmod and Encrypted describe the links from the first rank that took part to the others that did.
+	Netmod    string
+	Encrypted bool
+}
 
 // Measure times a case, which takes a fifth of a second or more. Every rank of c
 // calls it with the same case, and gets the same Timing. Nothing else may use c
 // meanwhile. A wrong result is an error.
 func Measure(ctx context.Context, c *comm.Comm, what Case) (Timing, error) {
-	checked, err := workload.NewCase(what.Op, what.Algorithm, what.Bytes)
-	if err == nil {
-		err = checked.Measurable(c.Size())
-	}
+	hostOf := c.Placement().HostOf
+	checked, err := what.check(hostOf)
 	if err != nil {
 		return Timing{}, err
 	}
-	timing, err := newTrial(ctx, c, checked).measure()
+	var timing Timing
+	if checked.Op.Paired() {
+		timing, err = measurePairs(ctx, c, checked, checked.PairsOn(hostOf), what.Brief)
+	} else if timing, err = measureOn(ctx, c, checked, what.Brief); err == nil {
+		timing, err = coll.BcastValue(ctx, c, timing, 0)
+	}
 	if err != nil {
 		return Timing{}, fmt.Errorf("%s: %w", checked.Describe(), err)
 	}
 	return timing, nil
 }
 
-func (t *trial) measure() (timing Timing, err error) {
-	if timing.Algorithm, err = t.verify(); err != nil {
-		return timing, err
+func (what Case) check(hostOf []int) (workload.Case, error) {
+	checked, caseErr := workload.NewCase(what.Op, what.Algorithm, what.Bytes)
+	elements, typeErr := workload.ParseType(what.Type)
+	operator, operatorErr := workload.ParseOperator(what.Operator)
+	if err := errors.Join(caseErr, typeErr, operatorErr); err != nil {
+		return checked, err
 	}
-	steps, err := t.calibrate()
+	if checked.Op == workload.Map {
+		return checked, fmt.Errorf("%w: a map is many cases: time pingpong and stream on each pair of ranks", faults.ErrArgument)
+	}
+	checked.Type, checked.Operator, checked.Pairs = elements, operator, what.Pairs
+	return checked, checked.Measurable(hostOf)
+}
+
+// measurePairs gives the pairs a communicator in which pair i has ranks 2i and 2i+1. The other ranks sleep meanwhile.
+func measurePairs(ctx context.Context, c *comm.Comm, what workload.Case, pairs [][2]int, brief bool) (timing Timing, err error) {
+	color, key := comm.NoColor, 0
+	for i, pair := range pairs {
+		if side := slices.Index(pair[:], c.Rank()); side >= 0 {
+			color, key = 0, 2*i+side
+		}
+	}
+	paired, err := c.Split(ctx, color, key)
 	if err != nil {
 		return timing, err
 	}
-	var times [batches]float64
-	for i := range times {
-		if times[i], err = t.batch(steps); err != nil {
-			return timing, err
-		}
-	}
-	slices.Sort(times[:])
-	median, callsPerStep := times[batches/2]/float64(steps), 1
-	if t.op == workload.Stream {
-		callsPerStep = workload.Window
-	}
-	p99, err := t.tail(median)
-	timing.Seconds, timing.P99Seconds = median/float64(callsPerStep), p99/float64(callsPerStep)
-	timing.Steps = batches * steps * callsPerStep
-	return timing, err
-}
-
-// verify checks every element, opens the links, and learns which algorithm runs.
-func (t *trial) verify() (algorithm string, err error) {
-	t.thorough = true
-	err = t.run(0, 2*min(t.size, mostRoots))
-	t.thorough = false
-	switch {
-	case err != nil:
-		return "", err
-	case t.op == workload.PingPong:
-		return "send", nil
-	case t.op == workload.Stream:
-		return "isend", nil
-	}
-	if row := (*core.Comm)(t.c).LastAlgorithm(); row != nil {
-		return row.Name, nil
-	}
-	return "none", nil
-}
-
-// calibrate wants two long batches in a row, since one may owe its length to a hiccup.
-func (t *trial) calibrate() (steps int, err error) {
-	steps = 2
-	for long := 0; long < 2; {
-		seconds, err := t.batch(steps)
+	if paired != nil {
+		timing, err = measureOn(ctx, paired, what, brief)
 		if err != nil {
-			return 0, err
+			paired.Revoke() // or Close would wait for the sends that are under way
 		}
-		if long++; seconds < batchSeconds {
-			steps, long = 2*steps, 0
-		}
+		err = cmp.Or(err, paired.Close(ctx))
 	}
-	return steps, nil
+	if err != nil {
+		return timing, err
+	}
+	timing.Pairs, timing.From, timing.To = len(pairs), pairs[0][0], pairs[0][1]
+	return coll.BcastValue(ctx, c, timing, timing.From)
 }
 
-func (t *trial) run(first, steps int) error {
-	for step := first; step < first+steps; step++ {
-		if err := t.step(t, step); err != nil {
-			return err
-		}
+func measureOn(ctx context.Context, c *comm.Comm, what workload.Case, brief bool) (Timing, error) {
+	t, err := newTrial(ctx, c, what)
+	if err != nil {
+		return Timing{}, err
 	}
-	return t.wrong
-}
-
-// batch returns the slowest rank's time for so many steps.
-func (t *trial) batch(steps int) (float64, error) {
-	var seconds [1]float64
-	err := t.timeLaps(seconds[:], steps)
-	return seconds[0], err
-}
-
-// timeLaps fills laps with the longest that any rank took over each run of so many steps.
-func (t *trial) timeLaps(laps []float64, steps int) error {
-	if err := coll.Barrier(t.ctx, t.c); err != nil {
-		return err
-	}
-	start, before := time.Now(), time.Duration(0)
-	for i := range laps {
-		if err := t.run(i*steps, steps); err != nil {
-			return err
-		}
-		now := time.Since(start)
-		laps[i], before = (now - before).Seconds(), now
-	}
-	return coll.Allreduce(t.ctx, t.c, laps, laps, coll.Max)
-}
-
-// tail returns the 99th percentile of a step. It has a pass of its own, so that
-// reading the clock doesn't add to the median.
-func (t *trial) tail(median float64) (float64, error) {
-	steps := 1
-	if t.op == workload.PingPong {
-		steps = 2 // only a round trip can be timed on one clock
-	}
-	fitting := func(seconds float64) int { return int(seconds / (median * float64(steps))) }
-	// 100 samples are the fewest that have a percentile. Slow cases make do with the worst of fewer.
-	laps := make([]float64, min(max(fitting(0.03), min(fitting(0.2), 100), 10), 10_000))
-	if err := t.timeLaps(laps, steps); err != nil {
-		return 0, err
-	}
-	slices.Sort(laps)
-	return laps[(99*len(laps)+99)/100-1] / float64(steps), nil
+	timing, err := t.measure(brief)
+	return timing, cmp.Or(err, t.close())
 }

@@ -2,104 +2,89 @@ package bench
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/internal/tool/workload"
 )
 
-const (
-	lineFloats = 64 / workload.ElementBytes
-	// period keeps sums over any number of ranks small enough to be exact in a float32.
-	period = 251
-	// ripple makes the elements of a block differ, so that a misplaced piece shows.
-	ripple = 13
-)
-
-// trial is one rank's part in a case. A step writes one element in each cache
-// line of its input and checks one in each line of its output, so no data is
-// stale in a cache, as none would be in a real program.
+// trial is one rank's part in a case, whatever the type of its elements.
 type trial struct {
 	ctx        context.Context
 	c          *comm.Comm
-	op         workload.Op
-	step       func(t *trial, step int) error
-	options    []coll.Option
+	what       workload.Case
 	rank, size int
-	n          int // elements in a block
-	src, dst   []float32
-	thorough   bool  // every element is written and checked
-	wrong      error // the first wrong result
+	operation
+
+	// options go to each collective. The first forces an algorithm and the second is the key, where there are any.
+	options  []coll.Option
+	next     int   // the number of the next step, which goes on rising so that no two steps in a row have the same data
+	keyed    bool  // each step has its number for a key
+	thorough bool  // every element is written and checked
+	wrong    error // the first wrong result
 }
 
-func newTrial(ctx context.Context, c *comm.Comm, what workload.Case) *trial {
-	t := &trial{ctx: ctx, c: c, op: what.Op, step: steps[what.Op], rank: c.Rank(), size: c.Size(), n: what.Bytes / workload.ElementBytes}
+// operation is the parts of one step. The C twin in internal/tool/mpitwin must do the same in each.
+type operation struct {
+	name        string // of the call that is made, unless it is a collective
+	fill, check func(step int)
+	call        func(step int) error
+	start       func(step int) *comm.Request // the nonblocking form of call, if it has one
+	close       func() error
+}
+
+func newTrial(ctx context.Context, c *comm.Comm, what workload.Case) (t *trial, err error) {
+	t = &trial{ctx: ctx, c: c, what: what, rank: c.Rank(), size: c.Size()}
+	if what.Algorithm != workload.Auto || what.Form.Has(workload.Keyed) {
+		t.options = []coll.Option{{}, {}}
+	}
 	if what.Algorithm != workload.Auto {
-		t.options = []coll.Option{coll.Algorithm(what.Algorithm)}
+		t.options[0] = coll.Algorithm(what.Algorithm)
 	}
-	if what.Op.Collective() || t.rank < 2 {
-		src, dst := what.Op.Blocks(t.size)
-		t.src, t.dst = make([]float32, src*t.n), make([]float32, dst*t.n)
+	if t.operation, err = operations[what.Type](t); err != nil {
+		return nil, err
 	}
-	return t
+	if t.fill == nil {
+		t.fill = func(int) {}
+	}
+	if t.check == nil {
+		t.check = func(int) {}
+	}
+	if t.close == nil {
+		t.close = func() error { return nil }
+	}
+	return t, nil
 }
 
-func value(seed, step int) float32 { return float32(seed%period + step%7) }
-
-// total is the sum of value over the seeds below count.
-func total(count, step int) float32 {
-	rest := count % period
-	return float32(count/period*(period*(period-1)/2) + rest*(rest-1)/2 + count*(step%7))
+// begin writes the input of the next step, and returns its number.
+func (t *trial) begin() (step int) {
+	step = t.next
+	t.next++
+	if t.keyed {
+		t.options[1] = coll.Key(step)
+	}
+	t.fill(step)
+	return step
 }
 
-func (t *trial) block(buf []float32, i int) []float32 { return buf[i*t.n : (i+1)*t.n] }
+func (t *trial) communicate(step int) error {
+	if !t.what.Form.Has(workload.Nonblocking) {
+		return t.call(step)
+	}
+	_, err := t.start(step).Wait()
+	return err
+}
 
-func (t *trial) produce(block []float32, v float32) {
-	if t.thorough {
-		for i := range block {
-			block[i] = v + float32(i%ripple)
+func (t *trial) run(steps int) error {
+	for range steps {
+		step := t.begin()
+		if err := t.communicate(step); err != nil {
+			return err
 		}
-		return
+		t.check(step)
 	}
-	for i := 0; i < len(block); i += lineFloats {
-		block[i] = v
-	}
+	return t.wrong
 }
 
-// consume checks a block that is the sum of so many terms.
-func (t *trial) consume(block []float32, want float32, terms int) {
-	if t.thorough {
-		for i, got := range block {
-			if want := want + float32(terms*(i%ripple)); got != want {
-				t.noteWrong(i, got, want)
-				return
-			}
-		}
-		return
-	}
-	for i := 0; i < len(block); i += lineFloats {
-		if block[i] != want {
-			t.noteWrong(i, block[i], want)
-			return
-		}
-	}
-}
-
-func (t *trial) noteWrong(index int, got, want float32) {
-	if t.wrong == nil {
-		t.wrong = fmt.Errorf("wrong result on rank %d: element %d of a block is %g, not %g", t.rank, index, got, want)
-	}
-}
-
-func (t *trial) produceEach(seed, step int) {
-	for r := range t.size {
-		t.produce(t.block(t.src, r), value(seed+r, step))
-	}
-}
-
-func (t *trial) consumeEach(seed, stride, step int) {
-	for r := range t.size {
-		t.consume(t.block(t.dst, r), value(seed+r*stride, step), 1)
-	}
-}
+// root moves at each step, so that no rank runs far ahead.
+func (t *trial) root(step int) int { return step % t.size }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -9,18 +8,14 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 
-	"github.com/shirou/gopsutil/v4/cpu"
-	"github.com/shirou/gopsutil/v4/mem"
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"github.com/troupe/troupe/bench"
-	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/engine/core"
-	"github.com/troupe/troupe/internal/network/rendezvous"
 	"github.com/troupe/troupe/internal/tool/launch"
 	"github.com/troupe/troupe/internal/tool/report"
 	"github.com/troupe/troupe/internal/tool/workload"
@@ -34,61 +29,71 @@ const defaultSizesBudget = 256 << 20
 // benchJob is where measurements run: on the ranks that a launcher started, or
 // else on ranks that this process starts for each netmod.
 type benchJob struct {
-	launched     *comm.Comm // nil without a launcher
-	ranks, hosts int
-	netmods      []string
-	sets         []string
-	stderr       io.Writer
-	// The most ranks on a host, and the least free memory.
-	ranksOnHost, freeBytes int
+	launched  *session // nil without a launcher
+	counts    []int    // the numbers of ranks to use, in ascending order
+	netmods   []string
+	sets      []string
+	stderr    io.Writer
+	freeBytes int // the least on any host
 }
 
-// openBenchJob takes 0 ranks for the default.
-func openBenchJob(cmd *cobra.Command, ranks int, netmods, sets []string) (*benchJob, error) {
+// withBenchJob calls lead in the one process that prints and writes files. Under a
+// launcher, the others serve it meanwhile. No counts means the default number of ranks.
+func withBenchJob(cmd *cobra.Command, counts []int, netmods, sets []string, lead func(*benchJob) error) error {
+	ctx := cmd.Context()
 	settings, assignments, err := loadSettings(sets)
 	if err != nil {
-		return nil, err
-	}
-	if cmd.Flags().Changed("ranks") && (ranks < 1 || ranks > rendezvous.MaxSize) {
-		return nil, fmt.Errorf("%w: -n is %d, but must be from 1 to %d", faults.ErrArgument, ranks, rendezvous.MaxSize)
-	}
-	memory, err := mem.VirtualMemoryWithContext(cmd.Context())
-	if err != nil {
-		return nil, fmt.Errorf("reading the size of memory: %w", err)
+		return err
 	}
 	if len(netmods) == 0 {
 		netmods = []string{settings.Netmod}
 	}
-	j := &benchJob{hosts: 1, netmods: netmods, sets: sets, stderr: cmd.ErrOrStderr(), freeBytes: int(memory.Available)}
-	if j.launched, err = joinLauncher(cmd.Context(), worldOptions(assignments, netmods[0])); err != nil {
-		return nil, err
+	j := &benchJob{counts: counts, netmods: netmods, sets: sets, stderr: cmd.ErrOrStderr()}
+	if j.freeBytes, err = freeBytes(ctx); err != nil {
+		return err
 	}
-	if j.launched == nil {
-		j.ranks = cmp.Or(ranks, min(max(runtime.GOMAXPROCS(0), 2), 4))
-		j.ranksOnHost = j.ranks
-		for _, netmod := range netmods[1:] { // a bad name is found before any time is spent
-			if _, err := joinLauncher(cmd.Context(), worldOptions(assignments, netmod)); err != nil {
-				return nil, err
-			}
-		}
-		return j, nil
-	}
-	j.ranks = j.launched.Size()
-	if !j.leads() {
-		j.stderr = io.Discard
-	}
+	world, err := joinLauncher(ctx, worldOptions(assignments, netmods[0]))
 	switch {
-	case ranks != 0 && ranks != j.ranks:
-		err = fmt.Errorf("%w: -n is %d, but the launcher started %d ranks", faults.ErrArgument, ranks, j.ranks)
-	case len(netmods) > 1:
-		err = fmt.Errorf("%w: under a launcher, --netmod takes one name; save each run as JSON and use --overlay", faults.ErrArgument)
-	default:
-		err = j.survey(cmd.Context())
+	case err != nil:
+		return err
+	case world != nil && world.Rank() > 0:
+		return serveAndClose(ctx, world, nil, nil)
+	case world != nil:
+		j.launched, err = openSession(func(orders io.Reader, replies io.Writer) error { return serveAndClose(ctx, world, orders, replies) })
+		if err != nil {
+			return err
+		}
+		if err = j.suitLauncher(); err == nil {
+			err = lead(j)
+		}
+		return cmp.Or(err, j.launched.close())
 	}
-	if err != nil {
-		return nil, j.close(cmd.Context(), err)
+	for _, netmod := range netmods[1:] { // a bad name is found before any time is spent
+		if _, err := joinLauncher(ctx, worldOptions(assignments, netmod)); err != nil {
+			return err
+		}
 	}
-	return j, nil
+	if counts == nil {
+		j.counts = []int{min(max(runtime.GOMAXPROCS(0), 2), 4)}
+	}
+	return lead(j)
+}
+
+func (j *benchJob) suitLauncher() error {
+	size := len(j.launched.Ranks)
+	for _, rank := range j.launched.Ranks {
+		j.freeBytes = min(j.freeBytes, rank.FreeBytes)
+	}
+	if j.counts == nil {
+		j.counts = []int{size}
+	}
+	switch most := slices.Max(j.counts); {
+	case most > size:
+		return fmt.Errorf("%w: -n goes up to %d, but the launcher started %d ranks", faults.ErrArgument, most, size)
+	case len(j.netmods) > 1:
+		return fmt.Errorf("%w: under a launcher, --netmod takes one name; save each run as JSON and use --overlay", faults.ErrArgument)
+	}
+	return nil
 }
 
 // joinLauncher returns nil if this process turns out to be alone.
@@ -113,191 +118,102 @@ func worldOptions(assignments []vars.Assignment, netmod string) (options []comm.
 	return options
 }
 
-// survey gives all launched ranks the same picture of their hosts.
-func (j *benchJob) survey(ctx context.Context) error {
-	host, err := j.launched.SplitByHost(ctx)
-	if err != nil {
-		return err
-	}
-	most, hosts := []int{host.Size(), -j.freeBytes}, []int{0}
-	if host.Rank() == 0 {
-		hosts[0] = 1
-	}
-	err = errors.Join(host.Close(ctx),
-		coll.Allreduce(ctx, j.launched, most, most, coll.Max), coll.Allreduce(ctx, j.launched, hosts, hosts, coll.Sum))
-	j.ranksOnHost, j.freeBytes, j.hosts = most[0], -most[1], hosts[0]
-	return err
-}
-
-// leads reports whether this process is the one that prints and writes files.
-func (j *benchJob) leads() bool { return j.launched == nil || j.launched.Rank() == 0 }
-
-// close adds its own failure to err. If err is set, the other ranks stop too.
-func (j *benchJob) close(ctx context.Context, err error) error {
+// hostOf returns the hosts of the first so many ranks, numbered in the order of their lowest ranks.
+func (j *benchJob) hostOf(ranks int) []int {
 	if j.launched == nil {
-		return err
+		return make([]int, ranks)
 	}
-	return cmp.Or(err, j.launched.Close(ctx))
+	return j.launched.hostOf(ranks)
 }
 
-// fit refuses a case that the job can't run, or leaves it out if it came from the plan's defaults.
-func (j *benchJob) fit(plan workload.Plan, cases []workload.Case) (kept []workload.Case, err error) {
-	tooLarge := 0
+// fit refuses a case that so many ranks can't run. It leaves it out instead if it came from the
+// plan's defaults, or if it needs more ranks and will get them. budget is as defaultSizesBudget.
+func (j *benchJob) fit(plan workload.Plan, cases []workload.Case, ranks, budget int) (kept []workload.Case, err error) {
+	hostOf, onHost, mostOnHost := j.hostOf(ranks), map[int]int{}, 0
+	for _, host := range hostOf {
+		onHost[host]++
+		mostOnHost = max(mostOnHost, onHost[host])
+	}
+	allRanks := j.hostOf(slices.Max(j.counts))
+	tooLarge, seen := 0, map[workload.Case]bool{}
 	for _, c := range cases {
-		users := j.ranksOnHost
-		if !c.Op.Collective() {
-			if j.ranks == 1 && len(plan.Ops) == 0 {
+		if err := c.Measurable(hostOf); err != nil {
+			if c.Measurable(allRanks) == nil || ranks == 1 && c.Op.Paired() && !plan.NamesOps() {
 				continue
 			}
-			users = min(users, 2)
-		}
-		if err := c.Measurable(j.ranks); err != nil {
 			return nil, err
 		}
-		switch each := c.BufferBytes(j.ranks); {
-		case len(plan.Sizes) == 0 && each > min(defaultSizesBudget, j.freeBytes/2)/users:
+		users := mostOnHost
+		switch {
+		case c.Op.Paired():
+			pairs := len(c.PairsOn(hostOf))
+			users, c.Pairs = min(users, 2*pairs), pairs
+		case c.Op == workload.Map && len(mappedRanks(hostOf)) > report.MostMapped:
+			return nil, fmt.Errorf("%w: a map takes up to %d hosts, or ranks of one host", faults.ErrArgument, report.MostMapped)
+		case c.Op == workload.Map && len(onHost) > 1:
+			users = 1
+		}
+		switch each := c.BufferBytes(ranks); {
+		case !plan.NamesSizes(c.Op) && each > min(budget, j.freeBytes/2)/users:
 			tooLarge++
 		case each > j.freeBytes/2/users: // algorithms need room too
 			return nil, fmt.Errorf("%w: %s takes %d MiB on each of a host's %d ranks, which is more than half of its free %d MiB",
 				faults.ErrArgument, c.Describe(), each>>20, users, j.freeBytes>>20)
-		default:
-			kept = append(kept, c)
+		case !seen[c]: // all pairs may be as many as the user has named too
+			seen[c], kept = true, append(kept, c)
 		}
 	}
-	if kept == nil {
-		return nil, fmt.Errorf("%w: every default size takes too much memory on %d ranks; name one with --sizes", faults.ErrArgument, j.ranks)
+	if kept == nil && (tooLarge > 0 || ranks == len(allRanks)) {
+		return nil, fmt.Errorf("%w: every default size takes too much memory on %d ranks; name one with --sizes", faults.ErrArgument, ranks)
 	}
 	if tooLarge > 0 {
-		fmt.Fprintf(j.stderr, "Leaving out %d cases for the memory they take. --sizes brings them back.\n", tooLarge)
+		fmt.Fprintf(j.stderr, "Leaving out %s on %d ranks for lack of memory. --sizes overrides that.\n", english.Plural(tooLarge, "case", ""), ranks)
 	}
 	return kept, nil
 }
 
-// measure passes each case's result to emit, in order. Under a launcher it does so on every rank.
-func (j *benchJob) measure(ctx context.Context, netmod string, cases []workload.Case, emit func(report.Result) error) error {
+// withSession gives use the launcher's ranks, or else so many new ones on a netmod.
+func (j *benchJob) withSession(ctx context.Context, netmod string, ranks int, use func(*session) error) error {
 	if j.launched != nil {
-		return measureCases(ctx, j.launched, j.hosts, cases, emit)
+		return use(j.launched)
 	}
+	runRanks := j.runGoroutines
 	if netmod = strings.TrimSpace(netmod); netmod != "" && !strings.EqualFold(netmod, "inproc") {
-		return j.measureInProcesses(ctx, netmod, cases, emit)
+		runRanks = j.runProcesses
 	}
+	s, err := openSession(func(orders io.Reader, replies io.Writer) error { return runRanks(ctx, netmod, ranks, orders, replies) })
+	if err != nil {
+		return err
+	}
+	err = use(s)
+	return cmp.Or(err, s.close())
+}
+
+func (j *benchJob) runGoroutines(ctx context.Context, netmod string, ranks int, orders io.Reader, replies io.Writer) error {
 	_, assignments, err := loadSettings(j.sets)
 	if err != nil {
 		return err
 	}
-	var emitErr error
-	err = comm.Run(ctx, j.ranks, func(ctx context.Context, c *comm.Comm) error {
-		return measureCases(ctx, c, 1, cases, func(r report.Result) error {
-			if c.Rank() > 0 {
-				return nil
-			}
-			emitErr = emit(r)
-			return emitErr
-		})
-	}, worldOptions(assignments, netmod)...)
-	return cmp.Or(emitErr, ctx.Err(), err)
+	serve := func(ctx context.Context, c *comm.Comm) error { return serveOrders(ctx, c, orders, replies) }
+	err = comm.Run(ctx, ranks, serve, worldOptions(assignments, netmod)...)
+	return cmp.Or(ctx.Err(), err)
 }
 
-func measureCases(ctx context.Context, c *comm.Comm, hosts int, cases []workload.Case, emit func(report.Result) error) error {
-	machine := ""
-	if c.Rank() == 0 {
-		machine = describeMachine(ctx)
-	}
-	for _, what := range cases {
-		timing, err := bench.Measure(ctx, c, bench.Case{Op: what.Op.String(), Algorithm: what.Algorithm, Bytes: what.Bytes})
-		if err != nil {
-			return err
-		}
-		err = emit(report.Result{
-			Op: what.Op.String(), Algorithm: timing.Algorithm, Auto: what.Algorithm == workload.Auto,
-			Netmod: (*core.Comm)(c).Netmod(), Ranks: c.Size(), Hosts: hosts, Bytes: what.Bytes,
-			Seconds: timing.Seconds, P99: timing.P99Seconds, Steps: timing.Steps, Machine: machine, Encrypted: new((*core.Comm)(c).Encrypted()),
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func describeMachine(ctx context.Context) string {
-	model := "unknown processor"
-	if infos, err := cpu.InfoWithContext(ctx); err == nil && len(infos) > 0 {
-		model = cmp.Or(strings.TrimSpace(infos[0].ModelName), model)
-	}
-	return fmt.Sprintf("%s, %d CPUs, %s/%s, %s, Troupe %s", model, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version(), version())
-}
-
-// measureInProcesses starts this program once for each rank, and reads rank 0's results.
-func (j *benchJob) measureInProcesses(ctx context.Context, netmod string, cases []workload.Case, emit func(report.Result) error) (err error) {
-	spec := launch.Spec{N: j.ranks, Args: []string{"bench", "--" + benchRankFlag}, Stderr: j.stderr}
-	for _, c := range cases {
-		spec.Args = append(spec.Args, c.String())
-	}
+// runProcesses starts this program once for each rank.
+func (j *benchJob) runProcesses(ctx context.Context, netmod string, ranks int, orders io.Reader, replies io.Writer) (err error) {
+	spec := launch.Spec{N: ranks, Args: []string{"bench", "--" + benchRankFlag}, Stdin: orders, Stdout: replies, Stderr: j.stderr}
 	if spec.Program, err = os.Executable(); err != nil {
 		return err
 	}
-	if spec.Env, err = rankEnvironment(os.Environ(), append(j.sets[:len(j.sets):len(j.sets)], "netmod="+netmod)); err != nil {
+	if spec.Env, err = rankEnvironment(os.Environ(), append(slices.Clip(j.sets), "netmod="+netmod)); err != nil {
 		return err
 	}
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	results, pipe := io.Pipe()
-	spec.Stdout = pipe
-	ended := make(chan error, 1)
-	go func() {
-		status, err := launch.Run(ctx, spec)
-		if err == nil && status == wrongUsage {
-			err = fmt.Errorf("%w: the ranks on %s have refused their settings", faults.ErrArgument, netmod)
-		} else if err == nil && status != 0 {
-			err = fmt.Errorf("the ranks on %s failed with status %d", netmod, status)
-		}
-		pipe.Close()
-		ended <- err
-	}()
-	if err = relayResults(results, emit); err != nil {
-		stop()
-		results.Close()
-	}
-	return cmp.Or(err, <-ended)
-}
-
-func relayResults(from io.Reader, emit func(report.Result) error) error {
-	lines := bufio.NewScanner(from)
-	for lines.Scan() {
-		result, err := report.Parse(lines.Bytes())
-		if err != nil {
-			return fmt.Errorf("a rank printed %.200q: %w", lines.Text(), err)
-		}
-		if err := emit(result); err != nil {
-			return err
-		}
-	}
-	return lines.Err()
-}
-
-// benchRankFlag makes troupe bench one of the processes of measureInProcesses.
-const benchRankFlag = "as-rank"
-
-func runBenchRank(cmd *cobra.Command, args []string) error {
-	cases := make([]workload.Case, len(args))
-	for i, arg := range args {
-		var err error
-		if cases[i], err = workload.ParseCase(arg); err != nil {
-			return err
-		}
-	}
-	world, err := comm.Join(cmd.Context())
-	if err != nil {
+	switch status, err := launch.Run(ctx, spec); {
+	case err != nil || status == 0:
 		return err
+	case status == wrongUsage:
+		return fmt.Errorf("%w: the ranks on %s have refused their settings", faults.ErrArgument, netmod)
+	default:
+		return fmt.Errorf("the ranks on %s failed with status %d", netmod, status)
 	}
-	out := cmd.OutOrStdout()
-	if world.Rank() > 0 {
-		out = io.Discard
-	}
-	writer, err := report.NewWriter(out, "json")
-	if err == nil {
-		err = measureCases(cmd.Context(), world, 1, cases, writer.Add)
-	}
-	return cmp.Or(err, world.Close(cmd.Context()))
 }

@@ -28,11 +28,11 @@ func addAlgorithmFlag(cmd *cobra.Command, plan *workload.Plan) {
 
 func addSizeAndSetFlags(cmd *cobra.Command, plan *workload.Plan, sets *[]string) {
 	var sizes []string
-	for _, size := range workload.DefaultSizes() {
+	for _, size := range append(workload.DefaultSizes(), plan.MoreSizes...) {
 		sizes = append(sizes, vars.FormatBytes(size))
 	}
 	cmd.Flags().StringSliceVar(&plan.Sizes, "sizes", nil,
-		"a `LIST` of bytes in a rank's vector, or in each of its blocks (default "+strings.Join(sizes, ",")+")")
+		"a `LIST` of bytes in a rank's vector, or in each of its blocks, or ranges such as 8..64MiB:4 (default "+strings.Join(sizes, ",")+")")
 	cmd.Flags().StringArrayVar(sets, "set", nil, "give every rank `VAR=VALUE` (see troupe vars); may be repeated")
 }
 
@@ -68,6 +68,9 @@ type resultOutput struct {
 	format, html, svg string
 	overlays          []string
 	inputs            []string // the command's other files, which no picture may replace
+	scales            bool     // the cases run on several numbers of ranks
+	// reviseSaved, if set, is applied to each result of the overlays.
+	reviseSaved func(report.Result) report.Result
 }
 
 func (o *resultOutput) addFlags(cmd *cobra.Command) {
@@ -93,8 +96,11 @@ func (o *resultOutput) collect(cmd *cobra.Command, cases []workload.Case, produc
 		}
 		saved = append(saved, results...)
 	}
-	sized := slices.ContainsFunc(cases, func(c workload.Case) bool { return c.Bytes > 0 }) ||
-		slices.ContainsFunc(saved, func(r report.Result) bool { return r.Bytes > 0 })
+	for i := 0; i < len(saved) && o.reviseSaved != nil; i++ {
+		saved[i] = o.reviseSaved(saved[i])
+	}
+	sized := o.scales || slices.ContainsFunc(cases, func(c workload.Case) bool { return c.Bytes > 0 }) ||
+		slices.ContainsFunc(saved, func(r report.Result) bool { return r.Bytes > 0 || r.Ranks != saved[0].Ranks })
 	if o.svg != "" && !sized {
 		return fmt.Errorf("%w: --svg has nothing to chart, since no case has a size above 0", faults.ErrArgument)
 	}

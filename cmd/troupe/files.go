@@ -90,7 +90,7 @@ func isFile(stream any, info os.FileInfo) bool {
 
 // dataFile matches the start of what a run can't be drawn over: results in each
 // format, a tuning file, an event log, a timeline, a platform, or a program.
-var dataFile = regexp.MustCompile(`^\s*\{|^op,algo,|^.*\bop +size |^machine: |^Benchmark|<(!DOCTYPE )?platform\b|^\x7fELF|^#!`)
+var dataFile = regexp.MustCompile(`^\s*\{|^op,algo,|^.*\bop +size |^Map of |^machine: |^Benchmark|<(!DOCTYPE )?platform\b|^\x7fELF|^#!`)
 
 // checkReplaceable refuses to put a picture in the place of data.
 func checkReplaceable(path string) error {

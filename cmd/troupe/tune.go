@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
+	"github.com/troupe/troupe/internal/network/rendezvous"
 	"github.com/troupe/troupe/internal/tool/report"
 	"github.com/troupe/troupe/internal/tool/workload"
 	"github.com/troupe/troupe/internal/tuning"
@@ -21,6 +23,9 @@ const measuredMargin, simulatedMargin = 1.1, 1.02
 // least of many noisy times is likely to be a lucky one.
 const playoffRounds = 2
 
+// longestTuned bounds a default case's longest buffer, which for some collectives holds a block for each rank.
+const longestTuned = 64 << 20
+
 type tuneCommand struct {
 	plan         workload.Plan
 	cluster      clusterFlags
@@ -30,12 +35,14 @@ type tuneCommand struct {
 }
 
 func newTuneCommand() *cobra.Command {
-	t := tuneCommand{plan: workload.Plan{Algorithms: []string{workload.Auto, workload.All}, CollectivesOnly: true}}
+	t := tuneCommand{plan: workload.Plan{
+		Algorithms: []string{workload.Auto, workload.All}, CollectivesOnly: true, MoreSizes: []int{longestTuned / 4, longestTuned},
+	}}
 	cmd := &cobra.Command{
 		Use:   "tune [OP...]",
 		Short: "Find the fastest algorithms, and write a tuning file",
 		Long: `Time every algorithm of each collective, and add the winners to a file that
-the tuning_file variable loads. All collectives take about two minutes.
+the tuning_file variable loads. All collectives take a few minutes.
 
 Ranks are started as by troupe bench, so run it under your launcher, on a job
 like the real one. With --simulate, or any flag that describes a cluster, it
@@ -70,7 +77,7 @@ func (t *tuneCommand) run(cmd *cobra.Command) error {
 		return err
 	}
 	if !t.plan.Simulated {
-		return t.measure(cmd, cases)
+		return t.start(cmd, cases)
 	}
 	s, err := t.cluster.simulator(cmd, t.ranks, t.sets)
 	if err != nil {
@@ -79,6 +86,8 @@ func (t *tuneCommand) run(cmd *cobra.Command) error {
 	if err := t.checkOutput(cmd, s.ranks, s.hosts); err != nil {
 		return err
 	}
+	// A prediction takes no memory, so only the longest sizes are left out.
+	cases = slices.DeleteFunc(cases, func(c workload.Case) bool { return slices.Contains(t.plan.MoreSizes, c.Bytes) && t.tooLong(c, s.ranks) })
 	var results []report.Result
 	err = s.predict(cmd.Context(), cases, func(r report.Result) error {
 		results = append(results, r)
@@ -90,26 +99,38 @@ func (t *tuneCommand) run(cmd *cobra.Command) error {
 	return t.save(cmd, findDuels(results, simulatedMargin), results[0])
 }
 
-func (t *tuneCommand) measure(cmd *cobra.Command, cases []workload.Case) (err error) {
+// tooLong reports whether a case of a default size is past longestTuned.
+func (t *tuneCommand) tooLong(c workload.Case, ranks int) bool {
+	return !t.plan.NamesSizes(c.Op) && c.Op.Blocked() && c.Bytes > longestTuned/ranks
+}
+
+func (t *tuneCommand) start(cmd *cobra.Command, cases []workload.Case) (err error) {
 	var netmods []string
 	if t.netmod != "" {
 		netmods = []string{t.netmod}
 	}
-	job, err := openBenchJob(cmd, t.ranks, netmods, t.sets)
+	var counts []int
+	if cmd.Flags().Changed("ranks") {
+		if counts, err = workload.Counts([]string{strconv.Itoa(t.ranks)}, rendezvous.MaxSize); err != nil {
+			return fmt.Errorf("-n: %w", err)
+		}
+	}
+	return withBenchJob(cmd, counts, netmods, t.sets, func(job *benchJob) error { return t.measure(cmd, job, cases) })
+}
+
+func (t *tuneCommand) measure(cmd *cobra.Command, job *benchJob, cases []workload.Case) error {
+	ranks := job.counts[0]
+	cases, err := job.fit(t.plan, slices.DeleteFunc(cases, func(c workload.Case) bool { return t.tooLong(c, ranks) }), ranks, job.freeBytes/4)
 	if err != nil {
 		return err
 	}
-	defer func() { err = job.close(cmd.Context(), err) }()
-	if cases, err = job.fit(t.plan, cases); err != nil {
+	if err := t.checkOutput(cmd, ranks, slices.Max(job.hostOf(ranks))+1); err != nil {
 		return err
 	}
-	if job.leads() {
-		if err := t.checkOutput(cmd, job.ranks, job.hosts); err != nil {
-			return err
-		}
-	}
 	timeAll := func(cases []workload.Case) (results []report.Result, err error) {
-		err = new(benchCommand).measure(cmd.Context(), job, cases, func(r report.Result) error {
+		m := measurement{job: job, rounds: 1, brief: true}
+		m.add(ranks, cases)
+		err = m.run(cmd.Context(), func(r report.Result) error {
 			results = append(results, r)
 			return nil
 		})
@@ -124,9 +145,6 @@ func (t *tuneCommand) measure(cmd *cobra.Command, cases []workload.Case) (err er
 		if err := playOff(duels, timeAll); err != nil {
 			return err
 		}
-	}
-	if !job.leads() {
-		return nil
 	}
 	return t.save(cmd, duels, results[0])
 }

@@ -83,3 +83,11 @@ func TestALuckyWinnerIsDropped(t *testing.T) {
 		t.Errorf("%+v, %v", duels, err)
 	}
 }
+
+func TestTuningReachesTheBucketsOfTraining(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "tuning.json")
+	// The blocks of an allgather stop at 16 MiB, where its four make 64.
+	if status, stdout, stderr := runWords(t, "tune allreduce allgather -n 4 --simulate -o", path); status != 0 || !strings.Contains(stdout, "of 15 cases") {
+		t.Errorf("status %d: %s%s", status, stdout, stderr)
+	}
+}

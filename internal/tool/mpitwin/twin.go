@@ -1,5 +1,5 @@
 // Package mpitwin builds and runs the C twin of the benchmarks with the user's
-// own MPI. Of Troupe's packages it imports only faults and workload.
+// own MPI. A Twin belongs to one goroutine.
 package mpitwin
 
 import (
@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -33,6 +32,15 @@ type Twin struct {
 
 	launcher []string
 	dir      string
+}
+
+// Timing is MPI's figures for a case. It is zero if MPI has no such case.
+type Timing struct{ Seconds, Overlap float64 }
+
+// Has reports whether MPI has the case. A keyed call meets the same call without a key.
+func Has(c workload.Case) bool {
+	return c.Op != workload.Map &&
+		c.Type != workload.Float16 && c.Type != workload.BFloat16 && c.Operator != workload.Avg
 }
 
 // Build compiles the twin for mpiexec, which Run will give launcherArgs.
@@ -79,45 +87,83 @@ func (t *Twin) program() string { return filepath.Join(t.dir, "twin") }
 // Close removes the program.
 func (t *Twin) Close() error { return os.RemoveAll(t.dir) }
 
-// Run returns the seconds that each case takes with MPI's own choice of algorithm.
-func (t *Twin) Run(ctx context.Context, ranks int, cases []workload.Case) ([]float64, error) {
-	var names []string
-	for _, c := range cases {
-		names = append(names, fmt.Sprintf("%v:%d", c.Op, c.Bytes))
+// Run times each case with MPI's own choice of algorithm.
+func (t *Twin) Run(ctx context.Context, job Job, cases []workload.Case) ([]Timing, error) {
+	script, numbers := scriptOf(job.HostOf, cases)
+	path := filepath.Join(t.dir, "cases")
+	if err := os.WriteFile(path, []byte(script), 0o600); err != nil {
+		return nil, err
 	}
-	args := slices.Concat(t.launcher[1:], []string{"-n", strconv.Itoa(ranks), t.program()}, slices.Compact(slices.Clone(names)))
+	args, err := job.arguments(t.launcher[1:], t.program(), path)
+	if err != nil {
+		return nil, err
+	}
 	cmd := exec.CommandContext(ctx, t.launcher[0], args...)
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(os.Interrupt) }, grace
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if err := cmd.Run(); err != nil {
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
-		}
-		return nil, fmt.Errorf("%s: %w\n%s", t.launcher[0], err, bytes.TrimSpace(append(stderr.Bytes(), stdout.Bytes()...)))
+	err = job.run(cmd)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
 	}
-	return t.parse(stdout.String(), ranks, names)
+	said := parse(stdout.String())
+	if misplaced := job.check(said); misplaced != nil {
+		return nil, fmt.Errorf("%s %w", t.launcher[0], misplaced)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w\n%s", cmd, err, bytes.TrimSpace(append(stderr.Bytes(), stdout.Bytes()...)))
+	}
+	t.Library = strings.Replace(said["library"], " Version:", "", 1)
+	timings := make([]Timing, len(cases))
+	for i, number := range numbers {
+		if number < 0 {
+			continue
+		}
+		_, err := fmt.Sscan(said[strconv.Itoa(number)], &timings[i].Seconds, &timings[i].Overlap)
+		if err != nil || !(timings[i].Seconds > 0) {
+			return nil, fmt.Errorf("%s gave no time for %s in its output:\n%s", t.launcher[0], cases[i].Describe(), bytes.TrimSpace(stdout.Bytes()))
+		}
+	}
+	return timings, nil
+}
+
+// scriptOf returns the file that the twin reads, and the number in it of each case, or -1.
+// Cases that differ only in what MPI lacks, such as Troupe's algorithm, share one.
+func scriptOf(hostOf []int, cases []workload.Case) (script string, numbers []int) {
+	var text strings.Builder
+	text.WriteString("pairs")
+	for _, pair := range workload.Pairs(hostOf) {
+		fmt.Fprintf(&text, " %d %d", pair[0], pair[1])
+	}
+	known := map[string]int{}
+	for _, c := range cases {
+		if !Has(c) {
+			numbers = append(numbers, -1)
+			continue
+		}
+		pairs, side, width := 0, 0, 0
+		if c.Op.Paired() {
+			pairs = len(c.PairsOn(hostOf))
+		} else if c.Op.Dimensions() > 0 {
+			side, width = c.HaloShape()
+		}
+		line := fmt.Sprint("\ncase ", c.Op, " ", c.Form&^workload.Keyed, " ", c.Type, " ", c.Operator, " ", c.Bytes, pairs, side, width)
+		if _, ok := known[line]; !ok {
+			known[line] = len(known)
+			text.WriteString(line)
+		}
+		numbers = append(numbers, known[line])
+	}
+	return text.String(), numbers
 }
 
 // parse skips whatever else the launcher printed.
-func (t *Twin) parse(output string, ranks int, names []string) ([]float64, error) {
-	said := map[string]string{}
+func parse(output string) (said map[string]string) {
+	said = map[string]string{}
 	for line := range strings.Lines(output) {
 		if words := strings.Fields(line); len(words) > 2 && words[0] == "twin" {
 			said[words[1]] = strings.Join(words[2:], " ")
 		}
 	}
-	if size := said["ranks"]; size != "" && size != strconv.Itoa(ranks) {
-		return nil, fmt.Errorf("%s started a world of %s ranks, not %d: the compiler may belong to another MPI", t.launcher[0], size, ranks)
-	}
-	t.Library = strings.Replace(said["library"], " Version:", "", 1)
-	times := make([]float64, len(names))
-	for i, name := range names {
-		seconds, err := strconv.ParseFloat(said[name], 64)
-		if err != nil || !(seconds > 0) {
-			return nil, fmt.Errorf("%s gave no time for %s in its output:\n%s", t.launcher[0], name, strings.TrimSpace(output))
-		}
-		times[i] = seconds
-	}
-	return times, nil
+	return said
 }

@@ -2,9 +2,10 @@ package mpitwin
 
 import (
 	"errors"
+	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -12,23 +13,53 @@ import (
 	"github.com/troupe/troupe/internal/tool/workload"
 )
 
-func TestParse(t *testing.T) {
-	const output = "a warning\r\ntwin library MPICH Version:   4.3\r\ntwin ranks 2\ntwin bcast:8 2e-07\ntwin scan:8 0.5\n"
-	twin := Twin{launcher: []string{"mpiexec"}}
-	times, err := twin.parse(output, 2, []string{"scan:8", "scan:8", "bcast:8"})
-	if err != nil || !slices.Equal(times, []float64{0.5, 0.5, 2e-7}) || twin.Library != "MPICH 4.3" {
-		t.Errorf("%v from %q, %v", times, twin.Library, err)
-	}
-	if _, err := twin.parse(output, 4, nil); err == nil || !strings.Contains(err.Error(), "another MPI") {
-		t.Errorf("the wrong size gives %v", err)
-	}
-	if _, err := twin.parse(output, 2, []string{"scan:4"}); err == nil || !strings.Contains(err.Error(), "no time for scan:4") {
-		t.Errorf("a missing case gives %v", err)
+func TestTheWorldMustBeTroupes(t *testing.T) {
+	said := parse("a warning\r\ntwin library MPICH Version:   4.3\r\ntwin ranks 2\ntwin host0 a\ntwin host1 a\n")
+	for want, job := range map[string]Job{
+		"<nil>":           {HostOf: []int{0, 0}, Names: []string{"a"}},
+		"another MPI":     {HostOf: make([]int, 4)},
+		"put rank 1 on a": {HostOf: []int{0, 1}, Names: []string{"a", "b"}},
+	} {
+		if err := job.check(said); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%+v gives %v", job, err)
+		}
 	}
 	if _, err := Build(t.Context(), "mpiexec -n 2", nil, ""); !errors.Is(err, faults.ErrArgument) {
 		t.Errorf("a missing launcher gives %v", err)
 	}
 }
+
+func TestRanksGoToTroupesHosts(t *testing.T) {
+	job := Job{HostOf: []int{0, 0, 1, 0}, Names: []string{"a", "b"}}
+	for options, want := range map[string]string{
+		"-v":              "-v -host a:2,b:1,a:1 -n 4 twin",
+		"--hostfile=mine": "--hostfile=mine -n 4 twin",
+	} {
+		if args, err := job.arguments([]string{options}, "twin"); err != nil || strings.Join(args, " ") != want {
+			t.Errorf("%s gives %q, %v", options, args, err)
+		}
+	}
+	job.Names[1] = "a"
+	if _, err := job.arguments(nil, "twin"); !errors.Is(err, faults.ErrArgument) {
+		t.Errorf("hosts of one name give %v", err)
+	}
+}
+
+func TestACopyTrustsOnlyItsOwnFolder(t *testing.T) {
+	c := Copy{Path: filepath.Join(t.TempDir(), "folder", "twin"), Program: []byte("code"), Token: "mine"}
+	if made, err := c.Install(); err != nil || made != filepath.Dir(c.Path) {
+		t.Errorf("a new host makes %q, %v", made, err)
+	}
+	if made, err := c.Install(); err != nil || made != "" {
+		t.Errorf("one that shares the folder makes %q, %v", made, err)
+	}
+	c.Token = "another"
+	if made, err := c.Install(); !errors.Is(err, os.ErrExist) || made != "" {
+		t.Errorf("a stranger's folder gives %q, %v", made, err)
+	}
+}
+
+var everyForm = flag.Bool("every-form", false, "run each form, type and operator on MPI, and not only a sample")
 
 func TestEveryOperationRunsOnMPICH(t *testing.T) {
 	prefix := os.Getenv("MPICH_PREFIX")
@@ -40,13 +71,28 @@ func TestEveryOperationRunsOnMPICH(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	cases, err := workload.Plan{Sizes: []string{"1004"}}.Cases()
-	if err != nil {
-		t.Fatal(err)
+	plans := []workload.Plan{{Sizes: []string{"1004"}}, {Ops: []string{"halo2d:40", "ialltoallv+keyed+overlap:1004", "map"}}}
+	if all, size := []string{"all"}, []string{"1000"}; *everyForm {
+		plans = append(plans,
+			workload.Plan{Sizes: size, Forms: []string{"all", "uneven+nonblocking", "in-place+nonblocking"}},
+			workload.Plan{Sizes: size, Ops: []string{"bistream", "halo", "halo2d", "halo3d", "scan"}, Types: all, Operators: all})
 	}
-	times, err := twin.Run(t.Context(), 2, cases)
-	if err != nil || len(times) != len(workload.Ops()) || !strings.HasPrefix(twin.Library, "MPICH") {
-		t.Errorf("%v from %q, %v", times, twin.Library, err)
+	var cases []workload.Case
+	for _, plan := range plans {
+		more, err := plan.Cases()
+		if err != nil {
+			t.Fatal(err)
+		}
+		cases = append(cases, more...)
+	}
+	timings, err := twin.Run(t.Context(), Job{HostOf: make([]int, 2)}, cases)
+	if err != nil || !strings.HasPrefix(twin.Library, "MPICH") {
+		t.Errorf("%v from %q, %v", timings, twin.Library, err)
+	}
+	for i, timing := range timings {
+		if (timing.Seconds > 0) != Has(cases[i]) {
+			t.Errorf("%s gives %+v", cases[i].Describe(), timing)
+		}
 	}
 	if err := twin.Close(); err != nil {
 		t.Error(err)

@@ -10,17 +10,21 @@ import (
 //go:embed page.html
 var pageTemplate string
 
-// HTML writes one page that needs no other file: the charts, the table, the machines and the method.
+// HTML writes one page that needs no other file: the charts, the tables, the machines and the method.
 func HTML(out io.Writer, results []Result) error {
 	page := struct {
-		Table                         table
+		Notes                         []string
+		Tables                        []table
 		Charts                        []template.HTML
 		Measured, Simulated, Compared bool
-	}{Table: newTable(results)}
+		Mapped, Overlapped            bool
+	}{Notes: notes(results), Tables: newTables(results)}
 	for _, r := range results {
 		page.Measured = page.Measured || r.Netmod != Simulated
 		page.Simulated = page.Simulated || r.Netmod == Simulated
 		page.Compared = page.Compared || r.Ratio > 0
+		page.Mapped = page.Mapped || r.Map
+		page.Overlapped = page.Overlapped || r.Overlap != nil
 	}
 	charts, err := newCharts(results)
 	if err != nil {

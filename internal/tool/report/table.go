@@ -9,12 +9,11 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
-
-	"github.com/troupe/troupe/internal/tool/workload"
 )
 
 // table is results as text, for the terminal and the page alike.
 type table struct {
+	Title  string
 	Header []string
 	Rows   [][]string
 	Notes  []string
@@ -39,63 +38,153 @@ func varies[K comparable](results []Result, key func(Result) K) bool {
 
 // contest is what results must share to be ranked against each other.
 type contest struct {
-	op           string
-	ranks, bytes int
+	op, elements, operator string
+	ranks, bytes, pairs    int
+	mapped                 bool
 }
 
-func contestOf(r Result) contest { return contest{r.Op, r.Ranks, r.Bytes} }
-func runOf(r Result) string      { return cmp.Or(r.Run, "this run") }
+func contestOf(r Result) contest {
+	return contest{r.Op, r.Type, r.Operator, r.Ranks, r.Bytes, r.Pairs, r.Map}
+}
+
+func runOf(r Result) string { return cmp.Or(r.Run, "this run") }
+
+// newTables gives one table with a row for each result, and one for each map.
+func newTables(results []Result) (tables []table) {
+	if rows := slices.DeleteFunc(slices.Clone(results), func(r Result) bool { return r.Map }); len(rows) > 0 {
+		tables = append(tables, newTable(rows))
+	}
+	for _, m := range newLinkMaps(results) {
+		tables = append(tables, m.table())
+	}
+	return tables
+}
+
+// columns builds a table from left to right, and leaves out a column that has nothing in it.
+type columns struct {
+	table
+	results []Result
+}
+
+func (c *columns) has(test func(Result) bool) bool { return slices.ContainsFunc(c.results, test) }
+
+func (c *columns) add(name string, cell part) {
+	if !c.has(func(r Result) bool { return cell(r) != "" }) {
+		return
+	}
+	c.Header = append(c.Header, name)
+	for i, r := range c.results {
+		c.Rows[i] = append(c.Rows[i], cmp.Or(cell(r), "-"))
+	}
+}
+
+func (c *columns) addTime(name string, seconds func(Result) float64) {
+	c.add(name+" µs", func(r Result) string { return blankIfZero(seconds(r)*1e6, figure) })
+}
 
 func newTable(results []Result) table {
 	contests, rivals := distinct(results, contestOf)
-	var ranked []Result
-	for _, c := range contests {
-		slices.SortStableFunc(rivals[c], func(a, b Result) int { return cmp.Compare(a.Seconds, b.Seconds) })
-		ranked = append(ranked, rivals[c]...)
+	c := columns{table: table{Rows: make([][]string, len(results))}}
+	for _, each := range contests {
+		slices.SortStableFunc(rivals[each], bySeconds)
+		c.results = append(c.results, rivals[each]...)
 	}
-	t := table{Rows: make([][]string, len(ranked)), Notes: notes(results)}
-	column := func(name string, cell func(Result) string) {
-		if !slices.ContainsFunc(ranked, func(r Result) bool { return cell(r) != "" }) {
-			return
-		}
-		t.Header = append(t.Header, name)
-		for i, r := range ranked {
-			t.Rows[i] = append(t.Rows[i], cmp.Or(cell(r), "-"))
-		}
-	}
-	someForced := slices.ContainsFunc(results, func(r Result) bool { return !r.Auto })
-	column("op", func(r Result) string { return r.Op })
-	column("size", func(r Result) string { return workload.FormatSize(r.Bytes) })
-	column("ranks", func(r Result) string { return strconv.Itoa(r.Ranks) })
-	if varies(results, runOf) {
-		column("run", runOf)
-	}
-	column("netmod", func(r Result) string { return r.Netmod })
-	column("encrypted", func(r Result) string { return r.encryption("yes", "no") })
-	column("algorithm", func(r Result) string {
-		if r.Auto && someForced {
-			return r.Algorithm + " (auto)"
-		}
-		return r.Algorithm
-	})
-	timeName := "median µs"
-	if !slices.ContainsFunc(results, func(r Result) bool { return r.Netmod != Simulated }) {
-		timeName = "time µs"
-	}
-	column(timeName, func(r Result) string { return figure(r.Seconds * 1e6) })
-	column("p99 µs", func(r Result) string { return blankIfZero(r.P99*1e6, figure) })
-	column("alg MB/s", func(r Result) string { return blankIfZero(r.line().AlgorithmBandwidth/1e6, figure) })
-	column("bus MB/s", func(r Result) string { return blankIfZero(r.line().BusBandwidth/1e6, figure) })
-	column("vs best", func(r Result) string {
+	c.addCase()
+	c.addFigures()
+	c.add("vs best", func(r Result) string {
 		if field := rivals[contestOf(r)]; len(field) > 1 && field[0].Seconds > 0 {
 			return ratio(r.Seconds / field[0].Seconds)
 		}
 		return ""
 	})
-	column("MPI µs", func(r Result) string { return blankIfZero(r.MPISeconds*1e6, figure) })
-	column("Troupe/MPI", func(r Result) string { return blankIfZero(r.Ratio, ratio) })
-	return t
+	c.addComparisons()
+	return c.table
 }
+
+func (c *columns) addCase() {
+	c.add("op", func(r Result) string { return r.Op })
+	c.add("size", sizeOf)
+	if c.has(func(r Result) bool { return r.Type != "" }) {
+		c.add("type", Result.elements)
+	}
+	if c.has(func(r Result) bool { return r.Operator != "" }) {
+		c.add("operator", Result.operator)
+	}
+	c.add("ranks", func(r Result) string { return strconv.Itoa(r.Ranks) })
+	if c.has(func(r Result) bool { return r.Hosts > 1 && r.Netmod != Simulated }) {
+		c.add("hosts", func(r Result) string { return strconv.Itoa(r.Hosts) })
+	}
+	if c.has(func(r Result) bool { return r.Pairs > 0 || r.Pair != nil && r.Hosts > 1 }) {
+		c.add("pairs", func(r Result) string {
+			if r.Pair != nil {
+				return fmt.Sprintf("%d→%d", r.Pair.From, r.Pair.To)
+			}
+			return blankIfZero(float64(r.Pairs), func(float64) string { return strconv.Itoa(r.Pairs) })
+		})
+	}
+	if varies(c.results, runOf) {
+		c.add("run", runOf)
+	}
+	c.add("netmod", func(r Result) string { return r.Netmod })
+	c.add("encrypted", func(r Result) string { return r.encryption("yes", "no") })
+	someForced := c.has(func(r Result) bool { return !r.Auto })
+	c.add("algorithm", func(r Result) string {
+		if r.Auto && someForced {
+			return r.Algorithm + " (auto)"
+		}
+		return r.Algorithm
+	})
+}
+
+func (c *columns) addFigures() {
+	timeName := "median µs"
+	if !c.has(func(r Result) bool { return r.Netmod != Simulated }) {
+		timeName = "time µs"
+	}
+	c.add(timeName, func(r Result) string { return figure(r.Seconds * 1e6) })
+	c.addTime("p99", func(r Result) float64 { return r.P99 })
+	if c.has(func(r Result) bool { return r.Pair == nil }) { // with one pair they would only repeat the median
+		c.addTime("min", func(r Result) float64 { return r.Min })
+		c.addTime("mean", func(r Result) float64 { return r.Mean })
+		c.addTime("max", func(r Result) float64 { return r.Max })
+	}
+	c.add("alg MB/s", func(r Result) string { return blankIfZero(r.line().AlgorithmBandwidth/1e6, figure) })
+	c.add("bus MB/s", func(r Result) string { return blankIfZero(r.line().BusBandwidth/1e6, figure) })
+	c.add("msgs/s", func(r Result) string { return blankIfZero(r.line().MessageRate, figure) })
+	c.add("overlap", func(r Result) string { return blankIfNil(r.Overlap, percent) })
+}
+
+func (c *columns) addComparisons() {
+	const mostLibraries = 4
+	var libraries []string
+	for _, r := range c.results {
+		for _, mpi := range r.MPIs {
+			if len(libraries) < mostLibraries && !slices.Contains(libraries, mpi.Library) {
+				libraries = append(libraries, mpi.Library)
+			}
+		}
+	}
+	for _, library := range libraries {
+		c.addTime(library, func(r Result) float64 {
+			if at := slices.IndexFunc(r.MPIs, func(mpi MPITiming) bool { return mpi.Library == library }); at >= 0 {
+				return r.MPIs[at].Seconds
+			}
+			return 0
+		})
+	}
+	if c.has(func(r Result) bool { return r.MPISeconds > 0 && len(r.MPIs) == 0 }) {
+		c.addTime("MPI", func(r Result) float64 { return r.MPISeconds })
+	}
+	c.add("MPI overlap", func(r Result) string { return blankIfNil(r.MPIOverlap, percent) })
+	c.add("Troupe/MPI", func(r Result) string { return blankIfZero(r.Ratio, ratio) })
+	c.addTime("baseline", func(r Result) float64 { return r.Baseline })
+	c.add("change", func(r Result) string {
+		return blankIfZero(r.Baseline, func(before float64) string { return fmt.Sprintf("%+.0f%%", 100*(r.Seconds/before-1)) })
+	})
+	c.add("verdict", func(r Result) string { return r.Verdict })
+}
+
+func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
 
 func ratio(x float64) string { return strconv.FormatFloat(x, 'f', 2, 64) }
 
@@ -107,46 +196,28 @@ func figure(x float64) string {
 	return strconv.FormatFloat(x, 'f', min(max(2-int(math.Floor(math.Log10(x))), 0), 6), 64)
 }
 
-// notes names the machines, and sums up each comparison with MPI.
-func notes(results []Result) (lines []string) {
-	type source struct{ run, text string }
-	add := func(s source) {
-		if varies(results, runOf) {
-			s.text = s.run + ": " + s.text
+func writeTables(out io.Writer, results []Result) error {
+	var paragraphs []string
+	for _, t := range newTables(results) {
+		var text strings.Builder
+		if t.Title != "" {
+			fmt.Fprintln(&text, t.Title)
 		}
-		lines = append(lines, s.text)
-	}
-	machines, _ := distinct(results, func(r Result) source { return source{runOf(r), r.Machine} })
-	for _, machine := range machines {
-		if machine.text != "" {
-			add(machine)
+		cells := tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.AlignRight)
+		for _, row := range append([][]string{t.Header}, t.Rows...) {
+			fmt.Fprintln(cells, strings.Join(row, "\t")+"\t")
 		}
-	}
-	compared := slices.DeleteFunc(slices.Clone(results), func(r Result) bool { return r.Ratio == 0 })
-	pairs, groups := distinct(compared, func(r Result) source { return source{runOf(r), r.links() + " against " + r.MPI} })
-	for _, pair := range pairs {
-		logs, worst := 0.0, 0.0
-		for _, r := range groups[pair] {
-			logs, worst = logs+math.Log(r.Ratio), max(worst, r.Ratio)
+		if err := cells.Flush(); err != nil {
+			return err
 		}
-		add(source{pair.run, fmt.Sprintf("%s: geometric mean %.2f, worst %.2f. Below 1, Troupe is faster.",
-			pair.text, math.Exp(logs/float64(len(groups[pair]))), worst)})
+		for _, note := range t.Notes {
+			fmt.Fprintln(&text, note)
+		}
+		paragraphs = append(paragraphs, text.String())
 	}
-	return lines
-}
-
-func (t table) write(out io.Writer) error {
-	var text strings.Builder
-	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', tabwriter.AlignRight)
-	for _, row := range append([][]string{t.Header}, t.Rows...) {
-		fmt.Fprintln(columns, strings.Join(row, "\t")+"\t")
+	if lines := notes(results); lines != nil {
+		paragraphs = append(paragraphs, strings.Join(lines, "\n")+"\n")
 	}
-	if err := columns.Flush(); err != nil {
-		return err
-	}
-	if len(t.Notes) > 0 {
-		fmt.Fprintf(&text, "\n%s\n", strings.Join(t.Notes, "\n"))
-	}
-	_, err := io.WriteString(out, text.String())
+	_, err := io.WriteString(out, strings.Join(paragraphs, "\n"))
 	return err
 }

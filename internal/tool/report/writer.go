@@ -51,13 +51,20 @@ func (w *Writer) Close() error {
 	if w.format != "table" || len(w.results) == 0 {
 		return nil
 	}
-	return newTable(w.results).write(w.out)
+	return writeTables(w.out, w.results)
 }
 
 func (w *Writer) addCSV(l line) error {
 	number := func(x float64) string { return strconv.FormatFloat(x, 'g', 6, 64) }
 	optional := func(x float64) string { return blankIfZero(x, number) }
+	share := func(x *float64) string { return blankIfNil(x, number) }
 	var header, row []string
+	var pair [5]string
+	if l.Pair != nil {
+		pair = [...]string{"1", strconv.Itoa(l.Pair.From), strconv.Itoa(l.Pair.To), inert(l.Pair.FromHost), inert(l.Pair.ToHost)}
+	} else if l.Pairs > 0 {
+		pair[0] = strconv.Itoa(l.Pairs)
+	}
 	for _, cell := range [][2]string{
 		{"op", l.Op}, {"algo", inert(l.Algorithm)}, {"auto", strconv.FormatBool(l.Auto)}, {"netmod", inert(l.Netmod)},
 		{"ranks", strconv.Itoa(l.Ranks)}, {"hosts", strconv.Itoa(l.Hosts)}, {"bytes", strconv.Itoa(l.Bytes)},
@@ -65,6 +72,13 @@ func (w *Writer) addCSV(l line) error {
 		{"alg_bytes_per_second", number(l.AlgorithmBandwidth)}, {"bus_bytes_per_second", number(l.BusBandwidth)},
 		{"mpi_seconds", optional(l.MPISeconds)}, {"ratio", optional(l.Ratio)}, {"version", strconv.Itoa(l.Version)},
 		{"run", inert(l.Run)}, {"encrypted", l.encryption("true", "false")},
+		{"type", l.elements()}, {"operator", l.operator()}, {"map", strconv.FormatBool(l.Map)},
+		{"pairs", pair[0]}, {"from", pair[1]}, {"to", pair[2]}, {"from_host", pair[3]}, {"to_host", pair[4]},
+		{"low_seconds", optional(l.Low)}, {"high_seconds", optional(l.High)},
+		{"min_seconds", optional(l.Min)}, {"mean_seconds", optional(l.Mean)}, {"max_seconds", optional(l.Max)},
+		{"messages_per_second", optional(l.MessageRate)}, {"overlap", share(l.Overlap)},
+		{"mpi", inert(l.MPI)}, {"mpi_overlap", share(l.MPIOverlap)},
+		{"baseline_seconds", optional(l.Baseline)}, {"verdict", inert(l.Verdict)}, {"settings", inert(l.changedSettings())},
 	} {
 		header, row = append(header, cell[0]), append(row, cell[1])
 	}
@@ -80,6 +94,13 @@ func blankIfZero(x float64, format func(float64) string) string {
 		return ""
 	}
 	return format(x)
+}
+
+func blankIfNil(x *float64, format func(float64) string) string {
+	if x == nil {
+		return ""
+	}
+	return format(*x)
 }
 
 // inert keeps a spreadsheet from running text as a formula.
@@ -102,13 +123,28 @@ func (w *Writer) addGo(l line) error {
 	if l.isEncrypted() != wasEncrypted {
 		fmt.Fprintf(&text, "encrypted: %t\n", l.isEncrypted())
 	}
-	fmt.Fprintf(&text, "Benchmark%s/netmod=%s/ranks=%d/algo=%s/bytes=%d\t%d\t%.1f ns/op",
-		strings.ToUpper(l.Op[:1])+l.Op[1:], url.PathEscape(l.Netmod), l.Ranks, url.PathEscape(l.Requested()), l.Bytes,
-		max(l.Steps, 1), l.Seconds*1e9)
+	fmt.Fprintf(&text, "Benchmark%s/netmod=%s/ranks=%d/algo=%s/bytes=%d",
+		strings.ToUpper(l.Op[:1])+l.Op[1:], url.PathEscape(l.Netmod), l.Ranks, url.PathEscape(l.Requested()), l.Bytes)
+	if l.Type != "" {
+		text.WriteString("/type=" + l.Type)
+	}
+	if l.Operator != "" {
+		text.WriteString("/operator=" + l.Operator)
+	}
+	if l.Pairs > 0 {
+		fmt.Fprintf(&text, "/pairs=%d", l.Pairs)
+	}
+	if l.Map {
+		fmt.Fprintf(&text, "/from=%d/to=%d", l.Pair.From, l.Pair.To)
+	}
+	fmt.Fprintf(&text, "\t%d\t%.1f ns/op", max(l.Steps, 1), l.Seconds*1e9)
+	if l.Overlap != nil {
+		fmt.Fprintf(&text, "\t%.1f overlap-%%", *l.Overlap*100)
+	}
 	for _, metric := range []struct {
 		value float64
 		unit  string
-	}{{l.AlgorithmBandwidth / 1e6, "MB/s"}, {l.P99 * 1e9, "p99-ns/op"}, {l.MPISeconds * 1e9, "mpi-ns/op"}} {
+	}{{l.AlgorithmBandwidth / 1e6, "MB/s"}, {l.P99 * 1e9, "p99-ns/op"}, {l.MPISeconds * 1e9, "mpi-ns/op"}, {l.MessageRate, "msgs/s"}} {
 		if metric.value > 0 {
 			fmt.Fprintf(&text, "\t%.2f %s", metric.value, metric.unit)
 		}

@@ -1,65 +1,73 @@
 // Package workload lists the operations that can be timed, and turns what a
-// user asks for into cases. Of Troupe's packages it imports only faults, sched
-// and vars.
+// user asks for into cases. It has no state.
 package workload
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/sched"
 )
 
-const (
-	// ElementBytes is the size of the float32 that every benchmark sends.
-	ElementBytes = 4
-	// Window is how many messages a stream sends before it waits.
-	Window = 16
-)
+// Window is how many messages a stream sends before it waits.
+const Window = 16
 
-// Op is a collective, by its sched.Kind, or a pattern between ranks 0 and 1.
+// Op is a collective, by its sched.Kind, or another pattern of messages.
 type Op uint8
 
 // The operations that aren't collectives.
 const (
 	PingPong = Op(sched.Kinds) + iota
 	Stream
+	Bistream // a Stream in both directions at once
+	Halo     // on a ring
+	Halo2D
+	Halo3D
+	Map // a PingPong and a Stream between all pairs of hosts
+	opCount
 )
 
+var otherNames = [opCount - PingPong]string{"pingpong", "stream", "bistream", "halo", "halo2d", "halo3d", "map"}
+
 // Collectives lists the operations that have algorithms.
-func Collectives() []Op {
-	var ops []Op
-	for kind := range sched.Kinds {
-		ops = append(ops, Op(kind))
+func Collectives() []Op { return Ops()[:sched.Kinds] }
+
+// Overview lists the operations that run when none is named.
+func Overview() []Op { return append([]Op{PingPong, Stream}, Collectives()...) }
+
+// Ops lists every operation.
+func Ops() []Op {
+	ops := make([]Op, opCount)
+	for op := range opCount {
+		ops[op] = op
 	}
 	return ops
 }
 
-// Ops lists every operation.
-func Ops() []Op { return append([]Op{PingPong, Stream}, Collectives()...) }
+var separators = strings.NewReplacer("-", "", "_", "", " ", "")
 
-// ParseOp finds an operation by name, whatever its case and word separator.
-func ParseOp(name string) (Op, error) {
-	bare := strings.NewReplacer("-", "", "_", "", " ", "")
+// bare is a name without its case and word separators.
+func bare(name string) string { return strings.ToLower(separators.Replace(strings.TrimSpace(name))) }
+
+// choose finds one of the choices by its bare name. what is for the error.
+func choose[T fmt.Stringer](what, name string, choices []T) (found T, err error) {
 	var names []string
-	for _, op := range Ops() {
-		if strings.EqualFold(bare.Replace(strings.TrimSpace(name)), bare.Replace(op.String())) {
-			return op, nil
+	for _, choice := range choices {
+		if bare(name) == bare(choice.String()) {
+			return choice, nil
 		}
-		names = append(names, op.String())
+		names = append(names, choice.String())
 	}
-	return 0, fmt.Errorf("%w: no operation is named %.40q; choose from %s", faults.ErrArgument, name, strings.Join(names, ", "))
+	return found, fmt.Errorf("%w: no %s is named %.40q; choose from %s", faults.ErrArgument, what, strings.TrimSpace(name), strings.Join(names, ", "))
 }
 
 func (op Op) String() string {
-	switch op {
-	case PingPong:
-		return "pingpong"
-	case Stream:
-		return "stream"
+	if op.Collective() {
+		return op.Kind().String()
 	}
-	return op.Kind().String()
+	return otherNames[op-PingPong]
 }
 
 // Collective reports whether op has a Kind.
@@ -68,31 +76,45 @@ func (op Op) Collective() bool { return op.Kind() < sched.Kinds }
 // Kind returns the collective that op is.
 func (op Op) Kind() sched.Kind { return sched.Kind(op) }
 
-// Blocks returns how many blocks the input and the output of a rank hold at most.
-func (op Op) Blocks(ranks int) (src, dst int) {
-	switch op {
-	case PingPong:
-		return 1, 1
-	case Stream:
-		return Window, Window
-	}
-	return sched.Call{Kind: op.Kind(), Size: ranks, Count: 1}.Lens()
+// Paired reports whether op runs between pairs of ranks.
+func (op Op) Paired() bool { return op == PingPong || op == Stream || op == Bistream }
+
+// Windowed reports whether a step of op sends a Window of messages.
+func (op Op) Windowed() bool { return op == Stream || op == Bistream }
+
+// Reduces reports whether op takes an operator.
+func (op Op) Reduces() bool {
+	return op.is(sched.Reduce, sched.Allreduce, sched.ReduceScatter, sched.Scan, sched.Exscan)
 }
 
-// Bandwidths returns bytes a second. The algorithm's is the longest buffer over
-// the time. The bus's is what the busiest link must carry under the best
-// algorithm, so it compares with the hardware's at any number of ranks.
-func (op Op) Bandwidths(ranks, bytes int, seconds float64) (algorithm, bus float64) {
-	if seconds <= 0 {
+// Rooted reports whether op takes a root.
+func (op Op) Rooted() bool { return op.is(sched.Bcast, sched.Reduce, sched.Gather, sched.Scatter) }
+
+// Blocked reports whether a buffer of op has a block for each rank.
+func (op Op) Blocked() bool {
+	return op.is(sched.Allgather, sched.Alltoall, sched.Gather, sched.Scatter, sched.ReduceScatter)
+}
+
+// Dimensions returns those of a halo's grid, and 0 for any other operation.
+func (op Op) Dimensions() int {
+	if op < Halo || op > Halo3D {
+		return 0
+	}
+	return int(op-Halo) + 1
+}
+
+func (op Op) is(kinds ...sched.Kind) bool { return slices.Contains(kinds, op.Kind()) }
+
+// Blocks returns how many blocks the input and the output of a rank hold at
+// most. A halo has neither, but one array of cells.
+func (op Op) Blocks(ranks int) (src, dst int) {
+	switch {
+	case op.Collective():
+		return op.Kind().Lens(1, ranks, true)
+	case op.Windowed() || op == Map:
+		return Window, Window
+	case op.Dimensions() > 0:
 		return 0, 0
 	}
-	algorithm = float64(bytes) / seconds
-	p := float64(ranks)
-	switch op.Kind() {
-	case sched.Allreduce:
-		return algorithm, algorithm * 2 * (p - 1) / p
-	case sched.Allgather, sched.Alltoall, sched.Gather, sched.Scatter, sched.ReduceScatter:
-		return algorithm * p, algorithm * (p - 1)
-	}
-	return algorithm, algorithm
+	return 1, 1
 }

@@ -1,246 +1,189 @@
 package workload
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/sched"
-	"github.com/troupe/troupe/internal/vars"
 )
 
-// Auto is the algorithm that leaves the choice to Troupe, and All stands for each of the others.
-const Auto, All = "auto", "all"
-
-// maxBytes keeps the product of a size and a number of ranks within an int.
-const maxBytes = 1 << 40
+const (
+	// mapBytes is long enough to fill a fast link, yet a window of it crosses a slow one within a second.
+	mapBytes  = 256 << 10
+	mostCases = 100_000
+	mostPairs = 1 << 20
+)
 
 // DefaultSizes apply where a Plan has none.
 func DefaultSizes() []int { return []int{8, 256, 4 << 10, 64 << 10, 1 << 20, 4 << 20} }
 
-// Case is one thing to time.
-type Case struct {
-	Op        Op
-	Algorithm string // Auto, or a name from the table
-	Bytes     int    // of one block
-}
-
-// NewCase checks a case as it was typed. An empty algorithm is Auto.
-func NewCase(op, algorithm string, bytes int) (Case, error) {
-	known, err := ParseOp(op)
-	if err != nil {
-		return Case{}, err
-	}
-	if bytes < 0 || bytes > maxBytes {
-		return Case{}, fmt.Errorf("%w: a size is from 0 to %s, not %d", faults.ErrArgument, vars.FormatBytes(maxBytes), bytes)
-	}
-	algorithm, err = known.algorithm(algorithm)
-	return Case{known, algorithm, bytes}, err
-}
-
-// ParseCase reads what String wrote.
-func ParseCase(text string) (Case, error) {
-	if parts := strings.Split(text, ":"); len(parts) == 3 {
-		if bytes, err := strconv.Atoi(parts[2]); err == nil {
-			return NewCase(parts[0], parts[1], bytes)
-		}
-	}
-	return Case{}, fmt.Errorf("%w: %q is not OP:ALGORITHM:BYTES", faults.ErrArgument, text)
-}
-
-func (c Case) String() string { return fmt.Sprintf("%v:%s:%d", c.Op, c.Algorithm, c.Bytes) }
-
-// Describe names the case in a message.
-func (c Case) Describe() string {
-	text := c.Op.String()
-	if c.Bytes > 0 {
-		text += " of " + FormatSize(c.Bytes)
-	}
-	if c.Algorithm != Auto {
-		text += " by " + c.Algorithm
-	}
-	return text
-}
-
-// FormatSize writes a size exactly, and always with a unit.
-func FormatSize(bytes int) string {
-	text := vars.FormatBytes(bytes)
-	return strings.TrimSuffix(text, "B") + "B"
-}
-
-// Measurable reports why real ranks can't run the case, if they can't.
-func (c Case) Measurable(ranks int) error {
-	switch {
-	case !c.Op.Collective() && ranks < 2:
-		return fmt.Errorf("%w: %v needs 2 ranks or more", faults.ErrArgument, c.Op)
-	case c.Bytes%ElementBytes != 0:
-		return fmt.Errorf("%w: benchmarks send float32, so a size must be a multiple of %d, and %d isn't",
-			faults.ErrArgument, ElementBytes, c.Bytes)
-	}
-	return nil
-}
-
-// BufferBytes is the most memory that a rank's input and output take.
-func (c Case) BufferBytes(ranks int) int {
-	src, dst := c.Op.Blocks(ranks)
-	return (src + dst) * c.Bytes
-}
-
-func (op Op) algorithm(name string) (string, error) {
-	if name = strings.TrimSpace(name); name == "" || strings.EqualFold(name, Auto) {
-		return Auto, nil
-	}
-	if !op.Collective() {
-		return "", fmt.Errorf("%w: %v is not a collective, so it has no algorithm named %q", faults.ErrArgument, op, name)
-	}
-	row, err := sched.Lookup(op.Kind(), name)
-	if err != nil {
-		return "", err
-	}
-	return row.Name, nil
-}
-
-// Plan is what a user asks for, as typed.
+// Plan is what a user asks for, as typed. Each list that is empty has a default.
 type Plan struct {
-	Ops        []string // none means all that have one of the Algorithms
-	Algorithms []string // none means Auto
-	Sizes      []string
-	// Simulated leaves out what the simulator can't run: all but collectives over messages.
+	// Ops are names as for ParseName. Each may have sizes of its own, as in
+	// "bcast:8,1MiB". None means those of the Overview that suit the other lists.
+	Ops                            []string
+	Algorithms, Sizes              []string
+	Forms, Types, Operators, Pairs []string
+	// Simulated leaves out what the simulator can't run: all but plain collectives over messages.
 	Simulated bool
-	// CollectivesOnly leaves out pingpong and stream.
+	// CollectivesOnly leaves out all but plain collectives.
 	CollectivesOnly bool
+	// MoreSizes join the DefaultSizes.
+	MoreSizes []int
+}
+
+// request is an operation as it was named.
+type request struct {
+	op    Op
+	form  Form
+	sizes []string
 }
 
 // Cases returns each case once, by operation, then by ascending size.
-func (p Plan) Cases() ([]Case, error) {
-	ops, err := p.ops()
+//
+// Each value of a list applies to the operations that it suits. It is an error
+// if it suits none, or if none suits an operation that was named.
+func (p Plan) Cases() (cases []Case, err error) {
+	requests, err := p.requests()
 	if err != nil {
 		return nil, err
 	}
-	sizes, err := p.sizes()
+	variants, err := p.variants(requests)
 	if err != nil {
 		return nil, err
 	}
-	algorithms, err := p.algorithms(ops)
-	if err != nil {
-		return nil, err
-	}
-	var cases []Case
-	for _, op := range ops {
-		sizes := sizes
-		if op.Kind() == sched.Barrier {
-			sizes = []int{0}
-		}
-		for _, bytes := range sizes {
-			for _, algorithm := range algorithms[op] {
-				c, err := NewCase(op.String(), algorithm, bytes)
-				if err != nil {
-					return nil, err
+	seen := map[Case]bool{}
+	for i, r := range requests {
+		first := len(cases)
+		for _, c := range variants[i] {
+			sizes, err := p.sizes(r, c.Type)
+			if err != nil {
+				return nil, err
+			}
+			for _, c.Bytes = range sizes {
+				if !seen[c] {
+					seen[c], cases = true, append(cases, c)
 				}
-				cases = append(cases, c)
+			}
+			if len(cases) > mostCases {
+				return nil, fmt.Errorf("%w: that makes more than the limit of %d cases", faults.ErrArgument, mostCases)
 			}
 		}
+		slices.SortStableFunc(cases[first:], func(a, b Case) int { return cmp.Compare(a.Bytes, b.Bytes) })
 	}
 	return cases, nil
 }
 
-func appendNew[T comparable](list []T, items ...T) []T {
-	for _, item := range items {
-		if !slices.Contains(list, item) {
-			list = append(list, item)
-		}
-	}
-	return list
+// NamesOps reports whether the user has chosen the operations.
+func (p Plan) NamesOps() bool { return words(p.Ops) != nil }
+
+// NamesSizes reports whether the user has chosen the sizes of an operation.
+func (p Plan) NamesSizes(op Op) bool {
+	requests, _ := p.requests() // Cases has reported any error
+	return words(p.Sizes) != nil || slices.ContainsFunc(requests, func(r request) bool { return r.op == op && r.sizes != nil })
 }
 
-func (p Plan) ops() (ops []Op, err error) {
-	allowed := Ops()
-	if p.Simulated || p.CollectivesOnly {
-		allowed = Collectives()
-	}
-	for name := range strings.SplitSeq(strings.Join(p.Ops, ","), ",") {
-		if name == "" {
+func (p Plan) requests() (requests []request, err error) {
+	plainOnly := p.Simulated || p.CollectivesOnly
+	for _, word := range words(p.Ops) {
+		if last := len(requests) - 1; last >= 0 && requests[last].sizes != nil && unicode.IsDigit(rune(word[0])) {
+			requests[last].sizes = append(requests[last].sizes, word)
 			continue
 		}
-		op, err := ParseOp(name)
-		if err != nil {
-			return nil, err
-		}
-		if !slices.Contains(allowed, op) {
-			return nil, fmt.Errorf("%w: %v is not a collective", faults.ErrArgument, op)
-		}
-		ops = appendNew(ops, op)
-	}
-	if ops == nil {
-		return allowed, nil
-	}
-	return ops, nil
-}
-
-func (p Plan) sizes() (sizes []int, err error) {
-	for _, text := range p.Sizes {
-		if strings.TrimSpace(text) == "" {
-			continue
-		}
-		bytes, err := vars.ParseBytes(text)
-		if err != nil {
-			return nil, fmt.Errorf("--sizes: %w", err)
-		}
-		sizes = append(sizes, bytes)
-	}
-	if sizes == nil {
-		return DefaultSizes(), nil
-	}
-	slices.Sort(sizes)
-	return slices.Compact(sizes), nil
-}
-
-// algorithms wants every name to suit some operation, and every operation that was named to get one.
-func (p Plan) algorithms(ops []Op) (map[Op][]string, error) {
-	names := p.Algorithms
-	if len(names) == 0 {
-		names = []string{Auto}
-	}
-	chosen, refusals := map[Op][]string{}, map[Op]error{}
-	for _, name := range names {
-		used := false
-		for _, op := range ops {
-			found, err := p.expand(op, name)
-			chosen[op], refusals[op] = appendNew(chosen[op], found...), err
-			used = used || err == nil
-		}
+		name, size, _ := strings.Cut(word, ":")
+		op, form, err := ParseName(name)
 		switch {
-		case !used && len(p.Ops) == 0:
-			return nil, fmt.Errorf("%w: no collective has an algorithm named %q; name an operation to see its choices",
-				faults.ErrArgument, name)
-		case !used:
-			return nil, refusals[ops[0]]
+		case err != nil:
+			return nil, err
+		case plainOnly && !op.Collective():
+			return nil, fmt.Errorf("%w: %v is not a collective", faults.ErrArgument, op)
+		case plainOnly && form != Plain:
+			return nil, fmt.Errorf("%w: only troupe bench takes the %v form; name %v alone", faults.ErrArgument, form, op)
+		}
+		requests = append(requests, request{op, form, words([]string{size})})
+	}
+	if requests != nil {
+		return requests, nil
+	}
+	for _, op := range Overview() {
+		if op.Collective() || !plainOnly {
+			requests = append(requests, request{op: op})
 		}
 	}
-	for _, op := range ops {
-		if len(chosen[op]) == 0 && len(p.Ops) > 0 {
-			return nil, refusals[op]
-		}
-	}
-	return chosen, nil
+	return requests, nil
 }
 
-func (p Plan) expand(op Op, name string) (names []string, err error) {
-	if !strings.EqualFold(strings.TrimSpace(name), All) {
-		if name, err = op.algorithm(name); err != nil {
+func (p Plan) sizes(r request, t Type) ([]int, error) {
+	listed, listErr := series(p.Sizes, t.Bytes(), parseSize)
+	own, ownErr := series(r.sizes, t.Bytes(), parseSize)
+	if own != nil {
+		listed = own
+	}
+	switch {
+	case listErr != nil:
+		return nil, fmt.Errorf("--sizes: %w", listErr)
+	case ownErr != nil:
+		return nil, fmt.Errorf("the sizes of %v: %w", r.op, ownErr)
+	case r.op.is(sched.Barrier):
+		return []int{0}, nil
+	case r.op == Map && listed == nil:
+		return []int{mapBytes}, nil
+	case r.op == Map:
+		return listed[len(listed)-1:], nil
+	case listed == nil:
+		return append(DefaultSizes(), p.MoreSizes...), nil
+	}
+	return listed, nil
+}
+
+// option is one value of a list. It gives the cases that it makes of one that lacks it, or the reason why it makes none.
+type option func(Case) ([]Case, error)
+
+// variants returns the cases of each request, without their sizes.
+func (p Plan) variants(requests []request) ([][]Case, error) {
+	lists, err := p.options()
+	if err != nil {
+		return nil, err
+	}
+	variants := make([][]Case, len(requests))
+	for i, r := range requests {
+		variants[i] = []Case{{Op: r.op, Form: r.form, Algorithm: Auto}}
+	}
+	for _, list := range lists {
+		if variants, err = p.apply(list, variants); err != nil {
 			return nil, err
 		}
-		return []string{name}, nil
 	}
-	if !op.Collective() {
-		return []string{Auto}, nil
-	}
-	for _, row := range sched.Of(op.Kind()) {
-		if !p.Simulated || !row.Direct() {
-			names = append(names, row.Name)
+	return variants, nil
+}
+
+func (p Plan) apply(list []option, before [][]Case) ([][]Case, error) {
+	after := make([][]Case, len(before))
+	used, unusedBecause := make([]bool, len(list)), make([]error, len(list))
+	var emptyBecause error
+	total := 0
+	for i, cases := range before {
+		var refusal error
+		for _, c := range cases {
+			for o, option := range list {
+				made, err := option(c)
+				after[i], total = append(after[i], made...), total+len(made)
+				used[o], unusedBecause[o], refusal = used[o] || err == nil, cmp.Or(unusedBecause[o], err), cmp.Or(err, refusal)
+			}
+			if total > mostCases {
+				return nil, fmt.Errorf("%w: that makes more than the limit of %d cases", faults.ErrArgument, mostCases)
+			}
+		}
+		if after[i] == nil && p.NamesOps() {
+			emptyBecause = cmp.Or(emptyBecause, refusal)
 		}
 	}
-	return names, nil
+	if o := slices.Index(used, false); o >= 0 {
+		return nil, unusedBecause[o]
+	}
+	return after, emptyBecause
 }
