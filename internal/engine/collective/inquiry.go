@@ -18,6 +18,9 @@ type inquiries struct {
 	// One that has not called the collective doesn't answer, and stands for itself.
 	behind map[int][]int
 	askers []int
+	// cleared has the ranks that were taken off those lists since this rank last asked, and so have called.
+	// Members that wait for each other would else pass such a name round between them for ever.
+	cleared map[int]bool
 }
 
 // Awaits implements calls.Work.
@@ -28,6 +31,7 @@ func (x *operation) Awaits([]int) (direct, ultimate []int) {
 // Inquire sends a collective's signature to those it awaits. One that has called something
 // else, or has left, says so, and the wait ends in an error instead of a hang.
 func (x *operation) Inquire(awaited []int) {
+	clear(x.cleared)
 	for _, index := range awaited {
 		x.ask(index)
 	}
@@ -36,7 +40,7 @@ func (x *operation) Inquire(awaited []int) {
 func (x *operation) ask(index int) {
 	c := x.comm
 	if x.behind == nil {
-		x.behind = map[int][]int{}
+		x.behind, x.cleared = map[int][]int{}, map[int]bool{}
 	}
 	if x.behind[index] == nil {
 		x.behind[index] = []int{index}
@@ -153,13 +157,19 @@ func (c *Context) waiting(from int, f *wire.Frame) {
 	copy(p2p.Bytes(named), f.Payload)
 	ranks := []int{} // never nil, which stands for a member that wasn't asked
 	for _, rank := range named {
-		if rank >= 0 && int(rank) < len(c.scope.Members) && int(rank) != c.messages.Rank {
+		if rank >= 0 && int(rank) < len(c.scope.Members) && int(rank) != c.messages.Rank && !x.cleared[int(rank)] {
 			ranks = append(ranks, int(rank))
 		}
 	}
 	before := x.awaitedInTheEnd()
 	x.behind[from] = ranks
-	if !slices.Equal(before, x.awaitedInTheEnd()) {
+	after := x.awaitedInTheEnd()
+	for _, rank := range before {
+		if _, kept := slices.BinarySearch(after, rank); !kept {
+			x.cleared[rank] = true
+		}
+	}
+	if !slices.Equal(before, after) {
 		x.tellAwaited(x.askers...)
 	}
 }
