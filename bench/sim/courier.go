@@ -2,9 +2,9 @@ package sim
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
+	"github.com/troupe/troupe/bench/sim/internal/topology"
 	"github.com/troupe/troupe/internal/network/transport"
 )
 
@@ -24,28 +24,26 @@ type courier struct {
 	agenda  *agenda
 	crashed func(rank int) bool
 
-	pairs    map[[2]int]*pair // those with parcels on their way
-	flowing  map[uint64]*shipment
-	hosts    []hostLoad
-	backbone queue
+	pairs      map[[2]int]*pair // those with parcels on their way
+	flowing    map[uint64]*shipment
+	streams    int   // flows that follow no other
+	sending    []int // by host, how many of those are its own
+	trunkQueue queue
 }
 
 // pair keeps the parcels from one rank to another in order.
 type pair struct {
 	first, last *shipment
-	broken      bool // a parcel was lost with its sender, and so are all later ones
+	tail        *shipment // the last that is still a flow
+	broken      bool      // a parcel was lost with its sender, and so are all later ones
 }
 
 type shipment struct {
 	transport.Parcel
 	pair   *pair // nil for bulk, which may be overtaken
 	next   *shipment
+	flow   *flow // while it is one
 	landed bool
-}
-
-type hostLoad struct {
-	flows    int // that it is sending
-	up, down queue
 }
 
 // queue is the time at which a link would be free, had it moved its transfers one after another.
@@ -56,25 +54,26 @@ func (q *queue) add(now, bytes, bandwidth float64) float64 {
 	return float64(*q)
 }
 
-func newCourier(platform Platform, ranks int, agenda *agenda, crashed func(rank int) bool) *courier {
-	hosts := platform.hostOf(ranks-1) + 1
+func newCourier(platform *Platform, ranks int, agenda *agenda, crashed func(rank int) bool) *courier {
 	return &courier{
-		network: newNetwork(platform, hosts), agenda: agenda, crashed: crashed,
-		pairs: map[[2]int]*pair{}, flowing: map[uint64]*shipment{}, hosts: make([]hostLoad, hosts),
+		network: newNetwork(platform, platform.place(ranks)), agenda: agenda, crashed: crashed,
+		pairs: map[[2]int]*pair{}, flowing: map[uint64]*shipment{}, sending: make([]int, platform.HostOf(ranks-1)+1),
 	}
 }
 
 // sendAll sorts by receiver first, since the engine goes through some of its links in no fixed order.
-func (c *courier) sendAll(parcels []transport.Parcel) {
+// A message that has no route arrives at once, so that the run can be wound up, and is an error.
+func (c *courier) sendAll(parcels []transport.Parcel) (err error) {
 	slices.SortStableFunc(parcels, func(a, b transport.Parcel) int { return cmp.Compare(a.To, b.To) })
 	for _, parcel := range parcels {
 		if parcel.Cargo == transport.Obituary || !c.crashed(parcel.From) {
-			c.send(&shipment{Parcel: parcel})
+			err = cmp.Or(err, c.send(&shipment{Parcel: parcel}))
 		}
 	}
+	return err
 }
 
-func (c *courier) send(s *shipment) {
+func (c *courier) send(s *shipment) error {
 	if key := [2]int{s.From, s.To}; s.Cargo != transport.Bulk {
 		if s.pair = c.pairs[key]; s.pair == nil {
 			s.pair = &pair{first: s}
@@ -84,34 +83,57 @@ func (c *courier) send(s *shipment) {
 		}
 		s.pair.last = s
 	}
-	from, to := c.platform.hostOf(s.From), c.platform.hostOf(s.To)
-	line := c.line(from, to)
-	switch s.Cargo {
-	case transport.Handshake:
+	if s.Cargo == transport.Handshake {
 		c.land(s)
-	case transport.Obituary:
-		c.agenda.at(c.now+line.latency, func() { c.land(s) })
-	case transport.Mail, transport.Bulk:
-		if line == &c.remote {
-			if end := c.enqueue(from, to, s.Bytes); len(c.flowing) >= mostSharedFlows && c.hosts[from].flows >= mostFlowsPerHost {
-				c.agenda.at(end+line.latency, func() { c.land(s) })
-				return
-			}
+		return nil
+	}
+	route, err := c.route(s.From, s.To)
+	switch {
+	case err != nil:
+		c.land(s)
+		if s.Cargo != transport.Obituary { // which the program didn't ask for
+			return err
 		}
-		c.hosts[from].flows++
-		c.flowing[c.started] = s
-		c.start(from, to, s.Bytes, c.started)
+	case s.Cargo == transport.Obituary:
+		c.agenda.at(c.now+route.Latency, func() { c.land(s) })
+	default:
+		c.carry(s, route)
+	}
+	return nil
+}
+
+// carry starts a parcel's transfer. A pair's messages are one stream, in which each follows the one before.
+func (c *courier) carry(s *shipment, route *topology.Route) {
+	end, host := c.enqueue(route, s.Bytes), c.hostOf[s.From]
+	var follows *flow
+	if s.pair != nil && s.pair.tail != nil {
+		follows = s.pair.tail.flow
+	} else {
+		if c.streams >= mostSharedFlows && c.sending[host] >= mostFlowsPerHost && (len(route.Hops) > 0 || route.Trunk) {
+			c.agenda.at(end+route.Latency, func() { c.land(s) })
+			return
+		}
+		c.streams++
+		c.sending[host]++
+	}
+	label := c.started
+	c.flowing[label], s.flow = s, c.start(route, s.Bytes, label, follows)
+	if s.pair != nil {
+		s.pair.tail = s
 	}
 }
 
 // enqueue charges a transfer to the links of its route, and returns when the busiest would be done with it.
-func (c *courier) enqueue(from, to, bytes int) float64 {
-	load, p := float64(bytes)+envelopeBytes, &c.platform
-	return max(
-		c.hosts[from].up.add(c.now, load, p.Link.Bandwidth),
-		c.hosts[to].down.add(c.now, load, p.Link.Bandwidth),
-		c.backbone.add(c.now, load, cmp.Or(p.Backbone.Bandwidth, math.Inf(1))),
-	)
+func (c *courier) enqueue(route *topology.Route, bytes int) float64 {
+	load := float64(bytes) + envelopeBytes
+	end := c.now + load/route.MaxRate
+	for _, hop := range route.Hops {
+		end = max(end, c.links.find(hop).queue.add(c.now, load, hop.Bandwidth))
+	}
+	if route.Trunk {
+		end = max(end, c.trunkQueue.add(c.now, load, c.trunk.bandwidth))
+	}
+	return end
 }
 
 // travel moves time on until some transfers end, or to a limit.
@@ -123,7 +145,13 @@ func (c *courier) travel(limit float64) {
 	for _, label := range labels {
 		s := c.flowing[label]
 		delete(c.flowing, label)
-		c.hosts[c.platform.hostOf(s.From)].flows--
+		if s.pair == nil || s.pair.tail == s {
+			c.streams--
+			c.sending[c.hostOf[s.From]]--
+		}
+		if s.pair != nil && s.pair.tail == s {
+			s.pair.tail = nil
+		}
 		c.land(s)
 	}
 }

@@ -1,99 +1,90 @@
 package sim
 
 import (
-	"cmp"
 	"math"
-	"slices"
+
+	"github.com/troupe/troupe/bench/sim/internal/topology"
 )
 
 // envelopeBytes travel with every message.
 const envelopeBytes = 16
 
-// network moves flows between hosts in virtual time. The same calls give the
-// same results, in the same order.
-//
-// Sharing is worked out in two parts, so that an event costs time only near the
-// hosts that it touches. [sharing] gives each flow its fair rate on the hosts'
-// links alone. The backbone, which all those flows cross, then caps every rate
-// at one level. Flows with the same rate before that cap form a [cohort] and
-// advance together, so a new cap touches no flow.
+// network moves flows between ranks in virtual time. The same calls give the same results, in the
+// same order. A float64 conversion around a product forbids a fused multiply-add, so all processors agree too.
 type network struct {
 	now      float64 // seconds
-	platform Platform
+	hostOf   []int   // by rank
+	router   *topology.Router
+	links    linkTable
 	sharing  sharing
-	remote   delayLine
-	local    delayLine
-	cohorts  []*cohort // by rising rate
-	loopback cohort
+	delayed  flowHeap // by the time at which the route's latency ends
+	moving   flowHeap // by the time at which they end, unless they cross the trunk
+	trunk    trunk
 	started  uint64
 	finished []uint64
+	due      []*flow
 	unused   []*flow
-	retired  []*cohort
 }
 
+// flow is a transfer under way. Its rate is its level times its weight.
 type flow struct {
 	label  uint64
 	serial uint64
-	bytes  float64 // left to move, while it is in no cohort
-	due    float64 // when its latency ends
+	bytes  float64 // left to move, when it was last given a level
+	index  int     // in its flowHeap
 	cohort *cohort
-	index  int // in the cohort's heap
 
-	links [2]*hostLink // up and down
-	slots [2]int32     // its index in each link's flows
-	rate  float64      // its fair share of those links; 0 until known
-	trial float64      // the rate being worked out; 0 until known
-	open  bool         // its rate is being worked out
+	next    *flow // the one that waits for it to end
+	waits   int8  // for how many of its latency and the flow before it
+	onTrunk bool
+
+	open            bool // its level is being worked out
+	weight, maxRate float64
+	crossings       []crossing
+	short           [2]crossing // holds the crossings of a short route
+	level, trial    float64     // as it is, and as it is being worked out; 0 until known
+	bottleneck      *link       // nil if maxRate is what limits it
 }
 
-// delayLine holds flows until their latency ends. All have the same, so it is a queue.
-type delayLine struct {
-	latency float64
-	flows   []*flow
-	head    int
+// newNetwork is for ranks that fit a platform.
+func newNetwork(p *Platform, hostOf []int) *network {
+	router := p.newRouter(hostOf[len(hostOf)-1] + 1)
+	return &network{hostOf: hostOf, router: router, links: linkTable{}, trunk: trunk{bandwidth: router.TrunkBandwidth()}}
 }
 
-func (d *delayLine) nextDue() float64 {
-	if d.head == len(d.flows) {
-		return math.Inf(1)
+// route returns the way between two ranks, which lasts until the next call.
+func (n *network) route(from, to int) (*topology.Route, error) {
+	return n.router.Route(n.hostOf[from], n.hostOf[to])
+}
+
+// start begins a transfer now. advance returns its label when it ends, and the flow is then no longer the caller's to use.
+// If it is given a flow to follow, its latency passes meanwhile, but it moves no byte until that one has ended.
+func (n *network) start(route *topology.Route, bytes int, label uint64, follows *flow) *flow {
+	f := reuse(&n.unused)
+	n.started++
+	*f = flow{
+		label: label, serial: n.started, bytes: float64(bytes) + envelopeBytes, waits: 1,
+		onTrunk: route.Trunk, weight: 1, maxRate: route.MaxRate, crossings: f.crossings[:0],
 	}
-	return d.flows[d.head].due
-}
-
-func (d *delayLine) pop() *flow {
-	f := d.flows[d.head]
-	if d.head++; 2*d.head >= len(d.flows) {
-		d.flows, d.head = d.flows[:copy(d.flows, d.flows[d.head:])], 0
+	if route.Latency > 0 { // TCP favours short routes in this way
+		f.weight = 1 / max(route.Latency, leastWeighedLatency)
 	}
+	if f.crossings == nil {
+		f.crossings = f.short[:0]
+	}
+	for _, hop := range route.Hops {
+		f.crossings = append(f.crossings, crossing{link: n.links.find(hop)})
+	}
+	if follows != nil {
+		follows.next = f
+		f.waits++
+	}
+	n.delayed.add(f, n.now+route.Latency)
 	return f
 }
 
-// newNetwork models the first hosts of a platform that has passed its check.
-func newNetwork(p Platform, hosts int) *network {
-	return &network{
-		platform: p,
-		sharing:  sharing{bandwidth: p.Link.Bandwidth, links: make([]hostLink, 2*hosts)},
-		remote:   delayLine{latency: 2*p.Link.LatencySeconds + p.Backbone.LatencySeconds},
-		local:    delayLine{latency: p.Loopback.LatencySeconds},
-		loopback: cohort{speed: p.Loopback.Bandwidth},
-	}
-}
-
-// start begins a transfer between two hosts now. advance returns its label when it ends.
-func (n *network) start(from, to, bytes int, label uint64) {
-	f, line := reuse(&n.unused), n.line(from, to)
-	n.started++
-	*f = flow{label: label, serial: n.started, bytes: float64(bytes) + envelopeBytes, due: n.now + line.latency}
-	f.links = [2]*hostLink{&n.sharing.links[2*from], &n.sharing.links[2*to+1]}
-	line.flows = append(line.flows, f)
-}
-
-func (n *network) line(from, to int) *delayLine {
-	if from == to && n.platform.Loopback.Bandwidth > 0 {
-		return &n.local
-	}
-	return &n.remote
-}
+// leastWeighedLatency keeps weights finite.
+const leastWeighedLatency = 1e-15
 
 func reuse[T any](pool *[]*T) *T {
 	last := len(*pool) - 1
@@ -111,21 +102,20 @@ func reuse[T any](pool *[]*T) *T {
 func (n *network) advance(until float64) []uint64 {
 	n.finished = n.finished[:0]
 	for len(n.finished) == 0 {
-		n.admit()
-		n.sharing.update(n.regroup)
-		n.capRates()
-		next := min(until, n.remote.nextDue(), n.local.nextDue(), n.now+n.loopback.timeToNext())
-		for _, c := range n.cohorts {
-			next = min(next, n.now+c.timeToNext())
+		n.due = n.delayed.takeDue(n.now+n.instant(), n.due[:0])
+		for _, f := range n.due {
+			n.release(f)
 		}
+		n.sharing.update(n.reschedule)
+		next := min(until, n.delayed.nextDue(), n.moving.nextDue(), n.now+n.trunk.share())
 		if math.IsInf(next, 1) {
 			break
 		}
 		elapsed := max(next-n.now, 0)
-		n.now += elapsed
-		n.serve(&n.loopback, elapsed)
-		for _, c := range n.cohorts {
-			n.serve(c, elapsed)
+		n.now = max(n.now, next)
+		n.due = n.trunk.serve(elapsed, n.instant(), n.moving.takeDue(n.now+n.instant(), n.due[:0]))
+		for _, f := range n.due {
+			n.finish(f)
 		}
 		if next >= until {
 			break
@@ -135,72 +125,48 @@ func (n *network) advance(until float64) []uint64 {
 }
 
 // instant is the span within which events count as one, since only rounding parts them.
-func (n *network) instant() float64 { return n.now * 1e-13 }
+func (n *network) instant() float64 { return float64(n.now * 1e-13) }
 
-func (n *network) admit() {
-	for n.remote.nextDue() <= n.now+n.instant() {
-		n.sharing.add(n.remote.pop())
-	}
-	for n.local.nextDue() <= n.now+n.instant() {
-		n.loopback.add(n.local.pop())
+// release ends one of a flow's waits.
+func (n *network) release(f *flow) {
+	f.waits--
+	if f.waits == 0 {
+		n.sharing.add(f)
 	}
 }
 
-// regroup moves a flow to the cohort for its new rate.
-func (n *network) regroup(f *flow) {
-	if f.cohort != nil {
-		f.cohort.remove(f)
+// reschedule works out when a flow with a new level ends.
+func (n *network) reschedule(f *flow, oldLevel float64) {
+	if f.onTrunk {
+		n.trunk.add(f)
+		return
 	}
-	at, found := slices.BinarySearchFunc(n.cohorts, f.rate, func(c *cohort, rate float64) int {
-		if sameRate(c.rate, rate) {
-			return 0
-		}
-		return cmp.Compare(c.rate, rate)
-	})
-	if !found {
-		c := reuse(&n.retired)
-		c.rate = f.rate
-		n.cohorts = slices.Insert(n.cohorts, at, c)
+	if oldLevel > 0 {
+		f.bytes = (n.moving.remove(f) - n.now) * oldLevel * f.weight
 	}
-	n.cohorts[at].add(f)
+	n.moving.add(f, n.now+f.bytes/(f.level*f.weight))
 }
 
-// capRates shares the backbone. Slow flows keep their rates, and the rest split what is left.
-func (n *network) capRates() {
-	flows := 0
-	n.cohorts = slices.DeleteFunc(n.cohorts, func(c *cohort) bool {
-		flows += len(c.heap)
-		if len(c.heap) == 0 {
-			n.retired = append(n.retired, c)
-		}
-		return len(c.heap) == 0
-	})
-	spare := cmp.Or(n.platform.Backbone.Bandwidth, math.Inf(1))
-	for _, c := range n.cohorts {
-		c.speed = min(c.rate, spare/float64(flows))
-		spare -= float64(c.speed * float64(len(c.heap)))
-		flows -= len(c.heap)
-	}
-}
-
-func (n *network) serve(c *cohort, elapsed float64) {
-	c.served += float64(c.speed * elapsed)          // the conversion forbids a fused multiply-add, so all processors agree
-	if (c.latest-c.served)/c.speed <= n.instant() { // a whole round often ends at once, and needs no sorting
-		for _, m := range c.heap {
-			n.finish(m.flow, c)
-		}
-		c.heap = c.heap[:0]
-	}
-	for c.timeToNext() <= n.instant() {
-		f := c.heap[0].flow
-		c.remove(f)
-		n.finish(f, c)
-	}
-}
-
-func (n *network) finish(f *flow, c *cohort) {
-	if c != &n.loopback {
-		n.sharing.remove(f)
+func (n *network) finish(f *flow) {
+	n.sharing.remove(f)
+	if f.next != nil {
+		n.release(f.next)
 	}
 	n.finished, n.unused = append(n.finished, f.label), append(n.unused, f)
+}
+
+// linkTable holds the links that have been used, in pages so that those of neighbouring hosts lie together in memory.
+type linkTable map[uint64]*[linksInPage]link
+
+const linksInPage = 16
+
+func (t linkTable) find(hop topology.Hop) *link {
+	page := t[hop.ID/linksInPage]
+	if page == nil {
+		page = new([linksInPage]link)
+		t[hop.ID/linksInPage] = page
+	}
+	l := &page[hop.ID%linksInPage]
+	l.bandwidth = hop.Bandwidth
+	return l
 }

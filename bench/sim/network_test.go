@@ -5,84 +5,97 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/troupe/troupe/bench/sim/internal/topology"
 )
 
 type plannedFlow struct {
-	start           float64
-	from, to, bytes int
+	start   float64
+	route   topology.Route
+	bytes   int
+	follows int // the index of an earlier flow, or -1
 }
 
-func endTimes(p Platform, plan []plannedFlow) []float64 {
-	n, ends := newNetwork(p, p.Hosts), make([]float64, len(plan))
+func endTimes(trunkBandwidth float64, plan []plannedFlow) []float64 {
+	n := network{links: linkTable{}, trunk: trunk{bandwidth: trunkBandwidth}}
+	ends, flows := make([]float64, len(plan)), map[int]*flow{}
 	runUntil := func(until float64) {
 		for finished := n.advance(until); len(finished) > 0; finished = n.advance(until) {
 			for _, label := range finished {
 				ends[label] = n.now
+				delete(flows, int(label))
 			}
 		}
 	}
 	for i, f := range plan {
 		runUntil(f.start)
-		n.start(f.from, f.to, f.bytes, uint64(i))
+		flows[i] = n.start(&f.route, f.bytes, uint64(i), flows[f.follows])
 	}
 	runUntil(math.Inf(1))
 	return ends
 }
 
-// naiveRates is progressive filling from scratch. routes lists each flow's links.
-func naiveRates(routes map[int][]int, capacity []float64) map[int]float64 {
-	rates, spare := map[int]float64{}, slices.Clone(capacity)
-	for len(rates) < len(routes) {
-		users := make([][]int, len(spare))
-		for f, route := range routes {
-			if _, solved := rates[f]; !solved {
-				for _, l := range route {
-					users[l] = append(users[l], f)
-				}
+// naiveRates is progressive filling from scratch, in which the trunk and each flow's greatest rate are links like any other.
+func naiveRates(routes map[int]topology.Route, trunkBandwidth float64) map[int]float64 {
+	hops, weights, used := map[int][]topology.Hop{}, map[int]float64{}, map[topology.Hop]float64{}
+	for f, route := range routes {
+		hops[f], weights[f] = append(slices.Clone(route.Hops), topology.Hop{ID: 1000 + uint64(f), Bandwidth: route.MaxRate}), 1
+		if route.Trunk {
+			hops[f] = append(hops[f], topology.Hop{ID: 999, Bandwidth: trunkBandwidth})
+		}
+		if route.Latency > 0 {
+			weights[f] = 1 / route.Latency
+		}
+	}
+	rates := map[int]float64{}
+	for len(hops) > 0 {
+		weight := map[topology.Hop]float64{}
+		for f, route := range hops {
+			for _, l := range route {
+				weight[l] += weights[f]
 			}
 		}
-		level, tightest := math.Inf(1), 0
-		for l := range users {
-			if share := spare[l] / float64(len(users[l])); len(users[l]) > 0 && share < level {
+		level, tightest := math.Inf(1), topology.Hop{}
+		for l := range weight {
+			if share := (l.Bandwidth - used[l]) / weight[l]; share < level {
 				level, tightest = share, l
 			}
 		}
-		for _, f := range users[tightest] {
-			rates[f] = level
-			for _, l := range routes[f] {
-				spare[l] -= level
+		for f, route := range hops {
+			if slices.Contains(route, tightest) {
+				rates[f] = level * weights[f]
+				for _, l := range route {
+					used[l] += rates[f]
+				}
+				delete(hops, f)
 			}
 		}
 	}
 	return rates
 }
 
-func naiveEndTimes(p Platform, plan []plannedFlow) []float64 {
-	capacity := slices.Repeat([]float64{p.Link.Bandwidth}, 2*p.Hosts+1)
-	capacity[2*p.Hosts] = p.Backbone.Bandwidth
+func naiveEndTimes(trunkBandwidth float64, plan []plannedFlow) []float64 {
 	ends, left := make([]float64, len(plan)), map[int]float64{}
 	for i, f := range plan {
-		if f.from == f.to && p.Loopback.Bandwidth > 0 {
-			ends[i] = f.start + p.Loopback.LatencySeconds + float64(f.bytes+envelopeBytes)/p.Loopback.Bandwidth
-		} else {
-			left[i] = float64(f.bytes + envelopeBytes)
-		}
+		left[i] = float64(f.bytes + envelopeBytes)
 	}
 	for now := 0.0; len(left) > 0; {
-		next, routes := math.Inf(1), map[int][]int{}
+		next, routes := math.Inf(1), map[int]topology.Route{}
 		for i := range left {
-			if due := plan[i].start + 2*p.Link.LatencySeconds + p.Backbone.LatencySeconds; due > now {
+			if due := plan[i].start + plan[i].route.Latency; due > now {
 				next = min(next, due)
-			} else if routes[i] = []int{plan[i].from, p.Hosts + plan[i].to}; p.Backbone.Bandwidth > 0 {
-				routes[i] = append(routes[i], 2*p.Hosts)
+			} else if left[plan[i].follows] == 0 {
+				routes[i] = plan[i].route
 			}
 		}
-		rates := naiveRates(routes, capacity)
+		rates := naiveRates(routes, trunkBandwidth)
 		for i, rate := range rates {
 			next = min(next, now+left[i]/rate)
 		}
 		for i, rate := range rates {
-			if left[i] -= rate * (next - now); left[i] < 1e-7 {
+			due := now + left[i]/rate
+			left[i] -= rate * (next - now)
+			if left[i] < 1e-7 || due <= next {
 				ends[i] = next
 				delete(left, i)
 			}
@@ -93,26 +106,34 @@ func naiveEndTimes(p Platform, plan []plannedFlow) []float64 {
 }
 
 func TestNetworkMatchesNaiveSharing(t *testing.T) {
-	for seed := range uint64(150) {
+	seeds := uint64(100)
+	if *fullSweep {
+		seeds = 3000
+	}
+	for seed := range seeds {
 		random := rand.New(rand.NewPCG(seed, 0))
-		p := Platform{
-			Hosts:    2 + random.IntN(20),
-			Link:     Link{1000, 0.01 * float64(random.IntN(3))},
-			Backbone: Link{1300 * float64(random.IntN(2)*random.IntN(8)), 0.02 * float64(random.IntN(2))},
-			Loopback: Link{Bandwidth: 5000 * float64(random.IntN(2))},
-		}
-		plan, now := make([]plannedFlow, 50), 0.0
+		trunkBandwidth, links, variety := 1300*float64(random.IntN(2)*random.IntN(8)), 1+random.IntN(30), 1+random.IntN(4)
+		plan, now := make([]plannedFlow, 30), 0.0
 		for i := range plan {
 			now += 0.05 * float64(random.IntN(3))
-			plan[i] = plannedFlow{now, random.IntN(p.Hosts), random.IntN(p.Hosts), 250 * random.IntN(12)}
+			route := topology.Route{Latency: 0.01 * float64(random.IntN(variety)), MaxRate: []float64{1e30, 1e30, 1000, 300}[random.IntN(variety)]}
+			for range random.IntN(5) {
+				id := random.IntN(links)
+				route.Hops = append(route.Hops, topology.Hop{ID: uint64(id), Bandwidth: 1000 * float64(1+id%variety)})
+			}
+			route.Trunk = trunkBandwidth > 0 && (len(route.Hops) > 0 || random.IntN(2) == 0)
+			plan[i] = plannedFlow{now, route, 250 * random.IntN(12), -1}
+			if random.IntN(5) == 0 {
+				plan[i].follows = i - 1
+			}
 		}
-		got, want := endTimes(p, plan), naiveEndTimes(p, plan)
+		got, want := endTimes(trunkBandwidth, plan), naiveEndTimes(trunkBandwidth, plan)
 		for i := range want {
-			if math.Abs(got[i]-want[i]) > 1e-7*want[i] {
+			if math.Abs(got[i]-want[i]) > 1e-7*want[i]+1e-20 {
 				t.Fatalf("seed %d: flow %d ends at %v, want %v", seed, i, got[i], want[i])
 			}
 		}
-		if !slices.Equal(got, endTimes(p, plan)) {
+		if !slices.Equal(got, endTimes(trunkBandwidth, plan)) {
 			t.Fatalf("seed %d: a second run differs", seed)
 		}
 	}

@@ -69,7 +69,7 @@ func Predict(ctx context.Context, platform Platform, c Collective) (Prediction, 
 	if err != nil {
 		return Prediction{}, err
 	}
-	r := replay{scripts: scripts, network: newNetwork(platform, call.Placement.Hosts())}
+	r := replay{scripts: scripts, network: newNetwork(&platform, platform.place(c.Ranks))}
 	if err := r.run(ctx, transfers, c.Progress); err != nil {
 		return Prediction{}, err
 	}
@@ -80,7 +80,7 @@ func (c *Collective) call(platform *Platform) (call sched.Call, err error) {
 	if call.Kind, err = sched.ParseKind(c.Op); err != nil {
 		return call, err
 	}
-	if err := cmp.Or(platform.check(), platform.fit(c.Ranks)); err != nil {
+	if err := platform.fit(c.Ranks); err != nil {
 		return call, err
 	}
 	switch {
@@ -94,7 +94,7 @@ func (c *Collective) call(platform *Platform) (call sched.Call, err error) {
 		call.ElementBytes = 1
 	}
 	call.Count, call.SegmentBytes = c.Bytes/call.ElementBytes, cmp.Or(c.SegmentBytes, sched.DefaultSegmentBytes)
-	call.Placement = platform.place(c.Ranks)
+	call.Placement = sched.NewPlacement(platform.place(c.Ranks))
 	return call, nil
 }
 

@@ -44,7 +44,7 @@ func simGridRows(t *testing.T) (rows []simGridRow) {
 func (row simGridRow) check(t *testing.T, seconds float64) {
 	deviation := seconds*1e6/row.microseconds - 1
 	t.Logf("%s\t%+.3f%%", row.text, 100*deviation)
-	if math.Abs(deviation) > 0.03 {
+	if math.Abs(deviation) > 0.01 {
 		t.Errorf("%s: off by %+.1f%%", row.text, 100*deviation)
 	}
 }

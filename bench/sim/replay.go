@@ -24,7 +24,9 @@ func (r *replay) run(ctx context.Context, transfers int, progress func(done, tot
 	for rank := range r.scripts {
 		r.ready = append(r.ready, int32(rank))
 	}
-	r.postReady()
+	if err := r.postReady(); err != nil {
+		return err
+	}
 	for done := 0; done < transfers; {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -40,7 +42,9 @@ func (r *replay) run(ctx context.Context, transfers int, progress func(done, tot
 				progress(done, transfers)
 			}
 		}
-		r.postReady()
+		if err := r.postReady(); err != nil {
+			return err
+		}
 	}
 	progress(transfers, transfers)
 	return nil
@@ -54,15 +58,18 @@ func (r *replay) finishOne(rank int) {
 
 // postReady goes by rank, which is also the order of scripts and links in memory.
 // Taken as they end, a hypercube's ranks drift into bit-reversed order, and every access misses the cache.
-func (r *replay) postReady() {
+func (r *replay) postReady() error {
 	slices.Sort(r.ready)
 	for _, rank := range r.ready { // a loop of its own, so that its cache misses overlap
 		r.scripts[rank].fetchRound()
 	}
 	for _, rank := range r.ready {
-		r.postRound(int(rank))
+		if err := r.postRound(int(rank)); err != nil {
+			return err
+		}
 	}
 	r.ready = r.ready[:0]
+	return nil
 }
 
 // fetchRound puts the next postings in the capacity of s.round, where peers don't see them yet.
@@ -76,7 +83,7 @@ func (s *script) fetchRound() {
 
 // postRound starts those of a rank's next transfers for which the peer is ready.
 // The peers start the others when they get there.
-func (r *replay) postRound(rank int) {
+func (r *replay) postRound(rank int) error {
 	s := &r.scripts[rank]
 	s.round = s.round[:s.unfinished]
 	for i := range s.round {
@@ -88,9 +95,13 @@ func (r *replay) postRound(rank int) {
 		if mine.sends {
 			from, to = to, from
 		}
-		platform := &r.network.platform
-		r.network.start(platform.hostOf(from), platform.hostOf(to), mine.bytes, uint64(from)<<32|uint64(to))
+		route, err := r.network.route(from, to)
+		if err != nil {
+			return err
+		}
+		r.network.start(route, mine.bytes, uint64(from)<<32|uint64(to), nil)
 	}
+	return nil
 }
 
 // match claims the first unmatched posting with the wanted peer and direction.

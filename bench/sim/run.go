@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,6 +52,7 @@ type RankOutcome struct {
 //
 // Run returns the errors of the ranks that failed by themselves, joined. If the
 // ranks that are left all wait for each other, it stops them and adds a [*Deadlock].
+// A message for which the platform has no route stops them with faults.ErrArgument.
 //
 // The simulator sees only calls of Troupe and of this package. Timers, sleeps and
 // contexts' deadlines follow the real clock, and a deadlock doesn't wait for them.
@@ -98,7 +98,7 @@ func Run(ctx context.Context, platform Platform, job Job, body func(context.Cont
 }
 
 func (j *Job) check(platform *Platform) error {
-	if err := cmp.Or(platform.check(), platform.fit(j.Ranks)); err != nil {
+	if err := platform.fit(j.Ranks); err != nil {
 		return err
 	}
 	for _, kill := range j.Kills {
@@ -122,7 +122,7 @@ func Compute(ctx context.Context, d time.Duration) error {
 	return ctx.Err()
 }
 
-// ComputeFlops is [Compute] for as long as one of the platform's cores takes
+// ComputeFlops is [Compute] for as long as the rank's core takes
 // for so many floating-point operations.
 func ComputeFlops(ctx context.Context, flops float64) error {
 	t := taskOf(ctx)
@@ -131,10 +131,12 @@ func ComputeFlops(ctx context.Context, flops float64) error {
 		return badArgument("can't compute %g operations", flops)
 	case t == nil:
 		return ctx.Err()
-	case t.world.platform.Speed == 0:
-		return badArgument("the platform gives no speed for its cores")
 	}
-	return Compute(ctx, duration(flops/t.world.platform.Speed))
+	speed := t.world.platform.speedOf(t.rank)
+	if speed == 0 {
+		return badArgument("the platform gives no speed for the cores of rank %d", t.rank)
+	}
+	return Compute(ctx, duration(flops/speed))
 }
 
 // Now returns the virtual time of the simulation that ctx comes from, which

@@ -18,6 +18,7 @@ import (
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/sched"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -53,16 +54,35 @@ func checkTimes(t *testing.T, outcome Outcome, want ...time.Duration) {
 
 func collectiveBody(call Collective) body {
 	return func(ctx context.Context, c *comm.Comm) error {
-		algorithm, count := coll.Algorithm(call.Algorithm), call.Bytes/8
+		algorithm := coll.Algorithm(call.Algorithm)
+		blocks := func(count int) []int64 { return make([]int64, count*call.Bytes/8) }
+		atRoot := 0
+		if c.Rank() == 0 {
+			atRoot = c.Size()
+		}
 		switch call.Op {
 		case "bcast":
-			return coll.Bcast(ctx, c, make([]int64, count), 0, algorithm)
+			return coll.Bcast(ctx, c, blocks(1), 0, algorithm)
+		case "reduce":
+			return coll.Reduce(ctx, c, blocks(1), blocks(1), coll.Sum, 0, algorithm)
 		case "allreduce":
-			return coll.Allreduce(ctx, c, make([]int64, count), make([]int64, count), coll.Sum, algorithm)
+			return coll.Allreduce(ctx, c, blocks(1), blocks(1), coll.Sum, algorithm)
 		case "allgather":
-			return coll.Allgather(ctx, c, make([]int64, count*c.Size()), make([]int64, count), algorithm)
+			return coll.Allgather(ctx, c, blocks(c.Size()), blocks(1), algorithm)
+		case "alltoall":
+			return coll.Alltoall(ctx, c, blocks(c.Size()), blocks(c.Size()), algorithm)
+		case "gather":
+			return coll.Gather(ctx, c, blocks(atRoot), blocks(1), 0, algorithm)
+		case "scatter":
+			return coll.Scatter(ctx, c, blocks(1), blocks(atRoot), 0, algorithm)
+		case "reduce-scatter":
+			return coll.ReduceScatter(ctx, c, blocks(1), blocks(c.Size()), coll.Sum, algorithm)
+		case "scan":
+			return coll.Scan(ctx, c, blocks(1), blocks(1), coll.Sum, algorithm)
+		case "exscan":
+			return coll.Exscan(ctx, c, blocks(1), blocks(1), coll.Sum, algorithm)
 		}
-		return coll.Alltoall(ctx, c, make([]int64, count*c.Size()), make([]int64, count*c.Size()), algorithm)
+		return coll.Barrier(ctx, c, algorithm)
 	}
 }
 
@@ -75,6 +95,48 @@ func TestRunAgreesWithSimGrid(t *testing.T) {
 		outcome := run(t, loadPlatform(t, row.platform), Job{Ranks: row.Ranks}, collectiveBody(row.Collective), awaitReceivers)
 		row.check(t, outcome.Time.Seconds())
 	}
+}
+
+// The slow links also keep each call going until its ranks ask after each other, which must cost them no bandwidth.
+func TestRunAgreesWithPredict(t *testing.T) {
+	slow := Platform{Hosts: 1024, Link: Link{Bandwidth: 12.5e6, LatencySeconds: 25e-6}}
+	platforms, sizes := []Platform{slow}, []int{8}
+	if *fullSweep {
+		platforms, sizes = []Platform{slow, loadPlatform(t, "flat.xml")}, []int{2, 3, 4, 5, 6, 7, 8, 11, 13, 16}
+	}
+	for _, row := range sched.Table() {
+		// Only the algorithms that split a block take another course in Run, and the others' buffers take seconds.
+		if row.Direct() || !*fullSweep && (row.Kind == sched.ReduceScatter || !row.Splits) && row.Name != "knomial" || testing.Short() && row.Kind != sched.Bcast {
+			continue
+		}
+		for _, platform := range platforms {
+			for _, ranks := range sizes {
+				call := Collective{Op: row.Kind.String(), Algorithm: row.Name, Ranks: ranks, Bytes: 2 << 20}
+				ran, predicted := run(t, platform, Job{Ranks: ranks}, collectiveBody(call)).Time.Seconds(), predict(t, platform, call).Seconds
+				t.Logf("%v by %s on %d ranks at %g B/s: %.3f", row.Kind, row.Name, ranks, platform.Link.Bandwidth, ran/predicted)
+				if row.Kind != sched.Barrier && math.Abs(ran/predicted-1) > 0.1 {
+					t.Errorf("%v by %s on %d ranks at %g B/s runs in %.4g s, not %.4g", row.Kind, row.Name, ranks, platform.Link.Bandwidth, ran, predicted)
+				}
+			}
+		}
+	}
+}
+
+func TestMessagesToOneRankFollowEachOther(t *testing.T) {
+	const bytes = 100_000
+	run(t, cluster, Job{Ranks: 2}, func(ctx context.Context, c *comm.Comm) (err error) {
+		for i := 1; i <= 3 && err == nil; i++ {
+			if c.Rank() == 0 {
+				err = comm.Send(ctx, c, make([]byte, bytes), 1, 0)
+				continue
+			}
+			_, err = comm.Recv(ctx, c, make([]byte, bytes), 0, 0)
+			if got, want := Now(ctx).Sub(time.Unix(0, 0)), transferTime(i*(bytes+envelopeBytes)-envelopeBytes); got != want {
+				t.Errorf("message %d arrives after %v, want %v", i, got, want)
+			}
+		}
+		return err
+	})
 }
 
 func TestQueueingPastTheSharingLimit(t *testing.T) {

@@ -1,78 +1,141 @@
 package sim
 
-import (
-	"container/heap"
-	"math"
-)
+import "math"
 
-// sharing keeps the max-min fair rates of flows over the hosts' links.
+// sharing keeps the weighted max-min fair levels of flows.
 //
-// Rates are fair when every flow has a bottleneck: a full link on which no flow
-// is faster. After a change, the flows on the changed links are opened and
-// solved with all others held at their rates. If that disturbs a further link,
-// its flows are opened too, and so on until none is disturbed.
+// Levels are fair when every flow is at its greatest rate or has a bottleneck: a full link on which no
+// flow has a higher level. After a change, the flows of the bottlenecks that it touches are opened, and
+// solved with all others held at their levels. If that disturbs a further link, its flows are opened
+// too, and so on until none is disturbed. So a link with room to spare costs nothing for the flows on it.
 type sharing struct {
+	fresh    []*flow // added since the last update
+	changed  []*link // whose flows are all to be opened
+	open     []*flow
+	involved []*link // those that carry an open flow
+	queue    limitQueue
+}
+
+type link struct {
 	bandwidth float64
-	links     []hostLink
-	changed   []*hostLink // whose flows are all to be opened
-	open      []*flow
-	involved  []*hostLink // those that carry an open flow
-	queue     linkQueue
-}
-
-type hostLink struct {
-	flows    []*flow
-	changed  bool
-	involved bool
+	flows     []passage
+	held      int     // passages of flows that aren't open
+	load      float64 // their rates
+	limited   int     // those flows whose bottleneck it is
+	queue     queue   // the courier's
+	changed   bool
+	involved  bool
 	// While solving:
-	spare       float64 // bandwidth not yet given out
-	unsolved    int     // open flows with no rate yet
-	fastestHeld float64
-	level       float64 // a lower bound on spare/unsolved, and the key in the queue
-	bottleneck  bool
+	full     bool
+	unsolved int     // passages of open flows with no level yet
+	weight   float64 // theirs
+	counted  float64 // weight, when it was last added up afresh
+	spare    float64 // bandwidth not yet given out
+	level    float64 // once it is full
 }
 
-// sameRate allows for rounding.
-func sameRate(a, b float64) bool { return math.Abs(a-b) <= 1e-10*a }
+// crossing and passage are one step of a flow over a link, as each of the two lists it. Each has the other's index.
+type crossing struct {
+	link    *link
+	passage int
+}
 
+type passage struct {
+	flow     *flow
+	crossing int
+}
+
+// nearlyEqual allows for rounding.
+func nearlyEqual(a, b float64) bool { return math.Abs(a-b) <= 1e-10*a }
+
+// add takes a flow in, with no rate until the next update.
 func (s *sharing) add(f *flow) {
-	for side, l := range f.links {
-		f.slots[side] = int32(len(l.flows))
-		l.flows = append(l.flows, f)
+	for i := range f.crossings {
+		l := f.crossings[i].link
+		f.crossings[i].passage = len(l.flows)
+		l.flows = append(l.flows, passage{f, i})
+		s.touch(l)
+	}
+	f.hold()
+	s.fresh = append(s.fresh, f)
+}
+
+func (s *sharing) remove(f *flow) {
+	f.unhold()
+	for i := range f.crossings {
+		l, at := f.crossings[i].link, f.crossings[i].passage
+		last := len(l.flows) - 1
+		moved := l.flows[last]
+		l.flows[at], moved.flow.crossings[moved.crossing].passage = moved, at
+		l.flows = l.flows[:last]
+		s.touch(l)
+	}
+}
+
+// hold counts a flow's rate against its links.
+func (f *flow) hold() {
+	rate := float64(f.level * f.weight)
+	for _, c := range f.crossings {
+		c.link.held++
+		c.link.load += rate
+	}
+	if f.bottleneck != nil {
+		f.bottleneck.limited++
+	}
+}
+
+func (f *flow) unhold() {
+	rate := float64(f.level * f.weight)
+	for _, c := range f.crossings {
+		c.link.held--
+		c.link.load -= rate
+		if c.link.held == 0 {
+			c.link.load = 0 // with no rounding left over
+		}
+	}
+	if f.bottleneck != nil {
+		f.bottleneck.limited--
+	}
+}
+
+// touch notes a change on a link, which matters only if it is a bottleneck.
+func (s *sharing) touch(l *link) {
+	if l.limited > 0 {
 		s.markChanged(l)
 	}
 }
 
-func (s *sharing) remove(f *flow) {
-	for side, l := range f.links {
-		last := len(l.flows) - 1
-		moved := l.flows[last]
-		l.flows[f.slots[side]], moved.slots[side] = moved, f.slots[side]
-		if l.flows = l.flows[:last]; last > 0 {
-			s.markChanged(l)
-		}
-	}
-}
-
-func (s *sharing) markChanged(l *hostLink) {
+func (s *sharing) markChanged(l *link) {
 	if !l.changed {
 		l.changed = true
 		s.changed = append(s.changed, l)
 	}
 }
 
-// update makes the rates fair again, and reports each flow whose rate is new.
-func (s *sharing) update(report func(*flow)) {
-	for opened, reach := 0, 1; opened < len(s.changed); reach *= 2 {
+// update makes the levels fair again, and reports each flow whose level is new.
+func (s *sharing) update(report func(f *flow, oldLevel float64)) {
+	for _, f := range s.fresh {
+		if f.solveAlone() {
+			report(f, 0)
+		} else {
+			s.openFlow(f)
+		}
+	}
+	for opened, reach := 0, 1; reach == 1 || opened < len(s.changed); reach = min(2*reach, math.MaxInt32) {
 		// Reaching twice as far each time keeps a long ripple from costing a solution a link.
 		for hop := range reach {
 			if hop > 0 {
 				for _, l := range s.involved {
-					s.markChanged(l)
+					s.touch(l)
 				}
 			}
+			if opened == len(s.changed) {
+				break
+			}
 			for ; opened < len(s.changed); opened++ {
-				s.openFlows(s.changed[opened])
+				for _, p := range s.changed[opened].flows {
+					s.openFlow(p.flow)
+				}
 			}
 		}
 		s.solve()
@@ -83,10 +146,12 @@ func (s *sharing) update(report func(*flow)) {
 		}
 	}
 	for _, f := range s.open {
-		if f.open = false; !sameRate(f.trial, f.rate) {
-			f.rate = f.trial
-			report(f)
+		f.open = false
+		if old := f.level; !nearlyEqual(f.trial, old) {
+			f.level = f.trial
+			report(f, old)
 		}
+		f.hold()
 	}
 	for _, l := range s.involved {
 		l.involved = false
@@ -94,98 +159,53 @@ func (s *sharing) update(report func(*flow)) {
 	for _, l := range s.changed {
 		l.changed = false
 	}
-	s.changed, s.open, s.involved = s.changed[:0], s.open[:0], s.involved[:0]
+	s.fresh, s.changed, s.open, s.involved = s.fresh[:0], s.changed[:0], s.open[:0], s.involved[:0]
 }
 
-func (s *sharing) openFlows(l *hostLink) {
-	for _, f := range l.flows {
-		if f.open {
-			continue
+// solveAlone gives a fresh flow its level if it has its links to itself, which is the common case.
+func (f *flow) solveAlone() bool {
+	rate, bottleneck := f.maxRate, (*link)(nil)
+	for _, c := range f.crossings {
+		if len(c.link.flows) > 1 {
+			return false
 		}
-		f.open = true
-		s.open = append(s.open, f)
-		if len(f.links[0].flows) == 1 && len(f.links[1].flows) == 1 {
-			f.trial = s.bandwidth
-			continue
+		if c.link.bandwidth < rate {
+			rate, bottleneck = c.link.bandwidth, c.link
 		}
-		for _, crossed := range f.links {
-			if !crossed.involved {
-				crossed.involved = true
-				s.involved = append(s.involved, crossed)
-			}
+	}
+	f.unhold()
+	f.level, f.bottleneck = rate/f.weight, bottleneck
+	f.hold()
+	return true
+}
+
+func (s *sharing) openFlow(f *flow) {
+	if f.open {
+		return
+	}
+	f.unhold()
+	f.open = true
+	s.open = append(s.open, f)
+	for _, c := range f.crossings {
+		if !c.link.involved {
+			c.link.involved = true
+			s.involved = append(s.involved, c.link)
 		}
 	}
 }
 
 // disturbed reports whether the held flows on a link may have to change.
-func (l *hostLink) disturbed() bool {
-	if l.fastestHeld == 0 {
+func (l *link) disturbed() bool {
+	if l.held == 0 || l.limited == 0 && !l.full {
 		return false
 	}
-	for _, f := range l.flows {
-		if f.open && !sameRate(f.trial, f.rate) {
+	for _, p := range l.flows {
+		switch f := p.flow; {
+		case f.open && l.limited > 0 && !nearlyEqual(f.trial, f.level):
+			return true
+		case !f.open && l.full && f.level > l.level && !nearlyEqual(f.level, l.level):
 			return true
 		}
 	}
-	return l.bottleneck && l.fastestHeld > l.level && !sameRate(l.fastestHeld, l.level)
-}
-
-// solve raises the open flows' rates together, and stops each when one of its links is full.
-func (s *sharing) solve() {
-	for _, l := range s.involved {
-		l.spare, l.unsolved, l.fastestHeld, l.bottleneck = s.bandwidth, 0, 0, false
-		for _, f := range l.flows {
-			if f.open {
-				f.trial = 0
-				l.unsolved++
-			} else {
-				l.spare -= f.rate
-				l.fastestHeld = max(l.fastestHeld, f.rate)
-			}
-		}
-		l.level = l.spare / float64(l.unsolved)
-	}
-	s.queue = append(s.queue[:0], s.involved...)
-	heap.Init(&s.queue)
-	for len(s.queue) > 0 {
-		l := s.queue[0]
-		if l.unsolved > 0 {
-			if level := l.spare / float64(l.unsolved); level > l.level && !sameRate(level, l.level) {
-				l.level = level
-				heap.Fix(&s.queue, 0)
-				continue
-			}
-			l.fill()
-		}
-		heap.Pop(&s.queue)
-	}
-}
-
-// fill gives the link's level to its unsolved flows.
-func (l *hostLink) fill() {
-	l.bottleneck = true
-	for _, f := range l.flows {
-		if f.open && f.trial == 0 {
-			f.trial = l.level
-			for _, crossed := range f.links {
-				crossed.spare -= l.level
-				crossed.unsolved--
-			}
-		}
-	}
-}
-
-// linkQueue is a heap with the lowest level first.
-type linkQueue []*hostLink
-
-func (q linkQueue) Len() int           { return len(q) }
-func (q linkQueue) Less(i, j int) bool { return q[i].level < q[j].level }
-func (q linkQueue) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
-func (q *linkQueue) Push(l any)        { *q = append(*q, l.(*hostLink)) }
-
-func (q *linkQueue) Pop() any {
-	last := len(*q) - 1
-	l := (*q)[last]
-	*q = (*q)[:last]
-	return l
+	return false
 }

@@ -19,7 +19,7 @@ type virtual struct{ world *world }
 func (v virtual) Carrier() transport.Carrier { return v.world.carry }
 
 func (v virtual) HostOf(member *membership.Member) string {
-	return strconv.Itoa(v.world.platform.hostOf(member.ID.Rank))
+	return strconv.Itoa(v.world.platform.HostOf(member.ID.Rank))
 }
 
 func (virtual) SharesMemory() bool { return false }

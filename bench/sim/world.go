@@ -63,7 +63,7 @@ type pause struct {
 func newWorld(platform Platform, job Job) *world {
 	w := &world{platform: platform, living: job.Ranks}
 	w.yielded.L, w.agenda.random = &w.mu, rand.New(rand.NewPCG(job.Seed, 0))
-	w.courier = newCourier(platform, job.Ranks, &w.agenda, func(rank int) bool { return w.tasks[rank].crashed.Load() })
+	w.courier = newCourier(&platform, job.Ranks, &w.agenda, func(rank int) bool { return w.tasks[rank].crashed.Load() })
 	for rank := range job.Ranks {
 		w.tasks = append(w.tasks, newTask(w, rank))
 	}
@@ -128,13 +128,15 @@ func (w *world) takeNews() bool {
 	for _, p := range w.news.pauses {
 		w.agenda.at(w.courier.now+p.length.Seconds(), p.end)
 	}
-	w.courier.sendAll(w.news.parcels)
+	unrouted := w.courier.sendAll(w.news.parcels)
 	clear(w.news.parcels)
 	misuse, living := w.news.misuse, w.living
 	w.news = news{ready: w.news.ready[:0], parcels: w.news.parcels[:0], pauses: w.news.pauses[:0]}
 	w.mu.Unlock()
 	if misuse != nil { // it replaces a deadlock, which it may have feigned
 		w.stop(misuse)
+	} else if unrouted != nil && w.stopped == nil {
+		w.stop(unrouted)
 	}
 	if w.progressed.Swap(false) {
 		w.lastProgress, w.inquired, w.exhausted = w.courier.now, false, false

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 
 	"github.com/dustin/go-humanize/english"
@@ -65,6 +66,7 @@ With several algorithms, the results for each size come fastest first.`,
 // simulator predicts cases for one job on one platform.
 type simulator struct {
 	platform     sim.Platform
+	file         string // that it was read from, if any
 	ranks, hosts int
 	settings     vars.Settings
 	tuned        *tuning.Table
@@ -126,7 +128,13 @@ func (s *simulator) predictOne(ctx context.Context, c workload.Case, bar *casePr
 }
 
 func (s *simulator) describe() string {
-	text := fmt.Sprintf("Simulated %s of %s", english.Plural(s.hosts, "host", ""), english.Plural(max(s.platform.Cores, 1), "core", ""))
+	text := "Simulated " + english.Plural(s.hosts, "host", "")
+	if s.platform.Cores > 0 {
+		text += " of " + english.Plural(s.platform.Cores, "core", "")
+	}
+	if s.platform.Link == (sim.Link{}) { // only the file can say what its links are
+		return text + ", as in " + filepath.Base(s.file)
+	}
 	names := [...]string{"links", "backbone", "loopback"}
 	for i, link := range [...]sim.Link{s.platform.Link, s.platform.Backbone, s.platform.Loopback} {
 		switch {

@@ -25,7 +25,7 @@ type linkFlags struct{ prefix, bandwidth, latency string }
 
 func (c *clusterFlags) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&c.file, "platform", "", "read the cluster from SimGrid XML in `FILE`")
+	flags.StringVar(&c.file, "platform", "", "read the hosts and their network from SimGrid XML in `FILE`")
 	flags.IntVar(&c.cores, "cores", 1, "put `N` ranks on each simulated host")
 	c.names = []string{"platform", "cores"}
 	c.link, c.backbone, c.loopback = linkFlags{"", "1.25GBps", "10us"}, linkFlags{prefix: "backbone-"}, linkFlags{prefix: "loopback-"}
@@ -90,18 +90,17 @@ func (c *clusterFlags) simulator(cmd *cobra.Command, ranks int, sets []string) (
 	if ranks < 1 && (c.file == "" || cmd.Flags().Changed("ranks")) {
 		return nil, fmt.Errorf("%w: give the number of ranks, 1 or more, with -n", faults.ErrArgument)
 	}
-	s = &simulator{ranks: ranks, stderr: cmd.ErrOrStderr()}
+	s = &simulator{file: c.file, ranks: ranks, stderr: cmd.ErrOrStderr()}
 	if s.settings, _, err = loadSettings(sets); err != nil {
 		return nil, err
 	}
 	if s.platform, err = c.platform(ranks); err != nil {
 		return nil, err
 	}
-	cores := max(s.platform.Cores, 1)
 	if ranks == 0 {
-		s.ranks = s.platform.Hosts * cores
+		s.ranks = s.platform.MaxRanks()
 	}
-	s.hosts = (s.ranks-1)/cores + 1
+	s.hosts = s.platform.HostOf(s.ranks-1) + 1
 	if s.settings.TuningFile != "" {
 		if s.tuned, err = tuning.Load(s.settings.TuningFile); err != nil {
 			return nil, err

@@ -1,4 +1,4 @@
-package sim
+package topology
 
 import (
 	"math"
@@ -58,20 +58,21 @@ func ParseBandwidth(text string) (float64, error) {
 	})
 }
 
+var secondsIn = map[string]float64{
+	"w": 7 * 24 * 3600, "d": 24 * 3600, "h": 3600, "m": 60, "s": 1, "": 1,
+	"ms": 1e-3, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ns": 1e-9, "ps": 1e-12,
+}
+
 // ParseLatency reads a time as SimGrid writes it, such as 10us or 5E-5s, and returns seconds.
 func ParseLatency(text string) (float64, error) {
 	return parseQuantity(text, "a time, such as 10us, 0.5ms or 200ns", func(unit string) float64 {
-		return map[string]float64{
-			"w": 7 * 24 * 3600, "d": 24 * 3600, "h": 3600, "m": 60, "s": 1, "": 1,
-			"ms": 1e-3, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ns": 1e-9, "ps": 1e-12,
-		}[strings.ToLower(unit)]
+		return secondsIn[strings.ToLower(unit)]
 	})
 }
 
-// parseSpeed reads a core's speed. Of a list of power states, a host starts in the first.
-func parseSpeed(text string) (float64, error) {
-	first, _, _ := strings.Cut(text, ",")
-	return parseQuantity(first, "a speed, such as 1Gf", func(unit string) float64 {
+// ParseSpeed reads a core's speed, such as 1Gf, and returns floating-point operations a second.
+func ParseSpeed(text string) (float64, error) {
+	return parseQuantity(text, "a speed, such as 1Gf", func(unit string) float64 {
 		return prefixScale(strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(unit), "lops"), "f"))
 	})
 }
