@@ -124,8 +124,8 @@ func TestPMIWithTheUsersSecret(t *testing.T) {
 		for i, err := range errs {
 			if second != "hush" {
 				wantError(t, err, faults.ErrMismatch, "TROUPE_SECRET differs between ranks 0 and 1")
-			} else if err != nil || string(jobs[i].Secret) != "hush" {
-				t.Errorf("rank %d didn't take the secret: %v", i, err)
+			} else if err != nil || len(jobs[i].Secret) != len(newSecret()) || string(jobs[i].Secret) != string(jobs[0].Secret) {
+				t.Errorf("rank %d lacks a random secret that the job shares: %v", i, err)
 			}
 		}
 	}

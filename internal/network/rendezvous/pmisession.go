@@ -27,7 +27,7 @@ type greeting struct {
 	Host     string
 	Networks []string
 	ID       string // rank 0's is the job's
-	Secret   []byte // from rank 0, if the user gave none
+	Secret   []byte // rank 0's is the job's, and is sealed if the user gave a secret
 	Check    []byte // derived from the user's secret and ID
 }
 
@@ -67,9 +67,16 @@ func (j *Job) startPMI(ctx context.Context, config Config, s seat) error {
 	for _, prefix := range ownNetworks() {
 		mine.Networks = append(mine.Networks, prefix.String())
 	}
+	// The links never use the user's secret, which may be weak: a netmod may derive a certificate from their key.
+	given := auth.Secrets{Current: s.secret}
 	if len(s.secret) > 0 {
 		mine.Check = auth.Derive(s.secret, "check", mine.ID)
-	} else if p.index == 0 {
+	}
+	switch {
+	case p.index != 0:
+	case len(s.secret) > 0:
+		mine.Secret = sealJobSecret(given)
+	default:
 		mine.Secret = newSecret()
 	}
 
@@ -86,9 +93,11 @@ func (j *Job) startPMI(ctx context.Context, config Config, s seat) error {
 	}
 	p.owesCard = true
 
-	j.ID, j.Secret = all[0].ID, s.secret
-	if len(j.Secret) == 0 {
-		j.Secret = all[0].Secret
+	j.ID, j.Secret = all[0].ID, all[0].Secret
+	if len(s.secret) > 0 {
+		if j.Secret, err = s.jobSecret(given, j.Secret); err != nil {
+			return err
+		}
 	}
 	if j.IP = cmp.Or(config.IP, advertisedAmong(all, j.Host), soleLinkLocal()); !j.IP.IsValid() {
 		return errNoAddress
