@@ -76,7 +76,7 @@ func TestRanksMustAgreeOnTheGrid(t *testing.T) {
 			me := c.Rank()
 			worldtest.Is(t, worldtest.Second(New(ctx, c, []int{1 + me, 0}, nil)), faults.ErrMismatch, "dimensions")
 			worldtest.Is(t, worldtest.Second(New(ctx, c, []int{0}, []bool{me == 0})), faults.ErrMismatch)
-			worldtest.Is(t, worldtest.Second(New(ctx, c, []int{2 + me}, nil)), []error{faults.ErrAborted, faults.ErrArgument}[me], "[3]")
+			worldtest.Is(t, worldtest.Second(New(ctx, c, []int{2 + me}, nil)), []error{faults.ErrAborted, faults.ErrArgument}[me])
 			worldtest.Is(t, worldtest.Second(New(ctx, c, []int{0}, []bool{true, true})), faults.ErrArgument, "periodic")
 			worldtest.Is(t, worldtest.Second(New(ctx, nil, []int{0}, nil)), faults.ErrArgument, "nil")
 			g, err := New(ctx, c, []int{2 * me, 1}, nil)

@@ -2,7 +2,6 @@ package grid
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"slices"
 
@@ -12,7 +11,6 @@ import (
 	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/engine/p2p"
 	"github.com/troupe/troupe/internal/kernel"
-	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/sched"
 )
 
@@ -95,7 +93,7 @@ func (g *Grid) block(shape []int, width, cellBytes int, corners bool) (*block, e
 			return b, nil
 		}
 	}
-	b := &block{Subdomain: sched.Subdomain{Grid: &g.layout, Shape: slices.Clone(shape), Width: width, CellBytes: cellBytes, Corners: corners}}
+	b := &block{Subdomain: sched.Subdomain{Grid: g.layout, Shape: slices.Clone(shape), Width: width, CellBytes: cellBytes, Corners: corners}}
 	err := b.measure(g.comm.Rank())
 	if err != nil {
 		return nil, err
@@ -117,13 +115,10 @@ func (b *block) measure(rank int) error {
 		return refusal("width %d is negative", b.Width)
 	}
 	b.cells = 1
-	for dim, length := range b.Shape {
-		switch hasNeighbours := b.Dims[dim] > 1 || b.Periodic[dim]; {
+	for _, length := range b.Shape {
+		switch {
 		case length < 0 || length/2 < b.Width:
 			return refusal("shape %v has no room for %d ghosts on either side; it must count them", b.Shape, b.Width)
-		case hasNeighbours && b.Interior(dim) < b.Width:
-			return fmt.Errorf("%w: width %d is more than the %d interior cells that rank %d has in dimension %d",
-				membership.ErrJointArgument, b.Width, b.Interior(dim), rank, dim)
 		case length > 0 && b.cells > math.MaxInt/length/max(b.CellBytes, 1):
 			return refusal("shape %v is larger than any slice", b.Shape)
 		}

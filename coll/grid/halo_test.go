@@ -102,6 +102,8 @@ func TestHaloFillsExactlyTheGhosts(t *testing.T) {
 	worldtest.Each(t, func(t *testing.T, path worldtest.Path) {
 		path.Run(t, 6, func(ctx context.Context, c *comm.Comm) error { return checkGrids(ctx, c, grids) })
 	})
+	worldtest.Inproc.Run(t, 6, func(ctx context.Context, c *comm.Comm) error { return checkGrids(ctx, c, grids[1:2]) },
+		comm.WithVar("pedantic", "true"), worldtest.OnHosts([]int{0, 1, 0, 2, 0, 1}))
 	for size, dims := range map[int][]int{1: {1, 1}, 16: {2, 2, 2, 2}, 27: {3, 3, 3}} {
 		worldtest.Inproc.Run(t, size, func(ctx context.Context, c *comm.Comm) error { return checkGrids(ctx, c, [][]int{dims}) })
 	}
@@ -180,11 +182,13 @@ func TestOneMistakeSpoilsOneHalo(t *testing.T) {
 				return Halo(ctx, g, make([]int32, rows*columns), []int{rows, columns}, width, opts...)
 			}
 			worldtest.Is(t, try(5+me, 6, 2), faults.ErrArgument, "width 2", "rank 0")
+			worldtest.Is(t, try(5+me, 20_000, 2), faults.ErrArgument, "width 2", "rank 0")
+			worldtest.Is(t, try(6, 5, 2), faults.ErrArgument, "dimension 1")
 			worldtest.Is(t, try(6, 6+me, 1), faults.ErrMismatch, "same length")
 			worldtest.Is(t, try(6, 6, 1+me), faults.ErrMismatch, "halo of int32 with width 1", "width 2")
 			worldtest.Is(t, try(6, 6, 1, []Option{{}, Corners()}[me]), faults.ErrMismatch, "corners")
 			worldtest.Is(t, try(6, 6, 4), faults.ErrArgument, "must count them")
-			worldtest.Is(t, try(6, 6, -me), []error{faults.ErrAborted, faults.ErrArgument}[me], "negative")
+			worldtest.Is(t, try(6, 6, -me), []error{faults.ErrAborted, faults.ErrArgument}[me])
 			worldtest.Is(t, Halo(ctx, g, make([]int, 8), []int{3, 3}, 1), faults.ErrArgument, "needs 9")
 			worldtest.Is(t, Halo(ctx, g, make([]int, 9), []int{9}, 1), faults.ErrArgument, "2 dimensions")
 			worldtest.Is(t, Halo(ctx, g, []int{}, []int{1 << 30, 1 << 30}, 1), faults.ErrArgument)
@@ -207,19 +211,17 @@ func TestFacesOfOneSizeButAnotherShapeAreAMismatch(t *testing.T) {
 
 func TestHaloEndsWhenANeighbourFails(t *testing.T) {
 	worldtest.Each(t, func(t *testing.T, path worldtest.Path) {
-		comms, grids := path.New(t, 3), make([]*Grid, 3)
+		comms, grids := path.New(t, 2), make([]*Grid, 2)
 		worldtest.Together(t, comms, inRing(func(_ context.Context, g *Grid) error {
 			grids[g.Comm().Rank()] = g
 			return nil
 		}))
 		ctx := worldtest.Context(t)
 		waiting := Ihalo(ctx, grids[0], make([]int, 9), []int{3, 3}, 1)
-		worldtest.Kill(comms[2])
-		worldtest.Is(t, comm.WaitAll(Ihalo(ctx, grids[1], make([]int, 9), []int{3, 3}, 1)), faults.ErrProcFailed)
+		worldtest.Kill(comms[1])
 		worldtest.Is(t, comm.WaitAll(waiting), faults.ErrProcFailed)
-		for _, g := range grids[:2] {
-			worldtest.Is(t, g.Close(ctx), nil)
-		}
+		worldtest.Is(t, Halo(ctx, grids[0], make([]int, 9), []int{3, 3}, 1), faults.ErrProcFailed)
+		worldtest.Is(t, grids[0].Close(ctx), nil)
 	})
 }
 

@@ -53,7 +53,7 @@ func (g *Grid) Neighbour(rank, dim, steps int) (neighbour int, exists bool) {
 
 // Subdomain is a rank's cells in a halo exchange. It never changes once a call has it, so its address stands for it.
 type Subdomain struct {
-	*Grid
+	Grid
 	Shape     []int // with the ghosts
 	Width     int
 	CellBytes int
@@ -86,8 +86,23 @@ func (s *Subdomain) WriteHeader(header []byte) {
 	}
 }
 
-// CheckHeader takes a CheckHeader step.
-func (s *Subdomain) CheckHeader(header []byte, step *Step, rank int) error {
+// tooThin reports whether an interior has fewer cells in a dimension than the neighbours there need of it.
+func (s *Subdomain) tooThin(dim, interior int) bool {
+	return interior < s.Width && (s.Dims[dim] > 1 || s.Periodic[dim])
+}
+
+// CheckThickness says why the header in a CheckHeader step is that of a rank which has too few cells to give, if it is.
+func (s *Subdomain) CheckThickness(header []byte, step *Step) error {
+	for dim := range s.Shape {
+		if interior := int(binary.NativeEndian.Uint64(header[8*dim:])); s.tooThin(dim, interior) {
+			return fmt.Errorf("width %d is more than the %d interior cells that rank %d has in dimension %d", s.Width, interior, step.Peer, dim)
+		}
+	}
+	return nil
+}
+
+// CheckFit is the rest of a CheckHeader step.
+func (s *Subdomain) CheckFit(header []byte, step *Step, rank int) error {
 	for dim := range s.Shape {
 		if step.Round>>dim&1 == 1 && binary.NativeEndian.Uint64(header[8*dim:]) != uint64(s.Interior(dim)) {
 			return s.Misfit(rank, step.Peer)
@@ -163,8 +178,30 @@ func (g *Grid) alignedDims(a, b int) (dims int) {
 	return dims
 }
 
+// haloTooThin is the part of a rank that can't give what its neighbours need. It sends them only
+// its header, and takes their cells, so that each finds the mistake itself, as this rank then does.
+func haloTooThin(b *builder) {
+	header := b.scratch(headerBytes)
+	b.add(WriteHeader).To = header
+	for _, n := range b.subdomain.neighbours(b.rank) {
+		if n.rank != b.rank {
+			b.send(header, n.rank)
+			b.recv(b.scratch(headerBytes+n.bytes), n.rank)
+		}
+	}
+	b.wait()
+	check := b.add(CheckHeader)
+	check.From, check.Peer = header, b.rank
+}
+
 func halo(b *builder) {
 	s := b.subdomain
+	for dim := range s.Shape {
+		if s.tooThin(dim, s.Interior(dim)) {
+			haloTooThin(b)
+			return
+		}
+	}
 	var own, packs, unpacks []Box
 	var outboxes, inboxes []Span
 	var peers []int

@@ -108,7 +108,7 @@ const (
 	Move         // copies the boxes from First to End, which have the same Counts, side by side
 	MoveBackward // likewise, from their last runs to their first
 	WriteHeader  // To = the lengths of the subdomain
-	CheckHeader  // From has Peer's lengths, which must be the subdomain's in the dimensions whose bits Round has
+	CheckHeader  // From has Peer's lengths, which must suit the width, and be the subdomain's in the dimensions whose bits Round has
 )
 
 // These stand in a step's Peer for the readers of a post that has several.

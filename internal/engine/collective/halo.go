@@ -2,10 +2,12 @@ package collective
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/engine/p2p/message"
 	"github.com/troupe/troupe/internal/kernel"
+	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/sched"
 )
 
@@ -44,7 +46,13 @@ func (x *operation) moveStrip(boxes []sched.Box, i, j, k int) {
 }
 
 func (x *operation) checkHeader(step *sched.Step) {
-	err := x.Subdomain.CheckHeader(x.memory(step.From), step, x.shape.Rank)
+	header := x.memory(step.From)
+	err := x.Subdomain.CheckThickness(header, step)
+	if err != nil {
+		x.fail(fmt.Errorf("%w: %w", membership.ErrJointArgument, err))
+		return
+	}
+	err = x.Subdomain.CheckFit(header, step, x.shape.Rank)
 	if err != nil {
 		x.fail(err)
 	}
