@@ -204,7 +204,10 @@ func TestAReplacementOutlivesTheRankThatStartedIt(t *testing.T) {
 // With two copies, a second process is killed once the job is whole again. With
 // three, it is killed at once, or during the recovery. Replacements are killed too.
 func TestKillsAtRandomMoments(t *testing.T) {
-	const steps = 1000
+	steps := 1000
+	if testing.Short() {
+		steps = 150 // under the race detector, that takes as long
+	}
 	want := answer(steps)
 	for _, copies := range []int{2, 3} {
 		t.Run(fmt.Sprint(copies, " copies"), func(t *testing.T) {
