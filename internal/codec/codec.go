@@ -65,20 +65,25 @@ func planFor[T any]() (*plan, error) {
 
 // Marshal encodes v. Every error is ErrArgument: v wouldn't arrive equal, holds
 // a channel, function or cycle, or is past a limit.
-func Marshal[T any](v T) ([]byte, error) { return marshal(v, maxBytes, "Troupe") }
+func Marshal[T any](v T) ([]byte, error) { return marshal(nil, v, maxBytes, "Troupe") }
 
 // MarshalWithin is a Marshal that stops as soon as the encoding is longer than
 // maxValue, which is the variable max_value.
 func MarshalWithin[T any](v T, maxValue int) ([]byte, error) {
-	return marshal(v, maxValue, "variable max_value")
+	return marshal(nil, v, maxValue, "variable max_value")
 }
 
-func marshal[T any](v T, limit int, limiter string) ([]byte, error) {
+// MarshalInto is a MarshalWithin that uses the memory of room, which isn't nil, as far as that goes.
+func MarshalInto[T any](room []byte, v T, maxValue int) ([]byte, error) {
+	return marshal(room, v, maxValue, "variable max_value")
+}
+
+func marshal[T any](room []byte, v T, limit int, limiter string) ([]byte, error) {
 	p, err := planFor[T]()
 	if err != nil {
 		return nil, err
 	}
-	data, err := encode(reflect.ValueOf(&v).Elem(), p, limit)
+	data, err := encode(room, reflect.ValueOf(&v).Elem(), p, limit)
 	if errors.Is(err, errTooLong) {
 		err = fmt.Errorf("it takes more than the %d bytes that %s allows", limit, limiter)
 	}

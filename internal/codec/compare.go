@@ -163,7 +163,7 @@ func (c *comparison) interfaces(a, b reflect.Value, private bool) error {
 		return changedUnless(y.Int() >= 0 && uint64(y.Int()) == x.Uint())
 	}
 	// It may have become plain data. That is allowed if it is what an `any` would have become anyway.
-	data, err := encode(addressable(a), anyPlan, maxBytes)
+	data, err := encode(nil, addressable(a), anyPlan, maxBytes)
 	plain := reflect.New(anyPlan.typ).Elem()
 	if err != nil || decode(data, plain, anyPlan, 0, Options{}) != nil || plain.IsNil() || plain.Elem().Type() != y.Type() {
 		return errChanged

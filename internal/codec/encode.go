@@ -42,11 +42,14 @@ var encoders = sync.Pool{New: func() any {
 	return e
 }}
 
-// encode returns the encoding of the addressable v, in memory of its own.
-func encode(v reflect.Value, p *plan, limit int) ([]byte, error) {
+// encode returns the encoding of the addressable v, in room or else in memory of its own.
+func encode(room []byte, v reflect.Value, p *plan, limit int) ([]byte, error) {
 	e := encoders.Get().(*encoder)
 	kept := e.buf
 	*e = encoder{writer: writer{kept[:0], limit}, lib: e.lib}
+	if room != nil {
+		e.buf = room[:0]
+	}
 	err := e.value(v, p)
 	if e.packedWords && errors.Is(err, errTooLong) {
 		*e = encoder{writer: writer{e.buf[:0], limit}, lib: e.lib, compact: true}
@@ -56,7 +59,7 @@ func encode(v reflect.Value, p *plan, limit int) ([]byte, error) {
 		err = errSparse
 	}
 	data := e.buf
-	if cap(data) > keptBytes {
+	if room != nil || cap(data) > keptBytes {
 		e.buf = kept
 	} else if err == nil {
 		data = bytes.Clone(data)

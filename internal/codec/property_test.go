@@ -258,7 +258,7 @@ func TestGeneratedValuesArriveEqualOrAreRefusedByName(t *testing.T) {
 			g.lost = nil
 			sent, want, got := reflect.New(typ).Elem(), reflect.New(typ).Elem(), reflect.New(typ).Elem()
 			g.fill(sent, want)
-			data, err := encode(sent, p, maxBytes)
+			data, err := encode(nil, sent, p, maxBytes)
 			if g.lost != nil {
 				refusals++
 				if err == nil || !slices.ContainsFunc(g.lost, func(name string) bool { return strings.Contains(err.Error(), name) }) {
@@ -284,10 +284,10 @@ func TestGeneratedValuesArriveEqualOrAreRefusedByName(t *testing.T) {
 // checkLimits checks that an encoding fits a limit of its own length, never
 // passes a lower one, and is refused when it is cut short.
 func checkLimits(t *testing.T, seed uint64, sent reflect.Value, p *plan, data []byte) {
-	if _, err := encode(sent, p, len(data)); err != nil {
+	if _, err := encode(nil, sent, p, len(data)); err != nil {
 		t.Fatalf("seed %d: within its own length: %v", seed, err)
 	}
-	if shorter, err := encode(sent, p, len(data)-1); !errors.Is(err, errTooLong) && (err != nil || len(shorter) >= len(data)) {
+	if shorter, err := encode(nil, sent, p, len(data)-1); !errors.Is(err, errTooLong) && (err != nil || len(shorter) >= len(data)) {
 		t.Fatalf("seed %d: within %d bytes it took %d: %v", seed, len(data)-1, len(shorter), err)
 	}
 	if decode(data[:int(seed)%len(data)], reflect.New(p.typ).Elem(), p, 0, Options{}) == nil {

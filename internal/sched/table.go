@@ -29,6 +29,16 @@ var flatRows = [Kinds][]*Algorithm{
 	Exscan: {&exscanRecursiveDoublingRow, &exscanLinearRow},
 }
 
+// fixedRows serve ranks of different releases. They suit any call, and no release may change them or their plans.
+var fixedRows = [Kinds]*Algorithm{
+	Barrier: &barrierTreeRow, Bcast: &bcastBinomialRow, Reduce: &reduceBinomialRow, Allreduce: &allreduceTreeRow,
+	Allgather: &allgatherTreeRow, Alltoall: &alltoallPairwiseRow, Gather: &gatherLinearRow, Scatter: &scatterLinearRow,
+	ReduceScatter: &reduceScatterPairwiseRow, Scan: &scanRecursiveDoublingRow, Exscan: &exscanRecursiveDoublingRow,
+}
+
+// Fixed returns the algorithm of a collective on which all releases agree.
+func Fixed(kind Kind) *Algorithm { return fixedRows[kind] }
+
 var twoLevelRows = [Kinds]*Algorithm{
 	Barrier: &barrierTwoLevelRow, Bcast: &bcastTwoLevelRow, Reduce: &reduceTwoLevelRow,
 	Allreduce: &allreduceTwoLevelRow, Allgather: &allgatherTwoLevelRow,

@@ -36,6 +36,7 @@ func (*Poller) Take(net.Conn, func()) (*Socket, error)        { return nil, erro
 func (*Socket) Read([]byte) (int, error)                      { return 0, errors.ErrUnsupported }
 func (*Socket) Write([][]byte) (int, error)                   { return 0, errors.ErrUnsupported }
 func (*Socket) Sleep(bool)                                    {}
+func (*Socket) Wake()                                         {}
 func (*Socket) Widen()                                        {}
 func (*Socket) Close()                                        {}
 

@@ -154,9 +154,21 @@ func (s *Socket) Sleep(forRoom bool) {
 		events |= unix.EPOLLOUT
 	}
 	if s.awaited.Swap(events) != events {
-		// Changing a registered descriptor can't fail.
-		_ = unix.EpollCtl(s.poller.fd, unix.EPOLL_CTL_MOD, s.fd, &unix.EpollEvent{Events: events, Fd: int32(s.fd)})
+		s.await(events)
 	}
+}
+
+// Wake takes back a Sleep, so that what comes while the owner polls wakes no thread.
+func (s *Socket) Wake() {
+	if s.awaited.Swap(0) != 0 {
+		s.await(unix.EPOLLONESHOT)
+	}
+}
+
+func (s *Socket) await(events uint32) {
+	event := unix.EpollEvent{Events: events, Fd: int32(s.fd)}
+	// Changing a registered descriptor neither fails nor blocks.
+	_, _, _ = unix.RawSyscall6(unix.SYS_EPOLL_CTL, uintptr(s.poller.fd), unix.EPOLL_CTL_MOD, uintptr(s.fd), uintptr(unsafe.Pointer(&event)), 0, 0)
 }
 
 // Close closes the socket.

@@ -137,6 +137,9 @@ func (x *operation) chooseAnew(form wire.Form) (err error) {
 }
 
 func (c *Context) chooseAlgorithm(shape *sched.Call) *sched.Algorithm {
+	if c.fixed {
+		return sched.Fixed(shape.Kind)
+	}
 	if table := c.self.process.tuning; table != nil {
 		tuned := table.Choose(shape.Kind, shape.Size, c.Placement.Hosts(), shape.Count*shape.ElementBytes)
 		if tuned != nil && tuned.Check(shape) == nil && (c.direct || !tuned.Direct()) {
@@ -161,7 +164,7 @@ func (x *operation) chooseSharing(algorithm *sched.Algorithm) wire.Form {
 	switch {
 	case !algorithm.TwoLevel() && (!algorithm.Direct() || !c.direct):
 		shape.Sharing = sched.SharesNothing
-	case c.unmappable, c.apart && !x.Keyed: // a keyed call can straddle the swap
+	case c.fixed, c.unmappable, c.apart && !x.Keyed: // a keyed call can straddle the swap
 		shape.Sharing = sched.SharesNothing
 		return wire.Apart
 	}

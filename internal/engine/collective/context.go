@@ -51,6 +51,8 @@ type Context struct {
 	team          *team // nil until a plan posts
 	// apart says that a swap has taken the members off shared memory. All of them set it between the same two collectives.
 	apart bool
+	// fixed says that the members are of different releases, whose boards and cost models may differ.
+	fixed bool
 	aborts
 }
 
@@ -66,8 +68,11 @@ func (c *Context) Form(topology *Topology) {
 	c.Topology, c.inter = *topology, len(c.scope.Peers) < len(c.scope.Members)
 }
 
-// Inherit keeps c off shared memory if a swap has taken its parent off it.
-func (c *Context) Inherit(parent *Context) { c.apart = parent.apart }
+// Inherit keeps c off shared memory if its parent is, and keeps its algorithms fixed.
+func (c *Context) Inherit(parent *Context) { c.apart, c.fixed = parent.apart, parent.fixed }
+
+// FixAlgorithms has c use no shared memory, and one algorithm for each collective. It must come before the first.
+func (c *Context) FixAlgorithms() { c.fixed = true }
 
 // Swapped says that the links between the members have moved to a netmod.
 func (c *Context) Swapped(netmod string) {

@@ -72,6 +72,9 @@ func (c *Comm) Shrink(ctx context.Context) (*Comm, error) {
 	if c.isInter() {
 		return nil, collective.ErrInter
 	}
+	if c.isView() {
+		return nil, errGroupOwns
+	}
 	r.Enter()
 	if err := c.refusesAgreement(); err != nil {
 		r.Leave()

@@ -27,7 +27,7 @@ func (c *Comm) Close(ctx context.Context) error {
 	calls.RequireContext(ctx)
 	r := c.self
 	r.Enter()
-	if c.scope.Closing {
+	if c.scope.Closing || c.isView() {
 		r.Leave()
 		return nil
 	}

@@ -41,6 +41,7 @@ type Comm struct {
 	prospective bool             // it is a successor that Retry has yet to hand over to
 	step        step
 	lineage
+	view *view // of a service, if c is its communicator or is derived from that
 
 	// mismatchAtClose is what the comparison with the members that closed earlier has found.
 	mismatchAtClose error
@@ -61,6 +62,7 @@ func (r *Rank) newComm(id familyID, parent *Comm) *Comm {
 	c.agreements, c.commits = c.openAgreements(), r.votes.Open(recovery.SeriesID{Context: id.context, Commits: true}, &c.scope)
 	if parent != nil {
 		c.inherit(parent)
+		c.view = parent.view
 	}
 	c.family = r.world.join(id, c)
 	r.comms[id.context] = c

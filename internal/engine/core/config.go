@@ -21,6 +21,7 @@ import (
 	"github.com/troupe/troupe/internal/callback"
 	"github.com/troupe/troupe/internal/engine/calls"
 	"github.com/troupe/troupe/internal/engine/mailbox"
+	"github.com/troupe/troupe/internal/engine/rpc"
 	"github.com/troupe/troupe/internal/network"
 	"github.com/troupe/troupe/internal/vars"
 	"github.com/troupe/troupe/plugins"
@@ -57,6 +58,11 @@ type Config struct {
 	Received func(world *Comm, ctx actor.Context)
 	// Raised takes every event of the world's bus, from the first.
 	Raised func(faults.Event)
+
+	// The next three are for a service's group. Release, if set, stands in for the build's, and Features add to its own.
+	MethodObservers []rpc.Observer
+	Release         string
+	Features        []string
 
 	Stack    network.Stack // nil is the system's
 	Platform Platform      // nil is System

@@ -42,7 +42,7 @@ func (c *Comm) complete(ctx context.Context, err error, list func() []*membershi
 	}
 	r := c.self
 	r.Enter()
-	if err = cmp.Or(err, r.ending); err != nil {
+	if err = cmp.Or(err, r.ending, c.view.refusal()); err != nil {
 		c.discard()
 		last := len(r.comms) == 0 && !r.driven // its parent was closed meanwhile
 		if r.Leave(); last {

@@ -103,6 +103,7 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 	event, cause = r.causeOfEnd(ctx, cause, event)
 	r.Enter()
 	r.Bypassed = true // middleware could end this goroutine
+	r.stopIncarnations(cause)
 	if cause == nil && r.ending == nil {
 		r.drainAll(ctx) // others may enter meanwhile, and fail the rank
 	}

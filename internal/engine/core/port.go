@@ -19,6 +19,9 @@ func (c *Comm) OpenPort(ctx context.Context, address string) (string, error) {
 	if err := c.admits(ctx); err != nil {
 		return "", err
 	}
+	if r.world.replica != nil {
+		return "", errGroupOwns
+	}
 	port, err := r.world.ports.Open(ctx, address, r.world.node.IP())
 	if err != nil {
 		return "", err

@@ -74,6 +74,9 @@ func (c *Comm) meet(ctx context.Context, root int, side role, reach func(context
 	if c.isInter() {
 		return nil, collective.ErrInter
 	}
+	if c.belongsToGroup() {
+		return nil, errGroupOwns
+	}
 	if err := c.self.world.config.Platform.CanMeet(); err != nil {
 		return nil, err
 	}

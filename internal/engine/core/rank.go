@@ -39,6 +39,8 @@ type Rank struct {
 	votes   recovery.Votes
 	gaveUp  bool // its end has stopped waiting for them
 
+	incarnations []*Incarnation // in groups of services
+
 	births       uint64 // how many communicators it has made
 	stepContexts []*stepContext
 	cancelBody   atomic.Pointer[context.CancelCauseFunc] // set while a body runs under agree_timeout; it needs no mailbox
@@ -101,6 +103,9 @@ func (h *rankHost) Lost(peer *transport.Peer) {
 			c.agreements.reviewAttendance()
 			c.loseInStep()
 		}
+	}
+	for _, in := range r.incarnations {
+		in.lose(member)
 	}
 }
 

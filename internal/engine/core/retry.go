@@ -119,6 +119,9 @@ func (c *Comm) Attempt(ctx context.Context, step func(context.Context) error) (A
 
 // beginAttempt counts an attempt, and returns the context for its step. That is nil if the attempt is given up, or is about to be.
 func (c *Comm) beginAttempt(ctx context.Context) (number int64, stepCtx context.Context, err error) {
+	if c.isView() {
+		return 0, nil, errGroupOwns
+	}
 	c.self.Enter()
 	defer c.self.Leave()
 	if err := c.refusesAgreement(); err != nil {

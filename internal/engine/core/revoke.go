@@ -35,4 +35,7 @@ func (c *Comm) applyRevoke() {
 	}
 	r.Engine.Revoke(&c.context.Context)
 	c.collectives.Revoke()
+	if c.isView() {
+		c.view.announceRevoke()
+	}
 }

@@ -27,6 +27,9 @@ func (c *Comm) SwapNetmod(ctx context.Context, nameOrPath string) error {
 	if c.isInter() {
 		return collective.ErrInter
 	}
+	if c.belongsToGroup() {
+		return errGroupOwns
+	}
 	r.Enter()
 	id, closed := wire.Mix(wire.Mix(c.family.id.context, c.family.id.group), uint64(c.collectives.Sequence()))|1<<63, c.scope.Closed
 	r.Leave()

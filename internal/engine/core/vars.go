@@ -75,6 +75,9 @@ func (r *Rank) set(v *vars.Var, value string) error {
 	err := v.Set(&r.Settings, value)
 	r.Endpoint.Retune()
 	r.calls.Retune()
+	for _, in := range r.incarnations {
+		in.Calls.Retune()
+	}
 	return err
 }
 
@@ -165,7 +168,7 @@ func (c *Comm) compareProposals(ctx context.Context, own proposal, problem error
 	}
 	sequences := map[familyID]int64{}
 	for rank, block := range d.Blocks.Dst {
-		theirs, err := codec.Unmarshal[proposal](block)
+		theirs, err := codec.Decode[proposal](block, codec.Options{Lenient: true})
 		switch {
 		case err != nil:
 			return err

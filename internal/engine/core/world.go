@@ -50,6 +50,7 @@ type World struct {
 	publishers  []*ftb.Plugin
 	ranks       []*Rank
 	supervision supervision
+	replica     *Replica // if set, it owns the logs, the bus and the publishers, and outlives the world
 
 	living         atomic.Int32
 	pluginRestarts atomic.Uint64
@@ -140,24 +141,32 @@ func (w *World) open(ctx context.Context, n int) (members []*membership.Member, 
 	} else if w.job, err = rendezvous.Start(ctx, start); err != nil {
 		return nil, err
 	}
+	if err := w.openEvents(ctx, w.job.ID); err != nil {
+		return nil, err
+	}
+	return w.openNode(ctx, n)
+}
+
+// openEvents starts the bus and the publishers, and finds the actor system that supervises those.
+func (w *World) openEvents(ctx context.Context, jobID string) error {
 	w.system = w.config.System
 	if w.system == nil {
 		w.system = privateSystem()
 	}
-	w.bus = faults.NewBus(w.job.ID)
+	w.bus = faults.NewBus(jobID)
 	if w.config.Raised != nil {
 		if _, err := w.bus.Subscribe("", w.config.Raised); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	for _, name := range w.settings.Publishers {
 		publisher, err := ftb.Load(ctx, name, w.bus, w.publisherOptions())
 		if err != nil {
-			return nil, err
+			return err
 		}
 		w.publishers = append(w.publishers, publisher)
 	}
-	return w.openNode(ctx, n)
+	return nil
 }
 
 func (w *World) openNode(ctx context.Context, n int) (members []*membership.Member, err error) {
@@ -166,8 +175,16 @@ func (w *World) openNode(ctx context.Context, n int) (members []*membership.Memb
 		TLS: w.tls, Settings: w.settings, Linked: w.config.Linked, Plugins: w.pluginOptions("netmod"),
 		Bus: w.bus, Logger: w.logger, Noticed: w.noticed, Describe: w.describe, Stack: w.config.Stack, Carrier: w.config.Platform.Carrier(),
 	}
+	if w.replica != nil {
+		config.Door = w.replica.Door
+	}
 	if w.node, err = transport.Open(ctx, config); err != nil {
 		return nil, err
+	}
+	if w.replica != nil {
+		if err := w.node.Listen(ctx); err != nil {
+			return nil, err
+		}
 	}
 	cards := []membership.Card{w.node.Card()}
 	if w.job.Size > 1 {
@@ -244,7 +261,7 @@ func (w *World) startRanks(ctx context.Context, members []*membership.Member) (c
 		w.node.Monitor.AwaitLifelines(limited)
 		cancel()
 	}
-	if err == nil && w.tuning != nil {
+	if err == nil && w.tuning != nil && w.replica == nil { // a group has no one size
 		err = w.tuning.Check(len(members), comms[0].topology.Placement.Hosts())
 	}
 	if err == nil {
@@ -272,7 +289,7 @@ func (w *World) close(ctx context.Context) {
 	if w.node != nil {
 		w.node.Close()
 	}
-	if w.bus != nil {
+	if w.bus != nil && w.replica == nil {
 		w.closeEvents(ctx)
 	}
 	for _, log := range w.logs {

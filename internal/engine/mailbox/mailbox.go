@@ -125,6 +125,9 @@ func (m *Mailbox) Enter() {
 	}
 }
 
+// TryEnter takes the mailbox if it is free, and reports whether it was.
+func (m *Mailbox) TryEnter() bool { return m.mu.TryLock() }
+
 func (m *Mailbox) enterSlowly() {
 	m.entering.Add(1)
 	m.mu.Lock()
@@ -200,8 +203,10 @@ func (m *Mailbox) Dispatch() {
 func (m *Mailbox) drain() {
 	m.readLetters()
 	for !m.closed && !m.spinning {
-		worked := m.poll(true)
-		if !worked {
+		worked := m.Endpoint.PollSignalled()
+		if worked {
+			m.report(true)
+		} else {
 			idle := m.state.Load() == attended || m.Endpoint.Sleep()
 			if idle {
 				return
@@ -212,12 +217,10 @@ func (m *Mailbox) drain() {
 }
 
 // Poll looks for work once, and reports whether there was any.
-func (m *Mailbox) Poll() bool { return m.poll(false) }
-
-func (m *Mailbox) poll(runsOperators bool) bool {
+func (m *Mailbox) Poll() bool {
 	worked := m.Endpoint.Poll()
 	if worked {
-		m.report(runsOperators)
+		m.report(false)
 	}
 	return worked
 }

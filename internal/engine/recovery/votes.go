@@ -98,7 +98,7 @@ func (h *voteHost) Handle(peer *message.Peer, f *wire.Frame) {
 		return
 	}
 	delete(vs.pieces, from)
-	v, err := codec.Unmarshal[vote](payload)
+	v, err := codec.Decode[vote](payload, codec.Options{Lenient: true})
 	v.from = from
 	switch s := vs.open[v.Series]; {
 	case err != nil:

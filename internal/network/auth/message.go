@@ -28,7 +28,8 @@ func WriteMessage[T any](w io.Writer, v T) error {
 }
 
 // ReadMessage reads one message of at most limit bytes, and nothing beyond it.
-// It returns io.EOF only if the stream ends between messages.
+// It returns io.EOF only if the stream ends between messages. Unknown fields are
+// ignored, since the members of a service may be of different releases.
 func ReadMessage[T any](r io.Reader, limit int) (T, error) {
 	var none T
 	var prefix [lengthSize]byte
@@ -45,5 +46,5 @@ func ReadMessage[T any](r io.Reader, limit int) (T, error) {
 	} else if err != nil {
 		return none, err
 	}
-	return codec.Unmarshal[T](body)
+	return codec.Decode[T](body, codec.Options{Lenient: true})
 }

@@ -252,7 +252,7 @@ func (m *Monitor) tickNeighbour(process *Process, late bool) {
 	}
 	for _, s := range process.sessions {
 		if s != nil {
-			s.tick(late)
+			s.tick(late, m.config.PeerTimeout)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync/atomic"
+	"time"
 
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/sys"
@@ -95,6 +96,8 @@ type Card struct {
 	Socket   string      // where it trades shared memory; empty if it has none
 	Netmod   string      // the name of the one that it was told to use, if any
 	WatchAll int         // its variable watch_all, which tells the others whom it will watch
+	// PeerTimeout is its variable of that name. A watcher whose own is shorter asks it for more heartbeats.
+	PeerTimeout time.Duration
 }
 
 // NumberRanks sets First in the cards of one job, which are in order.

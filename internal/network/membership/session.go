@@ -49,6 +49,7 @@ type session struct {
 
 	silent   int    // ticks since anything came
 	due      bool   // a packet must go, even an empty one
+	asksBeat bool   // it must ask for an answer, since the other end's own heartbeats are too rare
 	sent     uint64 // position in the journal
 	asked    uint64 // likewise, for which an acknowledgement has been asked
 	gossiped map[*group]uint64
@@ -61,8 +62,8 @@ func (s *session) rouse() {
 	}
 }
 
-func (s *session) tick(late bool) {
-	s.silent, s.due = CountSilence(s.silent, late), true
+func (s *session) tick(late bool, peerTimeout time.Duration) {
+	s.silent, s.due, s.asksBeat = CountSilence(s.silent, late), true, s.process.PeerTimeout > peerTimeout
 	s.rouse()
 	// A frozen process should find its verdict waiting when it wakes, so this comes well after that.
 	if s.silent > 2*OverdueTicks {
@@ -254,7 +255,7 @@ func (m *Monitor) nextPacket(s *session) (p packet, due bool) {
 	p.Ack, p.Refusal = process.received, process.refusal
 	if p.Refusal == "" {
 		p.Facts, p.Sent, p.More = m.journal.after(s.sent, process)
-		p.WantAck = m.journal.flushed > max(s.asked, process.acked)
+		p.WantAck = s.asksBeat || m.journal.flushed > max(s.asked, process.acked)
 	}
 	for _, g := range m.groups {
 		since := s.gossiped[g]
@@ -272,7 +273,7 @@ func (m *Monitor) nextPacket(s *session) (p packet, due bool) {
 	urgent := m.journal.urgent > s.sent && len(p.Facts) > 0
 	due = s.due || urgent || p.More || p.WantAck || len(p.Groups) > 0 || p.Refusal != ""
 	if due {
-		s.due, s.sent = p.More, p.Sent
+		s.due, s.sent, s.asksBeat = p.More, p.Sent, false
 		if p.WantAck {
 			s.asked = p.Sent
 		}

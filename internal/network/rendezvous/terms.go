@@ -24,13 +24,19 @@ type terms []vars.Assignment
 
 // BuildTerms lists what two programs must have in common, whatever their jobs.
 func BuildTerms() []vars.Assignment {
+	return append([]vars.Assignment{
+		{Name: "the start-up protocol's version", Value: strconv.Itoa(protocolVersion)},
+		{Name: "Troupe's version", Value: Release()},
+	}, MachineTerms()...)
+}
+
+// MachineTerms are the part of BuildTerms that a service's members must have in common too.
+func MachineTerms() []vars.Assignment {
 	byteOrder := "big-endian"
 	if binary.NativeEndian.Uint16([]byte{1, 0}) == 1 {
 		byteOrder = "little-endian"
 	}
 	return []vars.Assignment{
-		{Name: "the start-up protocol's version", Value: strconv.Itoa(protocolVersion)},
-		{Name: "Troupe's version", Value: moduleVersion()},
 		{Name: "the byte order", Value: byteOrder},
 		{Name: "the word size", Value: strconv.Itoa(strconv.IntSize) + " bits"},
 	}
@@ -47,8 +53,8 @@ func newTerms(config Config, size int) terms {
 	}, config.MustAgree)
 }
 
-// moduleVersion is the version of Troupe that this program links.
-func moduleVersion() string {
+// Release is the version of Troupe that this program links.
+func Release() string {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, module := range append(info.Deps, &info.Main) {
 			if module.Path == modulePath && module.Version != "" {

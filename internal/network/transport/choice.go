@@ -38,7 +38,7 @@ func (e *Endpoint) kindFor(member *membership.Member) pathKind {
 		return inProcess
 	case kind != best:
 		return kind
-	case member.Process.Host == e.node.config.Host && member.Process.Socket != "":
+	case member.Process.Host == e.node.config.Host && member.Process.Socket != "" && !e.avoidsRings:
 		return sharedRing
 	}
 	return streamed
@@ -102,4 +102,21 @@ func (e *Endpoint) Plugins() (infos []plugins.Info) {
 		}
 	}
 	return infos
+}
+
+// AvoidMemory moves the links that have chosen shared memory by themselves to TCP, or back.
+func (e *Endpoint) AvoidMemory(avoid bool) {
+	if avoid == e.avoidsRings {
+		return
+	}
+	before := map[*Peer]pathKind{}
+	for member, p := range e.peers {
+		before[p] = e.kindFor(member)
+	}
+	e.avoidsRings = avoid
+	for p, kind := range before {
+		if !p.severed && e.kindFor(p.Member) != kind {
+			p.reroute()
+		}
+	}
 }

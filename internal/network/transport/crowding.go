@@ -7,7 +7,8 @@ import (
 	"github.com/troupe/troupe/internal/sys"
 )
 
-func (n *Node) measureCrowding() {
+// MeasureCrowding finds out whether the living processes of this host have enough CPUs to poll.
+func (n *Node) MeasureCrowding() {
 	neighbours := slices.DeleteFunc(n.Monitor.Living(), func(p *membership.Process) bool { return p.Host != n.config.Host })
 	n.crowded.Store(isCrowded(n.card.Quotas, neighbours))
 }

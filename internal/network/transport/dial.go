@@ -28,6 +28,9 @@ var errBusy = errors.New("the rank is busy")
 
 // hello is the first thing said on a connection, once the key is proven.
 type hello struct {
+	// At a Door, the job of the node that is wanted, or that the call is for the door's owner.
+	Job   string `msgpack:",omitempty"`
+	Visit bool   `msgpack:",omitempty"`
 	// For the monitor.
 	Purpose membership.Purpose   `msgpack:",omitempty"`
 	Caller  membership.ProcessID `msgpack:",omitempty"`
@@ -151,8 +154,17 @@ func (n *Node) call(ctx context.Context, via *loadedNetmod, address string, to *
 		return nil, err
 	}
 	guard := n.guard(to.Key())
+	if door := n.config.Door; door != nil && via.id == 0 {
+		guard, greeting.Job = door.guard, to.Job
+	}
 	guard.Loopback = n.isOnLoopback(to)
-	if conn, err = guard.Client(ctx, conn); err != nil {
+	return greet(ctx, conn, guard, greeting)
+}
+
+// greet proves the key on a new connection, and says hello.
+func greet(ctx context.Context, conn net.Conn, guard auth.Guard, greeting hello) (net.Conn, error) {
+	conn, err := guard.Client(ctx, conn)
+	if err != nil {
 		return nil, err
 	}
 	if err := auth.WriteMessage(conn, greeting); err != nil {
@@ -164,13 +176,29 @@ func (n *Node) call(ctx context.Context, via *loadedNetmod, address string, to *
 
 // answer takes a connection that has proven the key.
 func (n *Node) answer(conn net.Conn, via *loadedNetmod) {
-	stop := context.AfterFunc(via.ctx, func() { conn.Close() })
+	if greeting, ok := readHello(via.ctx, conn); ok {
+		n.take(conn, via, greeting)
+	}
+}
+
+// readHello closes a connection that has none.
+func readHello(ctx context.Context, conn net.Conn) (greeting hello, ok bool) {
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	_ = conn.SetReadDeadline(time.Now().Add(auth.DefaultTimeout)) // if it is closed, the read says so
 	greeting, err := auth.ReadMessage[hello](conn, maxHelloBytes)
 	_ = conn.SetReadDeadline(time.Time{})
+	if err != nil {
+		conn.Close()
+	}
+	return greeting, err == nil
+}
+
+// take does with a connection what its hello asks for.
+func (n *Node) take(conn net.Conn, via *loadedNetmod, greeting hello) {
+	stop := context.AfterFunc(via.ctx, func() { conn.Close() })
 	taken := false
 	switch {
-	case err != nil || !n.awaitReady():
+	case !n.awaitReady():
 	case greeting.Netmod != 0:
 		_ = auth.WriteMessage(conn, n.listeningAt(greeting.Netmod)) // a dialler that misses it asks again
 	case greeting.Status && n.config.Describe != nil:

@@ -52,7 +52,10 @@ type Watcher interface {
 	Sleep() bool
 }
 
-type sourceState struct{ polled, closed bool }
+type sourceState struct {
+	polled, closed bool
+	armed          bool // it is a stream whose socket will signal, and has yet to
+}
 
 func (s *sourceState) state() *sourceState { return s }
 
@@ -97,6 +100,7 @@ type Endpoint struct {
 	relayed     int // streams that another process relays
 	rings       []*ringIn
 	backlogged  []*ringOut // the rings that frames are waiting for
+	avoidsRings bool       // see AvoidMemory
 	asleep      bool       // the sources have been told to signal
 	oversized   bool       // a lane or a stream's log has grown large since the last Trim
 	ending      *membership.End
@@ -201,6 +205,7 @@ func (e *Endpoint) evict() {
 }
 
 func (e *Endpoint) include(s source) {
+	s.state().armed = false
 	if state := s.state(); !state.polled && !state.closed {
 		if l, ok := s.(*lane); ok && !l.introduce() {
 			return
@@ -229,6 +234,11 @@ func (e *Endpoint) Poll() bool {
 	for _, s := range e.polled {
 		worked = s.poll() || worked
 	}
+	return e.pollRest(worked)
+}
+
+// pollRest ends a poll that has looked at the sources.
+func (e *Endpoint) pollRest(worked bool) bool {
 	if len(e.backlogged) > 0 {
 		worked = e.pollBacklogs() || worked
 	}

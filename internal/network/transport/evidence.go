@@ -10,6 +10,7 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/transport/lifecycle"
+	"github.com/troupe/troupe/internal/network/wire"
 	"github.com/troupe/troupe/internal/sys"
 )
 
@@ -100,7 +101,13 @@ func (e *Endpoint) tick() {
 }
 
 func (s *stream) beat(late bool) {
-	if !s.sentLately && s.socket != nil {
+	e := s.peer.endpoint
+	switch {
+	case s.socket == nil:
+	case s.silent > 0 && s.peer.Member.Process.PeerTimeout > e.settings.PeerTimeout:
+		e.header = wire.Header{Kind: wire.Ack, Element: wantsAck} // the peer's own heartbeats are too rare
+		s.send(&e.header, nil, nil, nil)
+	case !s.sentLately:
 		s.sendAck()
 	}
 	s.sentLately, s.silent = false, membership.CountSilence(s.silent, late)
@@ -108,7 +115,6 @@ func (s *stream) beat(late bool) {
 	if s.silent > membership.RedialTicks && s.stopDial == nil {
 		s.dial()
 	}
-	e := s.peer.endpoint
 	if s.silent <= membership.OverdueTicks {
 		s.shortages = e.node.shortages.Load()
 	}

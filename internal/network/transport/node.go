@@ -48,6 +48,7 @@ type Config struct {
 	Logger   *slog.Logger
 	Stack    network.Stack // nil is the system's
 	Carrier  Carrier       // nil outside a simulation
+	Door     *Door         // if set, it stands in for the built-in listener
 	// Noticed is given the notices of other processes, in the order of each sender's.
 	Noticed func(membership.Notice)
 	// Describe answers AskStatus, and leaves the connection open.
@@ -103,6 +104,7 @@ func Open(ctx context.Context, config Config) (*Node, error) {
 		card: membership.Card{
 			Job: config.Job, Index: config.Index, Ranks: config.Ranks, Host: config.Host,
 			CPUs: sys.CPUs(), Quotas: sys.Quotas(), Threads: min(config.Ranks, runtime.GOMAXPROCS(0)), WatchAll: config.Settings.WatchAll,
+			PeerTimeout: config.Settings.PeerTimeout,
 		},
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
@@ -141,6 +143,9 @@ func (n *Node) Listen(ctx context.Context) error {
 		return nil
 	}
 	builtin := newBuiltinNetmod(n.config.Stack)
+	if n.config.Door != nil {
+		return n.config.Door.attach(n, builtin)
+	}
 	if err := n.serve(ctx, builtin); err != nil {
 		return err
 	}
@@ -162,7 +167,7 @@ func (n *Node) Start(cards []membership.Card) ([]*membership.Member, error) {
 	for _, member := range n.self.Members {
 		n.endpoints = append(n.endpoints, newEndpoint(n, member))
 	}
-	n.measureCrowding()
+	n.MeasureCrowding()
 	n.Release(n.route) // the endpoints hold it now
 	return world, n.CheckRoute(n.route, world)
 }
@@ -218,6 +223,9 @@ func (n *Node) Close() {
 	n.listening.Unlock()
 	if builtin != nil {
 		builtin.close()
+	}
+	if n.config.Door != nil {
+		n.config.Door.detach(n)
 	}
 	n.shm.close()
 	n.tasks.Wait()

@@ -64,7 +64,7 @@ func (n *Node) CardAt(ctx context.Context, ip netip.Addr) (membership.Card, erro
 func (n *Node) Meet(card membership.Card, key []byte) *membership.Process {
 	process := n.Monitor.Meet(card, key)
 	if card.Host == n.config.Host {
-		n.measureCrowding()
+		n.MeasureCrowding()
 	}
 	return process
 }

@@ -14,6 +14,7 @@ type socket interface {
 	Read(to []byte) (int, error)
 	Write(buffers [][]byte) (int, error)
 	Sleep(forRoom bool)
+	Wake()
 	Widen()
 	Close()
 }
@@ -193,6 +194,8 @@ func (s *pumpedSocket) Sleep(forRoom bool) {
 	s.wantsInput, s.wantsRoom = true, forRoom
 	s.wakeLocked()
 }
+
+func (*pumpedSocket) Wake() {}
 
 func (s *pumpedSocket) Widen() { sys.Widen(s.conn) }
 

@@ -16,6 +16,9 @@ const (
 	borrowBytes    = 8 << 10   // from this length a message is written first and copied for the log after
 )
 
+// wantsAck, in the Element of an Ack, asks for one in return.
+const wantsAck = 1
+
 // stream is the path over a netmod, in both directions. It outlives its
 // connections: see dial.go for how they are made and replaced.
 type stream struct {
@@ -43,6 +46,7 @@ type stream struct {
 	blocked    bool // the socket was full at the last write
 	inBurst    bool // a frame has been written since the last poll
 	writeDead  bool
+	drained    bool // the last read has left nothing in the socket
 
 	taken      uint64 // bytes read, which is where a new connection resumes
 	received   uint64 // bytes of whole frames
@@ -125,6 +129,7 @@ func (s *stream) read() bool {
 		into = s.buffer[s.end:]
 	}
 	n, err := s.socket.Read(into)
+	s.drained = n < len(into)
 	if err != nil {
 		s.broken(err)
 		return true
@@ -208,6 +213,8 @@ func (s *stream) complete() error {
 	}
 	if s.frame.Kind != wire.Ack {
 		s.peer.arrive(&s.frame)
+	} else if s.frame.Element == wantsAck {
+		s.sendAck()
 	}
 	return nil
 }
@@ -224,7 +231,7 @@ func (s *stream) sleep() bool {
 			s.widened = true
 			s.socket.Widen()
 		}
-		s.socket.Sleep(s.wantsToWrite())
+		s.arm()
 	}
 	return true
 }

@@ -31,6 +31,7 @@ func (s fakeSocket) Write(buffers [][]byte) (int, error) {
 }
 
 func (fakeSocket) Sleep(bool) {}
+func (fakeSocket) Wake()      {}
 func (fakeSocket) Widen()     {}
 func (fakeSocket) Close()     {}
 

@@ -36,6 +36,9 @@ const (
 	Recall                   // asks whether a post on the sender's board is still wanted
 )
 
+// Call is a frame of a service's method calls, which package rpc describes. Its head is the first Source bytes of the payload.
+const Call Kind = 32
+
 // Frames that a link handles itself.
 const (
 	Ack      Kind = iota + 64 // carries only Stamp; also the heartbeat
@@ -117,6 +120,8 @@ func (h *Header) Check() error {
 		valid = length == TermsBytes
 	case Inquiry:
 		valid = length == SignatureBytes
+	case Call:
+		valid = h.Source >= 0 && int(h.Source) <= length
 	case Passed:
 		valid = length == SignatureBytes || length == 0
 	case Data, Vote, Waiting, Recall:

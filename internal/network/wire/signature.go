@@ -113,9 +113,12 @@ const (
 	ForKeys
 	ForGrid
 	ForSubgrid
+	ForView
 )
 
-var purposes = [...]string{"", "Dup", "Split", "Create", "SwapNetmod", "SetAll", "Accept or Connect", "Merge", "Shrink", "RetireKeys", "NewGrid", "SubGrid"}
+var purposes = [...]string{
+	"", "Dup", "Split", "Create", "SwapNetmod", "SetAll", "Accept or Connect", "Merge", "Shrink", "RetireKeys", "NewGrid", "SubGrid", "a change of view",
+}
 
 func (p Purpose) String() string {
 	if int(p) >= len(purposes) {
