@@ -39,8 +39,10 @@ func (g *Group) currentStatus() status {
 }
 
 // knock makes a visit, and returns the connection with its first answer.
-func (g *Group) knock(ctx context.Context, address string, v visit) (conn net.Conn, a answer, err error) {
-	if conn, err = g.replica.Door.Visit(ctx, address); err != nil {
+func (g *Group) knock(ctx context.Context, address string, v visit) (net.Conn, answer, error) {
+	var a answer
+	conn, err := g.replica.Door.Visit(ctx, address)
+	if err != nil {
 		return nil, a, err
 	}
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
