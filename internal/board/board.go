@@ -203,10 +203,20 @@ type Address struct {
 	slot  uint
 }
 
-// At returns the address of the posts of a call's round. readers is any number that stands for who reads them.
-func (c *Call) At(round, readers int) Address {
-	stamp := c.Context + uint64(c.Tag)*0x9e3779b97f4a7c15 + uint64(c.Channel)*0xc2b2ae3d27d4eb4f +
-		uint64(round)*0xd6e8feb86659fd93 + uint64(readers)*0xa0761d6478bd642f
+// Origin is what the addresses of one call's posts have in common.
+type Origin struct {
+	stamp uint64
+	lane  uint
+}
+
+// Origin returns that of the call.
+func (c *Call) Origin() Origin {
+	return Origin{c.Context + uint64(c.Tag)*0x9e3779b97f4a7c15 + uint64(c.Channel)*0xc2b2ae3d27d4eb4f, uint(c.Context+uint64(c.Tag)) % lanes}
+}
+
+// At returns the address of the posts of a round. readers is any number that stands for who reads them.
+func (o Origin) At(round, readers int) Address {
+	stamp := o.stamp + uint64(round)*0xd6e8feb86659fd93 + uint64(readers)*0xa0761d6478bd642f
 	// One round's slots are neighbours, so that a line of acknowledgements serves many short calls.
-	return Address{stamp&^ticketMask | 1<<63, uint(round)%laneSlots*lanes + uint(c.Context+uint64(c.Tag))%lanes}
+	return Address{stamp&^ticketMask | 1<<63, uint(round)%laneSlots*lanes + o.lane}
 }

@@ -56,7 +56,7 @@ func eachBoard(t *testing.T, test func(t *testing.T, b *Board)) {
 func call(tag int) *Call { return &Call{Context: 7, Tag: int64(tag), Channel: wire.Ordered} }
 
 func (r *rig) post(tag int, data []byte) bool {
-	at := call(tag).At(0, 0)
+	at := call(tag).Origin().At(0, 0)
 	if !r.Reaches(r.readers) {
 		return false
 	}
@@ -70,7 +70,7 @@ func (r *rig) post(tag int, data []byte) bool {
 
 func (r *rig) read(t *testing.T, reader, tag int, want []byte) {
 	t.Helper()
-	post, found := r.views[reader].Find(call(tag).At(0, 0))
+	post, found := r.views[reader].Find(call(tag).Origin().At(0, 0))
 	if !found || !bytes.Equal(post.Data(), want) || post.Signature().Count != int64(len(want)) || !post.Acknowledge() {
 		t.Fatalf("reader %d doesn't get the %d bytes of call %d; found is %v", reader, len(want), tag, found)
 	}
@@ -124,7 +124,7 @@ func TestANameThatRecursFindsOnlyTheNewPost(t *testing.T) {
 			r.post(5, pattern(use, 8))
 			for reader := range r.readers {
 				r.read(t, reader, 5, pattern(use, 8))
-				if _, found := r.views[reader].Find(call(5).At(0, 0)); found {
+				if _, found := r.views[reader].Find(call(5).Origin().At(0, 0)); found {
 					t.Fatalf("reader %d finds use %d again", reader, use)
 				}
 			}
@@ -149,7 +149,7 @@ func TestAnEvictedReaderHoldsNothingUpAndKnowsIt(t *testing.T) {
 	r := newRig(mapped(2), 2)
 	r.post(0, pattern(1, 100))
 	r.read(t, 0, 0, pattern(1, 100))
-	frozen, _ := r.views[1].Find(call(0).At(0, 0))
+	frozen, _ := r.views[1].Find(call(0).Origin().At(0, 0))
 	if r.post(lanes, nil) {
 		t.Fatal("a slot was reused under its reader")
 	}
@@ -165,7 +165,7 @@ func TestAnEvictedReaderHoldsNothingUpAndKnowsIt(t *testing.T) {
 
 func TestARecallFreesAnAbandonedPost(t *testing.T) {
 	eachBoard(t, func(t *testing.T, b *Board) {
-		r, next := newRig(b, 2), call(lanes).At(0, 0)
+		r, next := newRig(b, 2), call(lanes).Origin().At(0, 0)
 		r.post(0, nil)
 		r.read(t, 0, 0, nil)
 		if r.post(lanes, nil) || !r.Clearing(r.Obstacles(next)) {
@@ -215,7 +215,7 @@ func TestALoanIsNeverReadAfterItHasEnded(t *testing.T) {
 	r, buffer := newRig(OnHeap(2<<10), 1), make([]byte, 256)
 	r.Reaches(r.readers)
 	for tag := range 2000 {
-		at := call(tag).At(0, 0)
+		at := call(tag).Origin().At(0, 0)
 		copy(buffer, pattern(tag, len(buffer)))
 		if _, ok := r.Reserve(at, 0); !ok {
 			t.Fatalf("call %d finds no slot", tag)
@@ -249,8 +249,8 @@ func TestReadersKeepUpWithAPosterOnOtherGoroutines(t *testing.T) {
 		for _, view := range r.views {
 			all.Go(func() {
 				for tag := range calls {
-					post, found := view.Find(call(tag).At(0, 0))
-					for ; !found; post, found = view.Find(call(tag).At(0, 0)) {
+					post, found := view.Find(call(tag).Origin().At(0, 0))
+					for ; !found; post, found = view.Find(call(tag).Origin().At(0, 0)) {
 						runtime.Gosched()
 					}
 					if !bytes.Equal(post.Data(), pattern(tag, tag%1500)) {

@@ -35,13 +35,7 @@ const (
 
 // ledger sums up a rank's calls of one sort. A position is a count of those calls.
 type ledger struct {
-	calls uint64
-	keys  uint64 // the sum of a hash of each call's key
-	sum   uint64 // of the calls' terms
-	base  uint64 // the sum at the last review, which settled all differences up to there
-	based uint64 // the position of that review
-
-	verified  uint64 // the position up to which all ranks have compared their sums
+	ledgerMark
 	excused   uint64 // the latest position at which the sums may have parted without a mismatch that is still unknown
 	unchecked uint64 // the latest position of a call with a term
 	round     int64  // how often keys have been retired; tags in recent are unique only in between
@@ -57,8 +51,15 @@ type pastCall struct {
 	signature wire.Signature
 }
 
-// ledgerMark is a ledger as it was when a collective began to compare it.
-type ledgerMark struct{ calls, keys, sum, base, based, verified uint64 }
+// ledgerMark is the part of a ledger that a collective keeps as it was when it began to compare it.
+type ledgerMark struct {
+	calls    uint64
+	keys     uint64 // the sum of a hash of each call's key
+	sum      uint64 // of the calls' terms
+	base     uint64 // the sum at the last review, which settled all differences up to there
+	based    uint64 // the position of that review
+	verified uint64 // the position up to which all ranks have compared their sums
+}
 
 // auditEntry is a collective's part in the audit.
 type auditEntry struct {
@@ -76,12 +77,17 @@ func (a *audit) ledgerOf(id callID) *ledger {
 	return &a.ledgers[orderedLedger]
 }
 
+func hashKey(key int64) uint64 {
+	high, low := bits.Mul64(uint64(key)^0x9e3779b97f4a7c15, 0xd6e8feb86659fd93)
+	return high ^ low
+}
+
 // count gives a call its position.
 func (a *audit) count(id callID) (*ledger, uint64) {
 	l := a.ledgerOf(id)
 	l.calls++
 	if id.channel == wire.Keyed {
-		l.keys += wire.Mix(uint64(id.key()), 0)
+		l.keys += hashKey(id.key())
 	}
 	return l, l.calls
 }
@@ -101,24 +107,16 @@ func (a *audit) enter(x *operation) {
 	default:
 		// Such a call needs no term: it can't succeed unless all ranks have made it.
 		x.comparing = true
-		digests := &x.signature.Digests
-		for i := range a.ledgers {
-			l, mark := &a.ledgers[i], &x.marks[i]
-			if l.calls|mark.calls == 0 {
-				continue // both are blank, as for keys in most programs
-			}
-			l.mark(mark)
-			digests.SetSum(i, l.sum-l.base)
-		}
-		digests.SetCalls(keyedLedger, a.ledgers[keyedLedger].keys)
+		digests, ordered, keyed := &x.signature.Digests, &a.ledgers[orderedLedger], &a.ledgers[keyedLedger]
+		x.marks[orderedLedger] = ordered.ledgerMark
+		x.marks[keyedLedger] = keyed.ledgerMark
+		digests.SetSum(orderedLedger, ordered.sum-ordered.base)
+		digests.SetSum(keyedLedger, keyed.sum-keyed.base)
+		digests.SetCalls(keyedLedger, keyed.keys)
 		if x.Keyed { // else the sequence number says it, and a signature that stays the same is cheaper on the board
-			digests.SetCalls(orderedLedger, a.ledgers[orderedLedger].calls)
+			digests.SetCalls(orderedLedger, ordered.calls)
 		}
 	}
-}
-
-func (l *ledger) mark(m *ledgerMark) {
-	m.calls, m.keys, m.sum, m.base, m.based, m.verified = l.calls, l.keys, l.sum, l.base, l.based, l.verified
 }
 
 // enterFailed records a call that ended before it had an id.
@@ -132,7 +130,7 @@ func (a *audit) enterFailed(id callID) {
 func (a *audit) enterSkipped(key int64, uses uint32) {
 	l := &a.ledgers[keyedLedger]
 	l.calls += uint64(uses)
-	l.keys += uint64(uses) * wire.Mix(uint64(key), 0)
+	l.keys += uint64(uses) * hashKey(key)
 	l.excused = l.calls
 }
 
@@ -170,13 +168,17 @@ func (a *audit) leave(x *operation) (mismatch error) {
 	case x.reviewing:
 		return a.concludeReview(x)
 	case x.comparing:
-		for i := range a.ledgers {
-			if l := &a.ledgers[i]; x.signature.Digests.SameCalls(i) {
-				l.verified = max(l.verified, x.marks[i].calls)
-			}
-		}
+		a.verify(x, orderedLedger)
+		a.verify(x, keyedLedger)
 	}
 	return nil
+}
+
+// verify notes that all ranks have compared a ledger in a collective, if they had made the same calls.
+func (a *audit) verify(x *operation, ledger int) {
+	if l := &a.ledgers[ledger]; x.signature.Digests.SameCalls(ledger) {
+		l.verified = max(l.verified, x.marks[ledger].calls)
+	}
 }
 
 // signatureOf returns the signature of a call that has ended, or nil if it isn't remembered.

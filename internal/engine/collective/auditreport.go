@@ -49,7 +49,7 @@ func (a *audit) lastReport(rank int) *Report {
 	compared := true
 	for i := range marks {
 		l := &a.ledgers[i]
-		l.mark(&marks[i])
+		marks[i] = l.ledgerMark
 		compared = compared && l.unchecked <= l.verified
 	}
 	if compared {

@@ -70,6 +70,7 @@ func (x *operation) beginPlan(sharing sched.Sharing) {
 		}
 		x.team = c.team
 		x.name.Context, x.name.Tag, x.name.Source, x.name.Channel = c.messages.ID, x.id.tag, int32(c.messages.Rank), x.id.channel
+		x.origin = x.name.Origin()
 	}
 	switch {
 	case x.plan.Scratch == 0:
@@ -119,7 +120,9 @@ func (x *operation) advance() {
 			x.next++
 		} else if x.transfers > 0 || x.lends && !x.loansReturned() {
 			break
-		} else if !x.nextPhase() {
+		} else if x.checking || x.needsReview() {
+			x.nextPhase()
+		} else {
 			x.finish()
 			return
 		}
@@ -134,18 +137,14 @@ func (x *operation) advance() {
 	}
 }
 
-// nextPhase builds the plan that follows the one which has ended, and reports whether there is one.
-func (x *operation) nextPhase() bool {
-	switch {
-	case x.checking:
+// nextPhase builds the plan that follows the one which has ended.
+func (x *operation) nextPhase() {
+	if x.checking {
 		x.checking = false
 		x.buildChosen()
-	case x.needsReview():
+	} else {
 		x.beginReview()
-	default:
-		return false
 	}
-	return true
 }
 
 // take takes a step, or goes on with it, and reports whether it has ended.

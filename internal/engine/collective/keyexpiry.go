@@ -59,9 +59,6 @@ func (t *keyTable) awaitCall(id callID, cause error) {
 
 // claim forgets a use that this rank is calling, and returns the error that awaits it, if any.
 func (e *earlyUses) claim(id callID) error {
-	if len(e.byID) == 0 {
-		return nil
-	}
 	err := e.byID[id].err
 	delete(e.byID, id)
 	// A void expiry needn't wait for its time.

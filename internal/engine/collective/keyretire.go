@@ -56,7 +56,8 @@ type keyOffer struct {
 	sum   uint64
 	next  uint32 // the highest
 	ranks uint32 // how many offer it
-	flags uint64 // those that hold for all of them
+	flags uint32 // those that hold for all of them
+	place int32  // in the table of one of them; ranks that call in one order have the same
 }
 
 // unitingOffers stands for mergeOffers in a round's signature and plan.
@@ -74,15 +75,15 @@ const (
 func (t *keyTable) mostKeys() int { return 1<<16 + t.comm.self.Settings.Credit/16 }
 
 // isIdle reports whether a key has rested for key_expiry.
-func (t *keyTable) isIdle(state *keyState, now time.Time) bool {
-	return state.idleSince != 0 && time.Duration(now.UnixNano()-state.idleSince) >= t.comm.self.Settings.KeyExpiry
+func (t *keyTable) isIdle(state *keyState, now int64) bool {
+	return state.idleSince != 0 && time.Duration(now-state.idleSince) >= t.comm.self.Settings.KeyExpiry
 }
 
 // isSettled reports whether no frame or notice about a key's past uses can still come.
 // One that has been on its way for peer_timeout is from a rank that counts as failed.
-func (t *keyTable) isSettled(state *keyState, now time.Time) bool {
+func (t *keyTable) isSettled(state *keyState, now int64) bool {
 	return !state.troubled ||
-		state.aligned && state.idleSince != 0 && time.Duration(now.UnixNano()-state.idleSince) >= 2*t.comm.self.Settings.PeerTimeout
+		state.aligned && state.idleSince != 0 && time.Duration(now-state.idleSince) >= 2*t.comm.self.Settings.PeerTimeout
 }
 
 func (t *keyTable) planSweep(now time.Time) {
@@ -102,7 +103,7 @@ func (t *keyTable) sweep(now time.Time) {
 			state.idleSince = now.UnixNano()
 		}
 		if state.troubled {
-			due = due || t.isIdle(state, now) && (!state.aligned || t.isSettled(state, now))
+			due = due || t.isIdle(state, now.UnixNano()) && (!state.aligned || t.isSettled(state, now.UnixNano()))
 			t.planSweep(now)
 		}
 	}
@@ -128,7 +129,7 @@ func (t *keyTable) startRound() {
 	x := c.newOperation(c.scope.NewCall(context.Background(), &d.Note, calls.Collective), d, wire.Nonblocking)
 	// The lists are in the rank's pool. As garbage they would cost more than the calls whose keys they hold.
 	room := func(offers int) []keyOffer { return p2p.Elements[keyOffer](x.hold(offers * offerBytes))[:0] }
-	d.Blocks.Src[0], d.Blocks.Dst[0] = p2p.Bytes(t.offer(room(t.keys.live), time.Now())), x.hold(t.keys.live*offerBytes)
+	d.Blocks.Src[0], d.Blocks.Dst[0] = p2p.Bytes(t.offer(room(t.keys.live), time.Now().UnixNano())), x.hold(t.keys.live*offerBytes)
 	d.Blocks.Merge = func(first, second []byte, _ kernel.Weights) ([]byte, error) {
 		a, b := p2p.Elements[keyOffer](first), p2p.Elements[keyOffer](second)
 		return p2p.Bytes(mergeOffers(room(len(a)+len(b)), a, b)), nil
@@ -157,35 +158,46 @@ func (t *keyTable) advanceRound() {
 }
 
 // offer appends the keys that are not in use, in order, and marks them as offered.
-func (t *keyTable) offer(offers []keyOffer, now time.Time) []keyOffer {
-	inUse := map[int64]bool{}
+func (t *keyTable) offer(offers []keyOffer, now int64) []keyOffer {
+	for i := range t.keys.entries {
+		e := &t.keys.entries[i]
+		e.state.offered = !e.removed
+	}
 	for x := range t.comm.running {
 		if x.id.channel == wire.Keyed {
-			inUse[x.id.key()] = true
+			t.keepBack(x.id.key())
 		}
 	}
 	for id := range t.early.byID {
-		inUse[id.key()] = true
+		t.keepBack(id.key())
 	}
-	for key, state := range t.keys.all {
-		if len(inUse) > 0 && inUse[key] {
+	sorted, previous := true, int64(0) // keys from a counter need no sorting
+	for i := range t.keys.entries {
+		key, state := t.keys.entries[i].key, &t.keys.entries[i].state
+		if !state.offered {
 			continue
 		}
-		offer := keyOffer{key: key, sum: state.sum, next: state.next, ranks: 1}
+		var flags uint32
 		if t.isSettled(state, now) {
-			offer.flags |= offerSettled
+			flags |= offerSettled
 		}
 		if t.isIdle(state, now) {
-			offer.flags |= offerIdle
+			flags |= offerIdle
 		}
-		if state.idleSince == 0 {
-			state.idleSince = now.UnixNano()
-		}
-		state.offered = true
-		offers = append(offers, offer)
+		state.idleSince = cmp.Or(state.idleSince, now)
+		offers = append(offers, keyOffer{key: key, sum: state.sum, next: state.next, ranks: 1, flags: flags, place: int32(i)})
+		sorted, previous = sorted && previous <= key, key
 	}
-	slices.SortFunc(offers, func(a, b keyOffer) int { return cmp.Compare(a.key, b.key) })
+	if !sorted {
+		slices.SortFunc(offers, func(a, b keyOffer) int { return cmp.Compare(a.key, b.key) })
+	}
 	return offers
+}
+
+func (t *keyTable) keepBack(key int64) {
+	if e := t.keys.entry(key); e != nil {
+		e.state.offered = false
+	}
 }
 
 // mergeOffers appends the union of two lists. It leaves out a key that some rank hasn't offered, unless it is idle.
@@ -194,15 +206,14 @@ func mergeOffers(merged, a, b []keyOffer) []keyOffer {
 		if len(a) == 0 || len(b) > 0 && b[0].key < a[0].key {
 			a, b = b, a
 		}
-		offer := a[0]
-		a = a[1:]
-		if len(b) > 0 && b[0].key == offer.key {
-			offer.join(&b[0])
+		if len(b) > 0 && b[0].key == a[0].key {
+			merged = append(merged, a[0])
+			merged[len(merged)-1].join(&b[0])
 			b = b[1:]
-		} else if offer.flags&offerIdle == 0 {
-			continue
+		} else if a[0].flags&offerIdle != 0 {
+			merged = append(merged, a[0])
 		}
-		merged = append(merged, offer)
+		a = a[1:]
 	}
 	return merged
 }
@@ -237,19 +248,16 @@ func (t *keyTable) concludeRound(result []byte, err error) {
 	if err != nil {
 		r.halted = err
 	} else {
-		now := time.Now()
-		for _, offer := range p2p.Elements[keyOffer](result) {
-			t.apply(&offer, now)
-		}
+		t.apply(p2p.Elements[keyOffer](result))
 	}
 	undecided := err != nil && (!errors.Is(err, faults.ErrClosed) || errors.Is(err, faults.ErrProcFailed))
+	r.limit = fewKeys + 2*t.keys.live
+	t.keys.compact(r.limit)
 	for _, state := range t.keys.all {
 		if state.offered {
 			state.offered, state.lost = false, undecided
 		}
 	}
-	r.limit = fewKeys + 2*t.keys.live
-	t.keys.compact(r.limit)
 	c.audit.keysRetired(r.concluded)
 	t.dropPastUses()
 	t.resumeDeferred()
@@ -260,22 +268,29 @@ func (t *keyTable) concludeRound(result []byte, err error) {
 	}
 }
 
-func (t *keyTable) apply(offer *keyOffer, now time.Time) {
-	byAll := int(offer.ranks) == len(t.comm.scope.Members)
-	if byAll && offer.flags&offerSettled != 0 {
-		t.keys.remove(offer.key)
-		return
+func (t *keyTable) apply(offers []keyOffer) {
+	size := len(t.comm.scope.Members)
+	for i := range offers {
+		offer := &offers[i]
+		byAll := int(offer.ranks) == size
+		if byAll && offer.flags&offerSettled != 0 {
+			t.keys.remove(offer.key, int(offer.place))
+		} else if offer.flags&offerIdle != 0 {
+			t.applyIdle(offer, byAll)
+		}
 	}
+}
+
+func (t *keyTable) applyIdle(offer *keyOffer, byAll bool) {
 	state, known := t.keys.lookup(offer.key)
 	switch {
-	case offer.flags&offerIdle == 0:
 	case byAll:
 		if behind := offer.next - state.next; behind > 0 {
 			t.skipped.add(offer.key)
 			t.comm.audit.enterSkipped(offer.key, behind)
 		}
 		t.keys.set(offer.key, keyState{next: offer.next, idleSince: state.idleSince, troubled: true, aligned: true})
-		t.planSweep(now)
+		t.planSweep(time.Now())
 		t.comm.withdrawPosts(offer.key)
 	case !known:
 		// No frame has told this rank of the key. It has to offer it too, or the others would keep it for good.

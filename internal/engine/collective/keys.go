@@ -110,7 +110,9 @@ func (t *keyTable) takeTurn(entry *keyEntry) (id callID, refusal error) {
 		// The table never shrinks again, so every call with this key ends here.
 		return id, fmt.Errorf("too many keys are new since the communicator lost a member: %w", t.retiring.halted)
 	}
-	refusal = t.early.claim(id)
+	if len(t.early.byID) > 0 {
+		refusal = t.early.claim(id)
+	}
 	if t.skipped.take(key) {
 		state.unpaired = true
 	}

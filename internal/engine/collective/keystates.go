@@ -76,8 +76,15 @@ func (s *keyStates) set(key int64, state keyState) {
 	s.keep(e)
 }
 
-func (s *keyStates) remove(key int64) {
-	if e := s.entry(key); e != nil {
+// remove looks first at a place where the key is likely to be.
+func (s *keyStates) remove(key int64, likely int) {
+	var e *keyEntry
+	if uint(likely) < uint(len(s.entries)) && s.entries[likely].key == key {
+		e = &s.entries[likely]
+	} else {
+		e = s.entry(key)
+	}
+	if e != nil && !e.removed {
 		e.state, e.removed = keyState{}, true
 		s.live--
 	}
@@ -101,9 +108,9 @@ func (s *keyStates) compact(room int) {
 	} else {
 		clear(s.index)
 	}
-	for _, e := range s.entries {
-		if !e.removed {
-			kept = append(kept, e)
+	for i := range s.entries {
+		if !s.entries[i].removed {
+			kept = append(kept, s.entries[i])
 		}
 	}
 	s.entries, s.shift = kept, 65-bits.Len(uint(len(s.index)))

@@ -22,7 +22,7 @@ func TestKeyStatesBehaveLikeAMap(t *testing.T) {
 				t.Fatalf("step %d: it has %d keys, want %d, or other states", step, len(got), len(want))
 			}
 		case choice < 500:
-			states.remove(key)
+			states.remove(key, random.IntN(8))
 			delete(want, key)
 		default:
 			want[key] = keyState{next: uint32(step)}

@@ -21,10 +21,11 @@ var errEvicted = fmt.Errorf("%w: another rank has taken this one for failed", fa
 
 // posting is the state of those steps.
 type posting struct {
-	team  *team // nil if the plan expects no shared memory
-	name  board.Call
-	slots board.Slots // in which it has posted
-	lends bool        // it may have something on loan
+	team   *team // nil if the plan expects no shared memory
+	name   board.Call
+	origin board.Origin // the name's
+	slots  board.Slots  // in which it has posted
+	lends  bool         // it may have something on loan
 
 	taken   int  // how many of the step's members it has dealt with
 	landing bool // the step has started a receive
@@ -68,7 +69,7 @@ func (x *operation) post(step *sched.Step) bool {
 	if !poster.Reaches(readers) || bytes > poster.MostBytes() {
 		return x.postByMessage(step)
 	}
-	at, hashes := x.name.At(step.Round, step.Peer), board.Hashes{Whole: x.signatureHash(), Lasting: x.lastingHash()}
+	at, hashes := x.origin.At(step.Round, step.Peer), board.Hashes{Whole: x.signatureHash(), Lasting: x.lastingHash()}
 	room, ok := poster.Reserve(at, bytes)
 	switch {
 	case !ok:
@@ -184,7 +185,7 @@ func (x *operation) locate(step *sched.Step, member int) (post board.Post, where
 	if x.team == nil {
 		return post, inMessage
 	}
-	peer, at := x.team.peers[member], x.name.At(step.Round, step.Peer)
+	peer, at := x.team.peers[member], x.origin.At(step.Round, step.Peer)
 	post, found := peer.Find(at)
 	if !found {
 		if context := &x.comm.messages.Context; context.Holds(x.id.channel) && context.Queued(x.id.channel, x.rankOf(member), x.id.tag) {

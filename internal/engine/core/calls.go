@@ -13,7 +13,9 @@ import (
 // Begin starts a user's call on c, which may be nil. Until End, the methods of Comm return bare causes.
 func (c *Comm) Begin(note *calls.Note, op string, peer, tag int) {
 	note.Op, note.Peer, note.Tag = op, peer, tag
-	c.Scope().Begin(note)
+	if c == nil || c.self.calls.MustBegin() {
+		c.Scope().Begin(note)
+	}
 }
 
 // End ends a user's blocking call, and returns its error as the user gets it.
