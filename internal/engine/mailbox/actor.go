@@ -3,6 +3,7 @@ package mailbox
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"sync"
 	"sync/atomic"
 
@@ -12,8 +13,8 @@ import (
 	"github.com/troupe/troupe/internal/network/wire"
 )
 
-// Envelope is the message by which a frame reaches a rank's Receive, along with the short
-// messages right behind it that receives await. It is valid only during that call.
+// Envelope is the message by which a frame reaches a rank's Receive. Without middleware,
+// the short messages right behind it that receives await go along. It is valid only during that call.
 type Envelope struct {
 	from  *transport.Peer
 	frame *wire.Frame // nil once handled
@@ -89,8 +90,17 @@ func (m *Mailbox) Dismiss(failure error) <-chan struct{} {
 // RegisterHandlers implements actor.Mailbox.
 func (m *Mailbox) RegisterHandlers(invoker actor.MessageInvoker, dispatcher actor.Dispatcher) {
 	m.invoker, m.dispatcher = invoker, dispatcher
+	if reflect.TypeOf(dispatcher) != reflect.TypeOf(actor.NewDefaultDispatcher(0)) {
+		m.dispatcher = detached{dispatcher}
+	}
 	m.intercepted = hasMiddleware(invoker)
 }
+
+// detached calls a dispatcher from a goroutine of its own. Work is scheduled under locks, the mailbox's
+// among them, so a dispatcher that runs it on the spot, or that waits for a free worker, would deadlock.
+type detached struct{ actor.Dispatcher }
+
+func (d detached) Schedule(work func()) { go d.Dispatcher.Schedule(work) }
 
 // Start implements actor.Mailbox.
 func (m *Mailbox) Start() {}
@@ -203,6 +213,7 @@ func (m *Mailbox) Deliver(from *transport.Peer, f *wire.Frame) {
 }
 
 // open hands the envelope's frame to the engine, and then the short messages that lie behind it while receives are posted.
+// Middleware is to see each frame, so with any there is one to an envelope.
 func (m *Mailbox) open() {
 	from, frame := m.envelope.from, m.envelope.frame
 	m.envelope.frame = nil
@@ -212,7 +223,7 @@ func (m *Mailbox) open() {
 			from.Violated(err)
 			return
 		}
-		if frame.Kind != wire.Eager || !m.Engine.Expecting() {
+		if frame.Kind != wire.Eager || !m.Engine.Expecting() || m.intercepted {
 			return
 		}
 		more := from.Advance(frame)
