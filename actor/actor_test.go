@@ -19,14 +19,22 @@ import (
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/internal/worldtest"
 )
 
 const patience = 20 * time.Second
 
 func TestMain(m *testing.M) {
-	if orders := os.Getenv(probeVariable); orders == "" {
+	var err error
+	switch {
+	case os.Getenv(probeVariable) != "":
+		err = probe(os.Getenv(probeVariable))
+	case os.Getenv(echoVariable) != "":
+		err = serveEcho(os.Getenv(echoVariable))
+	default:
 		goleak.VerifyTestMain(m)
-	} else if err := probe(orders); err != nil {
+	}
+	if err != nil {
 		log.Fatal(err)
 	}
 }
@@ -117,7 +125,7 @@ func (h host) ranks(t *testing.T, n int, opts ...comm.Option) []*comm.Comm {
 	return comms
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -189,6 +197,45 @@ func TestRanksAreChildrenUnderTheMiddleware(t *testing.T) {
 	if spawns.Load() != 2 || here.Load() < 2*messages || everywhere.Load() != here.Load() {
 		t.Errorf("middleware saw %d spawns, and %d and %d messages", spawns.Load(), everywhere.Load(), here.Load())
 	}
+}
+
+// Without middleware, short messages that lie behind each other share an actor message.
+func TestMiddlewareSeesEachFrameOfABurst(t *testing.T) {
+	const messages = 1000
+	var seen atomic.Int32
+	h := newHost(protoactor.WithReceiverMiddleware(func(next protoactor.ReceiverFunc) protoactor.ReceiverFunc {
+		return func(ctx protoactor.ReceiverContext, envelope *protoactor.MessageEnvelope) {
+			seen.Add(1)
+			next(ctx, envelope)
+		}
+	}))
+	comms, requests := h.ranks(t, 2), make([]*comm.Request, messages)
+	for i := range requests {
+		requests[i] = comm.Irecv(t.Context(), comms[1], []int{0}, 0, 0)
+	}
+	for i := range requests {
+		must(t, comm.Send(t.Context(), comms[0], []int{i}, 1, 0))
+	}
+	must(t, comm.WaitAll(requests...))
+	if seen.Load() < messages {
+		t.Errorf("middleware saw %d frames of %d messages", seen.Load(), messages)
+	}
+}
+
+func TestRanksWorkUnderASynchronizedDispatcher(t *testing.T) {
+	worldtest.Each(t, func(t *testing.T, path worldtest.Path) {
+		h := newHost(synchronized)
+		path.Run(t, 3, func(ctx context.Context, c *comm.Comm) error {
+			sums := worldtest.Filled(worldtest.Long, 1)
+			<-coll.Iallreduce(ctx, c, sums, sums, coll.Sum).Done() // nobody waits, so the dispatcher does the work
+			worldtest.Equal(t, "the sum", sums[0], 3)
+			if err := actor.Tell(h.root, actor.PID(c), "hello", 0); err != nil {
+				return err
+			}
+			_, _, err := comm.RecvValue[string](ctx, c, c.Rank(), 0)
+			return err
+		}, h.Under(h.root))
+	})
 }
 
 func TestAFailureReachesTheSupervisorAndNoDirectiveRevivesTheRank(t *testing.T) {

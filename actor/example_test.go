@@ -2,8 +2,10 @@ package actor_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
+	"time"
 
 	protoactor "github.com/asynkron/protoactor-go/actor"
 
@@ -63,4 +65,33 @@ func ExamplePipe() {
 	}
 	fmt.Println(<-totals, <-totals)
 	// Output: 21 21
+}
+
+func ExampleExtension_Connect() {
+	type greeting struct{ Text string }
+	err := comm.Run(context.Background(), 2, func(ctx context.Context, c *comm.Comm) error {
+		system := quietSystem() // each member has its own, mostly in its own process
+		defer system.Shutdown()
+		troupe := actor.Register(system)
+		_, err := system.Root.SpawnNamed(protoactor.PropsFromFunc(func(self protoactor.Context) {
+			if message, ok := self.Message().(greeting); ok {
+				self.Respond(greeting{fmt.Sprint(message.Text, " from rank ", c.Rank())})
+			}
+		}), "greeter")
+		if err = errors.Join(err, actor.RegisterType[greeting](troupe, "greeting")); err != nil {
+			return err
+		}
+		remote, err := troupe.Connect(ctx, c)
+		if err != nil {
+			return err
+		}
+		if c.Rank() == 0 {
+			fmt.Println(system.Root.RequestFuture(remote.PID(c.ID(1), "greeter"), greeting{"hello"}, time.Minute).Result())
+		}
+		return errors.Join(coll.Barrier(ctx, c), remote.Close(ctx))
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	// Output: {hello from rank 1} <nil>
 }

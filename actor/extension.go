@@ -4,6 +4,11 @@
 // actors, and their fault events appear on the EventStream as [faults.Event]
 // values. [Extension.Spawn] runs a function on each rank. Existing actors can
 // be the ranks instead: see [Adopt] and [Pipe]. Any actor can [Tell] a rank a value.
+//
+// [Extension.Connect] makes Troupe the transport of the system's own messages, in place
+// of Proto.Actor's remote or beside it. A message is encoded on its sender's goroutine, and
+// decoded on one that its link has to itself. Locks are taken in the order
+// Remote, router, link, and neither an actor nor a subscriber is called under any.
 package actor
 
 import (
@@ -25,16 +30,23 @@ var extensionID = extensions.NextExtensionID()
 // Extension is Troupe's presence in an actor system, which it never shuts down.
 type Extension struct {
 	system *protoactor.ActorSystem
+	router *router
 	props  []protoactor.PropsOption
 	// guardian supervises ranks that have no parent. A system never forgets a guardian, so all worlds share one.
 	guardian protoactor.PropsOption
 }
 
 // Register adds Troupe to a system. Every rank's actor gets the props, such as
-// middleware. Call it before the system is in use: Proto.Actor doesn't lock its extensions.
+// middleware. Call it before the system is in use, since Proto.Actor doesn't lock its
+// extensions. For [Extension.Connect], it must also come before remote.Start or StartMember.
 func Register(system *protoactor.ActorSystem, props ...protoactor.PropsOption) *Extension {
 	stop := protoactor.NewOneForOneStrategy(0, 0, func(any) protoactor.Directive { return protoactor.StopDirective })
 	e := &Extension{system: system, props: slices.Clone(props), guardian: protoactor.WithGuardian(stop)}
+	if earlier := Get(system); earlier != nil {
+		e.router = earlier.router // a resolver can't be taken back
+	} else {
+		e.router = newRouter(system)
+	}
 	system.Extensions.Register(e)
 	return e
 }

@@ -106,6 +106,7 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 	r.stopIncarnations(cause)
 	if cause == nil && r.ending == nil {
 		r.drainAll(ctx) // others may enter meanwhile, and fail the rank
+		r.drainPipes(ctx)
 	}
 	if r.ending != nil {
 		r.Leave()
@@ -126,6 +127,7 @@ func (r *Rank) endWith(ctx context.Context, cause error, event string) {
 	r.calls.StopWatchdog()
 	r.cancelContexts()
 	r.closePorts()
+	r.pipes.Close()
 	r.closeLinks(ctx)
 	r.Leave()
 

@@ -14,6 +14,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/collective"
 	"github.com/troupe/troupe/internal/engine/mailbox"
 	"github.com/troupe/troupe/internal/engine/p2p"
+	"github.com/troupe/troupe/internal/engine/pipe"
 	"github.com/troupe/troupe/internal/engine/recovery"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/network/rendezvous"
@@ -49,6 +50,7 @@ type Rank struct {
 	calls       calls.Table
 	p2p         p2p.Rank
 	collectives collective.Rank
+	pipes       pipe.Set
 
 	// failure is why the rank must fail, noted by a goroutine that can't end it on the spot. It needs no mailbox.
 	failure atomic.Pointer[failure]
@@ -68,6 +70,7 @@ func newRank(w *World, member *membership.Member) *Rank {
 		Logger: w.logger, AskedFor: w.askedFor, Unmatched: r.describeUnmatched,
 	})
 	r.p2p.Init(&r.Mailbox, &r.calls)
+	r.pipes.Init(&r.Mailbox)
 	failed := func() bool { return r.cause != nil }
 	r.votes.Init(&r.Mailbox, failed)
 	r.collectives.Init(w.collectives, &r.Mailbox, &r.calls, failed)
@@ -89,6 +92,7 @@ func (h *rankHost) Lost(peer *transport.Peer) {
 		return
 	}
 	r.Engine.Lose(&peer.Peer, member.Err())
+	r.pipes.Lost(member)
 	if member.ID.Job != r.member.ID.Job {
 		r.forgetGuests()
 	}

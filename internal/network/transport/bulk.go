@@ -22,7 +22,7 @@ type bulkData struct {
 // Messages are matched in the order of their Eager and Offer frames, which stays as it is.
 func mayOvertake(kind wire.Kind) bool {
 	switch kind {
-	case wire.Eager, wire.Offer, wire.Accept, wire.Done, wire.Credit, wire.Watch, wire.Call, wire.Ack:
+	case wire.Eager, wire.Offer, wire.Accept, wire.Done, wire.Credit, wire.Watch, wire.Call, wire.Piped, wire.Ack:
 		return true
 	default:
 		return false

@@ -34,6 +34,7 @@ const (
 	Vote                     // a step of an agreement
 	Waiting                  // the sender is in the collective too, and waits for these ranks, each an int32
 	Recall                   // asks whether a post on the sender's board is still wanted
+	Piped                    // the next bytes of the sender's pipe; it also returns Tag bytes of that pipe's credit
 )
 
 // Call is a frame of a service's method calls, which package rpc describes. Its head is the first Source bytes of the payload.
@@ -118,6 +119,8 @@ func (h *Header) Check() error {
 		valid = length == TermsBytes+signature && h.Tag >= 0 && h.Source >= 0
 	case Lend:
 		valid = length == TermsBytes
+	case Piped:
+		valid = length >= 0 && h.Tag >= 0
 	case Inquiry:
 		valid = length == SignatureBytes
 	case Call:

@@ -49,6 +49,10 @@ func (e *Engine) handleControl(from *Peer, f *wire.Frame) error {
 		}
 	case wire.Credit:
 		from.spent -= int(f.Tag)
+	case wire.Piped:
+		if e.Pipes != nil {
+			e.Pipes.Handle(from, f)
+		}
 	case wire.Watch:
 		if c := e.context(f.Context); c != nil {
 			c.watchers = append(c.watchers, from)

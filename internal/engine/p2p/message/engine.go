@@ -44,6 +44,14 @@ type Engine struct {
 	header   wire.Header
 	terms    wire.Terms
 	incoming arrival
+
+	// Pipes takes the frames of kind Piped, which belong to no context.
+	Pipes Handler
+}
+
+// Handler takes frames that the engine only passes on.
+type Handler interface {
+	Handle(from *Peer, f *wire.Frame)
 }
 
 // Init readies an engine. It reads settings as it goes.
