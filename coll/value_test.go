@@ -118,6 +118,12 @@ func BenchmarkBcastValue(b *testing.B) {
 		call func(ctx context.Context, c *comm.Comm, data []float64) error
 	}{
 		{"slice", func(ctx context.Context, c *comm.Comm, data []float64) error { return coll.Bcast(ctx, c, data, 0) }},
+		{"new slice", func(ctx context.Context, c *comm.Comm, data []float64) error { // as BcastValue gives every rank
+			if c.Rank() == 0 {
+				return coll.Bcast(ctx, c, slices.Clone(data), 0)
+			}
+			return coll.Bcast(ctx, c, make([]float64, length), 0)
+		}},
 		{"value", func(ctx context.Context, c *comm.Comm, data []float64) error {
 			return worldtest.Second(coll.BcastValue(ctx, c, data, 0))
 		}},
