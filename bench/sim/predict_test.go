@@ -95,6 +95,51 @@ func TestAutomaticChoiceIsNearTheBest(t *testing.T) {
 	}
 }
 
+// Troupe can't tell these two machines apart, so one choice has to suit both.
+func TestAutomaticChoiceOnHostsWithManyCores(t *testing.T) {
+	platforms := []Platform{
+		{Hosts: 64, Link: Link{1.25e9, 10e-6}, Loopback: Link{10e9, 1e-6}},
+		{Hosts: 64, Link: Link{12.5e9, 2e-6}, Loopback: Link{Bandwidth: 10e9}},
+	}
+	shapes, lengths := [][2]int{{18, 6}}, []int{8, 32 << 10, 512 << 10, 25 << 20}
+	if *fullSweep {
+		shapes = [][2]int{{8, 4}, {16, 4}, {24, 2}, {24, 8}, {30, 6}, {32, 8}, {60, 8}, {64, 8}, {64, 32}, {84, 12}, {128, 16}, {256, 8}, {256, 64}}
+		lengths = []int{8, 512, 2 << 10, 8 << 10, 32 << 10, 128 << 10, 512 << 10, 2 << 20, 8 << 20, 25 << 20, 64 << 20}
+	}
+	var worstShort, worst float64
+	check := func(platform Platform, c Collective) {
+		chosen := predict(t, platform, c)
+		names, _ := Algorithms(c.Op)
+		for _, c.Algorithm = range names {
+			excess := chosen.Seconds/predict(t, platform, c).Seconds - 1
+			// The choice counts the work of each short message, and the simulator doesn't.
+			if c.Bytes < 32<<10 && *fullSweep {
+				worstShort = max(worstShort, excess)
+				continue
+			}
+			worst = max(worst, excess)
+			if excess > 0.15 {
+				t.Errorf("%+v on %+v: %s takes %.0f%% longer", c, platform, chosen.Algorithm, 100*excess)
+			}
+		}
+	}
+	for _, platform := range platforms {
+		platform.Cores = 8
+		check(platform, Collective{Op: "allreduce", Ranks: 64, Bytes: 25 << 20})
+		for _, shape := range shapes {
+			platform.Cores = shape[1]
+			for kind := range sched.Kinds {
+				for _, bytes := range lengths {
+					if src, dst := (sched.Call{Kind: kind, Size: shape[0], Count: bytes}).Lens(); max(src, dst) <= 256<<20 {
+						check(platform, Collective{Op: kind.String(), Ranks: shape[0], Bytes: bytes})
+					}
+				}
+			}
+		}
+	}
+	t.Logf("at worst %.1f%% behind, and %.1f%% with short blocks", 100*worst, 100*worstShort)
+}
+
 // cannotBeat saves simulating an algorithm in which one rank, alone on the
 // network, would already need the given time.
 func cannotBeat(t *testing.T, platform Platform, c Collective, seconds float64) bool {

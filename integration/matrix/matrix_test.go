@@ -171,16 +171,16 @@ func TestReduceScatterOfMatricesByRing(t *testing.T) {
 	})
 }
 
-// Hosts are only said to differ here, which is all that the two-level algorithms know of them.
+// Hosts are only said to differ here, which is all that the two-level and multi-lane algorithms know of them.
 func TestSeveralHosts(t *testing.T) {
-	for _, hostOf := range [][]int{{0, 0, 0, 1, 2, 2}, {0, 1, 2, 0, 1, 0, 0}} {
+	for _, hostOf := range [][]int{{0, 0, 0, 1, 2, 2}, {0, 1, 2, 0, 1, 0, 2}} {
 		t.Run(fmt.Sprint(hostOf), func(t *testing.T) {
 			placed := worldtest.OnHosts(hostOf)
 			open(t, layout{1, len(hostOf)}, append(slices.Clip(tiny), placed)...).run(t, func(r *rank) {
 				sameSlice(r, "the placement", r.Placement().HostOf, hostOf)
 				s := newSampler(0, ifFull(everyVariant, 4))
-				s.only = []string{"two-level", "auto"}
-				sweep(r, s, integers, 0, 53)
+				s.only = []string{"two-level", "multi-lane", "auto"}
+				sweep(r, s, integers, 0, 531) // long enough for several lanes
 				sweep(r, s, matrices, 23)
 				unevenBlocks(r, s)
 				valueCollectives(r, s)

@@ -64,7 +64,7 @@ func (x trial) forbidden(r *rank, commutative bool) bool {
 	if commutative || !x.algorithm.Kind.Reduces() {
 		return false
 	}
-	return x.algorithm.NeedsCommutative || x.algorithm.Name == "two-level" && !r.Placement().Blocked
+	return x.algorithm.NeedsCommutative || x.algorithm.ByHosts() && !r.Placement().Blocked
 }
 
 // serial returns what a rank's dst must hold, given each rank's input and what dst held before.

@@ -8,7 +8,7 @@ import (
 
 // Algorithm is one row of the table. Rows are shared, and never change.
 type Algorithm struct {
-	ID               uint8 // travels between ranks; 1 to 127; mostly ten to a kind, of which x8 is two-level and x9 direct
+	ID               uint8 // travels between ranks; 1 to 127; mostly ten to a kind, of which x7 is multi-lane, x8 two-level and x9 direct
 	Kind             Kind
 	Name             string
 	NeedsCommutative bool // it doesn't combine in rank order
@@ -17,9 +17,9 @@ type Algorithm struct {
 	family family
 	build  func(*builder)
 	cost   func(shape) Cost // of a flat row, on two ranks or more
-	// neighbourly says that a rank sends only to the next, so that consecutive
-	// ranks on a host don't compete for its link.
-	neighbourly bool
+	// onHosts estimates the time where ranks share their hosts' links. A flat row's is for consecutive
+	// ranks, and may be left out. It is math.MaxInt where the row is of no use.
+	onHosts func(shape, machine) int
 	// bounded says that the cost is an upper bound, not the exact figure.
 	bounded bool
 	// The catalogue's columns.
@@ -31,6 +31,7 @@ type family uint8
 const (
 	flat family = iota // knows nothing of hosts
 	twoLevel
+	multiLane
 	direct
 )
 
@@ -39,6 +40,9 @@ func (a *Algorithm) Direct() bool { return a.family == direct }
 
 // TwoLevel reports whether this row has phases within each host, which are direct where memory is shared.
 func (a *Algorithm) TwoLevel() bool { return a.family == twoLevel }
+
+// ByHosts reports whether this row works host by host, and so combines in rank order only if each host's ranks are consecutive.
+func (a *Algorithm) ByHosts() bool { return a.family == twoLevel || a.family == multiLane }
 
 // Check reports why the algorithm can't serve a call, if it can't.
 func (a *Algorithm) Check(call *Call) error {
@@ -56,7 +60,7 @@ func (a *Algorithm) Check(call *Call) error {
 	case a.NeedsCommutative && !call.Commutative:
 		return fmt.Errorf("%w: %v by %s needs a commutative operator, since it doesn't combine in rank order",
 			faults.ErrArgument, a.Kind, a.Name)
-	case a.family == twoLevel && !hostsKeepOrder(call):
+	case a.ByHosts() && !hostsKeepOrder(call):
 		return fmt.Errorf("%w: %v by %s needs a commutative operator, or consecutive ranks on each host",
 			faults.ErrArgument, a.Kind, a.Name)
 	}

@@ -7,6 +7,7 @@ var allgatherBruckRow = Algorithm{
 	about:  "Each rank sends all that it has to the ranks 1, 2, 4… behind it.",
 	rounds: "L", bytes: "(p−1)·n",
 	build: allgatherBruck, cost: doublingCost,
+	onHosts: shiftedBlocksTime,
 }
 
 func allgatherBruck(b *builder) {

@@ -11,6 +11,7 @@ var allgatherRecursiveDoublingRow = Algorithm{
 		cube, block := s.hypercube(), s.blockBytes()
 		return cube.pairCost(block).plus(cube.blocksCost(block)).plus(cube.pairCost(s.size * block))
 	},
+	onHosts: cubeBlocksTime,
 }
 
 func allgatherRecursiveDoubling(b *builder) {

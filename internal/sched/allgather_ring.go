@@ -3,10 +3,11 @@ package sched
 // Source: Thakur, Rabenseifner and Gropp, "Optimization of collective communication operations in MPICH", 2005.
 // Restrictions: none.
 var allgatherRingRow = Algorithm{
-	ID: 42, Kind: Allgather, Name: "ring", neighbourly: true,
+	ID: 42, Kind: Allgather, Name: "ring",
 	about:  "Each rank passes the block that it last received to the next.",
 	rounds: "p − 1", bytes: "(p−1)·n",
 	build: allgatherRing, cost: roundRobinCost,
+	onHosts: func(s shape, m machine) int { return m.rounds(roundRobinCost(s), 1) },
 }
 
 func allgatherRing(b *builder) {

@@ -12,6 +12,7 @@ var allreduceRabenseifnerRow = Algorithm{
 		half := cube.halvingCost(s).plus(cube.pairCost(s.blockBytes()))
 		return half.plus(half)
 	},
+	onHosts: func(s shape, m machine) int { return 2 * (m.halvingTime(s) + m.pairTime(s, s.blockBytes())) },
 }
 
 func allreduceRabenseifner(b *builder) {

@@ -11,6 +11,9 @@ var allreduceRecursiveDoublingRow = Algorithm{
 		rounds := floorLog2(s.size) + 2*min(s.hypercube().pairs, 1)
 		return Cost{rounds, rounds * s.blockBytes()}
 	},
+	onHosts: func(s shape, m machine) int {
+		return m.cubeTime(s, func(int) int { return s.blockBytes() }) + 2*m.pairTime(s, s.blockBytes())
+	},
 }
 
 func allreduceRecursiveDoubling(b *builder) {

@@ -7,6 +7,9 @@ var alltoallBruckRow = Algorithm{
 	about:  "A block makes one hop for each one bit in the distance to its rank.",
 	rounds: "L", bytes: "n for each one bit in 1…p−1, about L·p·n/2",
 	build: alltoallBruck, cost: alltoallBruckCost,
+	onHosts: func(s shape, m machine) int {
+		return m.shiftTime(s, func(hop int) int { return hopping(s.size, hop) * s.blockBytes() })
+	},
 }
 
 func alltoallBruckCost(s shape) Cost {

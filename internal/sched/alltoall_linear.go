@@ -6,8 +6,9 @@ var alltoallLinearRow = Algorithm{
 	ID: 50, Kind: Alltoall, Name: "linear",
 	about:  "Every transfer starts at once.",
 	rounds: "1", bytes: "(p−1)·n",
-	build: alltoallLinear,
-	cost:  func(s shape) Cost { return Cost{1, (s.size - 1) * s.blockBytes()} },
+	build:   alltoallLinear,
+	cost:    func(s shape) Cost { return Cost{1, (s.size - 1) * s.blockBytes()} },
+	onHosts: func(s shape, m machine) int { return m.latency + m.largest*(s.size-m.largest)*s.blockBytes() },
 }
 
 func alltoallLinear(b *builder) { alltoallInBatches(b, b.size) }

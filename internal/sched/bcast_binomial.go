@@ -7,6 +7,7 @@ var bcastBinomialRow = Algorithm{
 	about:  "The ranks that have the data double each round.",
 	rounds: "L", bytes: "L·n",
 	build: bcastBinomial, cost: logarithmicCost,
+	onHosts: binomialTime,
 }
 
 func bcastBinomial(b *builder) { bcastByRadix(b, 2) }

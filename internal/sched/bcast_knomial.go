@@ -12,6 +12,19 @@ var bcastKnomialRow = Algorithm{
 		topChildren := (s.size - 1) >> (knomialBits * (levels - 1))
 		return Cost{levels, ((knomialRadix-1)*(levels-1) + topChildren) * s.blockBytes()}
 	},
+	onHosts: func(s shape, m machine) (time int) {
+		for stride := 1; stride < s.size; stride *= knomialRadix {
+			children := min(knomialRadix-1, (s.size-1)/stride)
+			switch {
+			case m.aligned(s, knomialRadix*stride):
+				children = 0
+			case m.aligned(s, 2*stride): // the nearest shares its parent's host
+				children--
+			}
+			time += m.round(s.blockBytes(), children)
+		}
+		return time
+	},
 }
 
 const (

@@ -3,10 +3,11 @@ package sched
 // Source: the linear pipeline, as in Open MPI.
 // Restrictions: none.
 var bcastRingRow = Algorithm{
-	ID: 12, Kind: Bcast, Name: "ring", Splits: true, neighbourly: true,
+	ID: 12, Kind: Bcast, Name: "ring", Splits: true,
 	about:  "Segments pass from each rank to the next.",
 	rounds: "S + p − 2", bytes: "(S + p − 2)·n/S",
 	build: bcastRing, cost: chainCost,
+	onHosts: chainTime,
 }
 
 func bcastRing(b *builder) {

@@ -10,6 +10,10 @@ var bcastScatterAllgatherRow = Algorithm{
 	cost: func(s shape) Cost {
 		return Cost{ceilLog2(s.size) + s.size - 1, 2 * (s.size - 1) * s.partBytes(s.size)}
 	},
+	onHosts: func(s shape, m machine) int {
+		s.count = ceilDiv(s.count, s.size)
+		return subtreesTime(s, m) + m.rounds(roundRobinCost(s), 1)
+	},
 }
 
 func bcastScatterAllgather(b *builder) {

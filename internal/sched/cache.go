@@ -1,9 +1,13 @@
 package sched
 
-import "unsafe"
+import (
+	"slices"
+	"unsafe"
+)
 
 const (
-	cachedPlans = 32
+	cachedPlans   = 32
+	cachedChoices = 16
 	// cachedBytes bounds the steps that a cache keeps, apart from those of its latest plan.
 	cachedBytes = 1 << 20
 )
@@ -23,11 +27,41 @@ func (p *Plan) bytes() int {
 // Release gives back a plan from [Cache.Plan].
 func (p *Plan) Release() { p.holders-- }
 
-// Cache keeps one rank's latest plans. The zero value is empty.
+// Cache keeps one rank's latest plans and choices. The zero value is empty.
 type Cache struct {
-	latest *Plan
-	plans  []*Plan
-	next   int // the place to fill next, once all are taken
+	latest  *Plan
+	plans   []*Plan
+	next    int      // the place to fill next, once all are taken
+	choices []choice // the latest first
+}
+
+// choice is a result of [Select], with all that it follows from.
+type choice struct {
+	question
+	algorithm *Algorithm
+}
+
+type question struct {
+	shape
+	kind      Kind
+	placement *Placement
+	tuning    Tuning
+}
+
+// Select is [Select] with a memory. On hosts with several ranks each a choice takes
+// microseconds, which a loop over a few kinds of call would pay every time.
+func (c *Cache) Select(call *Call, t *Tuning) *Algorithm {
+	if !call.Placement.mixed() {
+		return Select(call, t)
+	}
+	q := question{shapeOf(call), call.Kind, call.Placement, *t}
+	for i := range c.choices {
+		if known := &c.choices[i]; known.count == q.count && known.question == q {
+			return known.algorithm
+		}
+	}
+	c.choices = slices.Insert(c.choices[:min(len(c.choices), cachedChoices-1)], 0, choice{q, Select(call, t)})
+	return c.choices[0].algorithm
 }
 
 // Plan returns this rank's part in a call that has passed Check, to be held until Release.

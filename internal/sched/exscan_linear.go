@@ -3,10 +3,11 @@ package sched
 // Source: the linear pipeline. It is the left fold in rank order.
 // Restrictions: none.
 var exscanLinearRow = Algorithm{
-	ID: 101, Kind: Exscan, Name: "linear", Splits: true, neighbourly: true,
+	ID: 101, Kind: Exscan, Name: "linear", Splits: true,
 	about:  "Segments of the running result pass from each rank to the next.",
 	rounds: "S + p − 2", bytes: "(S + p − 2)·n/S",
 	build: exscanLinear, cost: chainCost,
+	onHosts: chainTime,
 }
 
 func exscanLinear(b *builder) {

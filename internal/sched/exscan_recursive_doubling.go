@@ -7,6 +7,7 @@ var exscanRecursiveDoublingRow = Algorithm{
 	about:  "As for scan, with a second result that leaves the rank's own vector out.",
 	rounds: "L", bytes: "L·n",
 	build: exscanRecursiveDoubling, cost: logarithmicCost,
+	onHosts: shiftedVectorsTime,
 }
 
 func exscanRecursiveDoubling(b *builder) {

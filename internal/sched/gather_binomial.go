@@ -7,6 +7,7 @@ var gatherBinomialRow = Algorithm{
 	about:  "Each rank sends its subtree's blocks up a binomial tree.",
 	rounds: "L", bytes: "(p−1)·n",
 	build: gatherBinomial, cost: doublingCost,
+	onHosts: subtreesTime,
 }
 
 func gatherBinomial(b *builder) {

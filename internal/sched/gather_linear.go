@@ -7,6 +7,7 @@ var gatherLinearRow = Algorithm{
 	about:  "The root receives from 64 ranks at a time.",
 	rounds: "⌈(p−1)/64⌉", bytes: "(p−1)·n",
 	build: gatherLinear, cost: batchedCost,
+	onHosts: batchedTime,
 }
 
 // gatherLinear also serves for the unequal slices of a vector.

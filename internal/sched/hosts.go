@@ -26,8 +26,7 @@ func (b *builder) leaderTeam() task {
 
 // runCheapest runs a phase by the flat algorithm that suits it.
 func (b *builder) runCheapest(kind Kind, t task) {
-	row, _ := cheapest(kind, t.shape, DefaultLatencyBytes, nil)
-	b.run(row.build, t)
+	b.run(cheapest(kind, t.shape, DefaultLatencyBytes).build, t)
 }
 
 // runOnHost runs a phase among the ranks of a host: directly if they share memory, and else as it is told.
@@ -49,7 +48,7 @@ func reduceApart(b *builder) {
 	}
 }
 
-// overHosts makes a two-level algorithm fall back on a flat one when no
+// overHosts makes an algorithm by hosts fall back on a flat one when no
 // placement is known, since every rank is then a leader.
 func overHosts(kind Kind, algorithm func(*builder)) func(*builder) {
 	return func(b *builder) {
@@ -66,8 +65,7 @@ func phaseCost(kind Kind, s shape) Cost {
 	if s.size == 1 {
 		return Cost{}
 	}
-	row, _ := cheapest(kind, s, DefaultLatencyBytes, nil)
-	return row.cost(s)
+	return cheapest(kind, s, DefaultLatencyBytes).cost(s)
 }
 
 // twoLevelCost gives the phases within the fullest host, and the one among leaders.

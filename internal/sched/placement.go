@@ -9,7 +9,10 @@ type Placement struct {
 	starts   []int // by host, where its ranks begin; then their total
 	leaders  []int // by host, its lowest rank
 	largest  int   // the most ranks on one host
+	smallest int   // the fewest
+	lanes    []int // the first rank of every host, then the second, as far as every host has one
 	blocked  bool
+	regular  bool // all hosts but the last hold the most ranks
 }
 
 // NewPlacement takes each rank's host, under any labels.
@@ -33,6 +36,16 @@ func NewPlacement(hostOfRank []int) *Placement {
 		p.ranks = append(p.ranks, ranks...)
 		p.starts = append(p.starts, len(p.ranks))
 		p.largest = max(p.largest, len(ranks))
+	}
+	p.smallest, p.regular = p.largest, true
+	for host, ranks := range ranksOn {
+		p.smallest = min(p.smallest, len(ranks))
+		p.regular = p.regular && (len(ranks) == p.largest || host == len(ranksOn)-1)
+	}
+	for lane := range p.smallest {
+		for _, ranks := range ranksOn {
+			p.lanes = append(p.lanes, ranks[lane])
+		}
 	}
 	for position, rank := range p.ranks {
 		p.position[rank] = position
@@ -61,6 +74,9 @@ func (p *Placement) Uniform() bool { return p.largest*p.Hosts() == len(p.ranks) 
 
 // Blocked reports whether each host's ranks are consecutive.
 func (p *Placement) Blocked() bool { return p.blocked }
+
+// mixed reports whether some ranks share a host and some don't. Otherwise all links are alike.
+func (p *Placement) mixed() bool { return p != nil && p.Hosts() > 1 && p.largest > 1 }
 
 // indexOnHost returns a rank's place among the ranks of its host.
 func (p *Placement) indexOnHost(rank int) int { return p.position[rank] - p.starts[p.host[rank]] }

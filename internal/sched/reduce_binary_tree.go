@@ -16,6 +16,15 @@ var reduceBinaryTreeRow = Algorithm{
 		}
 		return Cost{rounds, receipts * s.partBytes(segments)}
 	},
+	onHosts: func(s shape, m machine) int {
+		crossing := min(3, m.largest) // children on other hosts, of one host's ranks
+		if s.hypercube().pairs == 0 && m.aligned(s, m.largest) {
+			crossing = min(m.Hosts()-1, 2)
+		}
+		segments := s.segments()
+		bytes := s.partBytes(segments)
+		return (segments-1+ceilLog2(m.Hosts()))*m.round(bytes, crossing) + ceilLog2(m.largest)*m.round(bytes, 0)
+	},
 }
 
 func reduceBinaryTree(b *builder) {

@@ -7,6 +7,7 @@ var reduceBinomialRow = Algorithm{
 	about:  "Neighbouring groups of ranks merge each round.",
 	rounds: "L", bytes: "L·n",
 	build: reduceBinomial, cost: logarithmicCost,
+	onHosts: binomialTime,
 }
 
 // reduceBinomial doesn't rotate the tree to the root, which would break rank

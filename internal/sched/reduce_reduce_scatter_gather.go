@@ -12,6 +12,13 @@ var reduceScatterGatherRow = Algorithm{
 		half := cube.halvingCost(s)
 		return half.plus(half).plus(cube.pairCost(s.blockBytes()))
 	},
+	onHosts: func(s shape, m machine) int {
+		cube, time := s.hypercube(), m.pairTime(s, s.blockBytes())+m.halvingTime(s)
+		for distance := 1; distance < cube.corners; distance *= 2 { // ever fewer corners take part in the gather
+			time += m.round(s.partBytes(2*distance), m.cubeCrossing(cube, distance, 2*distance))
+		}
+		return time
+	},
 }
 
 func reduceScatterGather(b *builder) {

@@ -7,6 +7,7 @@ var reduceScatterCirculantRow = Algorithm{
 	about:  "Each rank sends half of what it holds to the ranks ⌈p/2⌉, ⌈p/4⌉… ahead of it.",
 	rounds: "L", bytes: "(p−1)·n",
 	build: reduceScatterCirculant, cost: doublingCost,
+	onHosts: shiftedBlocksTime,
 }
 
 func reduceScatterCirculant(b *builder) {

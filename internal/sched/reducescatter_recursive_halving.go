@@ -7,6 +7,7 @@ var reduceScatterRecursiveHalvingRow = Algorithm{
 	about:  "Ranks swap half of what they hold at distances q/2, q/4…",
 	rounds: "log₂ q, and 2 if p > q", bytes: "(p−1)·n; under 3p·n if p > q",
 	build: reduceScatterRecursiveHalving, cost: allgatherRecursiveDoublingRow.cost,
+	onHosts: cubeBlocksTime,
 }
 
 func reduceScatterRecursiveHalving(b *builder) {

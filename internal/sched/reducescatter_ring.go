@@ -3,10 +3,11 @@ package sched
 // Source: Patarasuk and Yuan, "Bandwidth optimal all-reduce algorithms for clusters of workstations", 2009.
 // Restrictions: a commutative operator.
 var reduceScatterRingRow = Algorithm{
-	ID: 82, Kind: ReduceScatter, Name: "ring", NeedsCommutative: true, Splits: true, neighbourly: true,
+	ID: 82, Kind: ReduceScatter, Name: "ring", NeedsCommutative: true, Splits: true,
 	about:  "Each block goes once round the ring, in P pieces of two segments.",
 	rounds: "P(p−1)", bytes: "(p−1)·n",
 	build: reduceScatterRing, cost: ringReduceCost,
+	onHosts: func(s shape, m machine) int { return m.rounds(ringReduceCost(s), 1) },
 }
 
 // ringPieces is how many pieces the ring makes of a slice. Cutting gains only

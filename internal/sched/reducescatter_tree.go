@@ -6,8 +6,9 @@ var reduceScatterTreeRow = Algorithm{
 	ID: 84, Kind: ReduceScatter, Name: "tree",
 	about:  "A binomial reduce and scatter, in 2(p−1) messages.",
 	rounds: "2L", bytes: "(L·p + p − 1)·n",
-	build: reduceScatterTree,
-	cost:  func(s shape) Cost { return logarithmicCost(s.ofAllBlocks()).plus(doublingCost(s)) },
+	build:   reduceScatterTree,
+	cost:    func(s shape) Cost { return logarithmicCost(s.ofAllBlocks()).plus(doublingCost(s)) },
+	onHosts: func(s shape, m machine) int { return binomialTime(s.ofAllBlocks(), m) + subtreesTime(s, m) },
 }
 
 func reduceScatterTree(b *builder) { reduceThenScatter(b, reduceBinomial) }

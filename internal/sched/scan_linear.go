@@ -3,10 +3,11 @@ package sched
 // Source: the linear pipeline. It is the left fold in rank order.
 // Restrictions: none.
 var scanLinearRow = Algorithm{
-	ID: 91, Kind: Scan, Name: "linear", Splits: true, neighbourly: true,
+	ID: 91, Kind: Scan, Name: "linear", Splits: true,
 	about:  "Segments of the running result pass from each rank to the next.",
 	rounds: "S + p − 2", bytes: "(S + p − 2)·n/S",
 	build: scanLinear, cost: chainCost,
+	onHosts: chainTime,
 }
 
 func scanLinear(b *builder) {

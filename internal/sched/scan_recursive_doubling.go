@@ -7,6 +7,7 @@ var scanRecursiveDoublingRow = Algorithm{
 	about:  "Each rank sends its running result to the ranks 1, 2, 4… above it.",
 	rounds: "L", bytes: "L·n",
 	build: scanRecursiveDoubling, cost: logarithmicCost,
+	onHosts: shiftedVectorsTime,
 }
 
 func scanRecursiveDoubling(b *builder) {

@@ -7,6 +7,7 @@ var scatterBinomialRow = Algorithm{
 	about:  "Each rank gets its subtree's blocks down a binomial tree.",
 	rounds: "L", bytes: "(p−1)·n",
 	build: scatterBinomial, cost: doublingCost,
+	onHosts: subtreesTime,
 }
 
 func scatterBinomial(b *builder) {

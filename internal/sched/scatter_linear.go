@@ -7,6 +7,7 @@ var scatterLinearRow = Algorithm{
 	about:  "The root sends to 64 ranks at a time.",
 	rounds: "⌈(p−1)/64⌉", bytes: "(p−1)·n",
 	build: scatterLinear, cost: batchedCost,
+	onHosts: batchedTime,
 }
 
 func scatterLinear(b *builder) {

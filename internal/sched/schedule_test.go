@@ -54,7 +54,7 @@ func callsFor(row *Algorithm, size int, random *rand.Rand) (calls []Call) {
 				call.SmallHost, call.TakeTurns = random.IntN(2) == 0, random.IntN(2) == 0
 				call.ChunkBytes = call.SegmentBytes * (1 + random.IntN(size))
 			}
-			if row.family == twoLevel {
+			if row.ByHosts() {
 				call.Placement = randomPlacement(size, random)
 				call.Commutative = call.Commutative || !hostsKeepOrder(&call)
 			}
@@ -134,7 +134,7 @@ func checkResult(row *Algorithm, r, rankZero *symbolicRank) error {
 			return fmt.Errorf("element %d is element %d of ranks %b, not %d of %b", i, got.index, got.ranks, index, ranks)
 		case !call.Kind.Reduces() && got.earlier != term{} && got.earlier != got.term:
 			return fmt.Errorf("element %d has held another, which would spoil a block that the caller has sized", i)
-		case got.shuffled && (!call.Commutative || !row.NeedsCommutative && row.family != twoLevel):
+		case got.shuffled && (!call.Commutative || !row.NeedsCommutative && !row.ByHosts()):
 			return fmt.Errorf("element %d is out of rank order", i)
 		case got.regrouped && row.Direct():
 			return fmt.Errorf("element %d is not the left fold", i)
@@ -278,6 +278,16 @@ func BenchmarkSelectAndBuild(b *testing.B) {
 		b.Run(fmt.Sprint("select/", size), func(b *testing.B) {
 			for b.Loop() {
 				Select(&call, &Tuning{})
+			}
+		})
+		b.Run(fmt.Sprint("select-on-hosts/", size), func(b *testing.B) {
+			hosts, placed := make([]int, size), call
+			for rank := range hosts {
+				hosts[rank] = rank / 2
+			}
+			placed.Placement = NewPlacement(hosts)
+			for b.Loop() {
+				Select(&placed, &Tuning{})
 			}
 		})
 		b.Run(fmt.Sprint("build/", size), func(b *testing.B) {

@@ -7,9 +7,6 @@ const (
 	DefaultLatencyBytes = 25_000
 	// DefaultSegmentBytes is used when a call gives no SegmentBytes.
 	DefaultSegmentBytes = 128 << 10
-
-	// hostAdvantage is how many times faster a transfer is taken to be within a host than between two.
-	hostAdvantage = 8
 )
 
 // Tuning describes the machine to [Select]. It must be the same on every rank.
@@ -29,49 +26,64 @@ func Select(call *Call, t *Tuning) *Algorithm {
 	if latencyBytes <= 0 {
 		latencyBytes = DefaultLatencyBytes
 	}
-	if p != nil && (p.Hosts() == 1 || p.largest == 1) {
-		p = nil // all links are alike
-	}
-	hierarchical := twoLevelRows[call.Kind]
-	if p == nil || !hostsKeepOrder(call) {
-		hierarchical = nil
-	}
 	if t.Crowded {
-		if hierarchical != nil {
-			return hierarchical
+		if row := twoLevelRows[call.Kind]; row != nil && p.mixed() && hostsKeepOrder(call) {
+			return row
 		}
 		return fewestMessages(call.Kind, s, latencyBytes)
 	}
-	best, least := cheapest(call.Kind, s, latencyBytes, p)
-	if hierarchical != nil {
-		within, between := twoLevelCost(call.Kind, s, p)
-		if within.time(latencyBytes)/hostAdvantage+between.time(latencyBytes) < least {
-			return hierarchical
-		}
+	if p.mixed() {
+		return safest(call, s, latencyBytes)
 	}
-	return best
+	return cheapest(call.Kind, s, latencyBytes)
 }
 
-// cheapest returns the best flat algorithm and its time. With a placement, the
-// ranks of a host share its link.
-func cheapest(kind Kind, s shape, latencyBytes int, p *Placement) (best *Algorithm, least int) {
-	least = math.MaxInt
+// cheapest returns the best flat algorithm where all links are alike.
+func cheapest(kind Kind, s shape, latencyBytes int) (best *Algorithm) {
+	least := math.MaxInt
 	for _, row := range flatRows[kind] {
 		if row.NeedsCommutative && !s.commutative {
 			continue
 		}
 		if s.size == 1 {
-			return row, 0
+			return row
 		}
-		cost := row.cost(s)
-		if p != nil && (!row.neighbourly || !p.blocked) {
-			cost.Bytes *= p.largest
-		}
-		if time := cost.time(latencyBytes); time < least {
+		if time := row.cost(s).time(latencyBytes); time < least {
 			best, least = row, time
 		}
 	}
-	return best, least
+	return best
+}
+
+// safest chooses for several hosts with several ranks each. Nothing says how fast a host is beside its link, so
+// it takes the algorithm that is least far behind the best one, on whichever of the guesses that is furthest.
+func safest(call *Call, s shape, latencyBytes int) (best *Algorithm) {
+	const mostRows = 10 // a kind has no more IDs
+	machines, rows := guesses(call.Placement, latencyBytes), rowsByKind[call.Kind]
+	var times [mostRows][len(machines)]float64
+	var least [len(machines)]float64
+	for guess, m := range machines {
+		least[guess] = math.Inf(1)
+		for i, row := range rows {
+			times[i][guess] = math.Inf(1)
+			if !row.Direct() && (s.commutative || !row.NeedsCommutative) && (!row.ByHosts() || hostsKeepOrder(call)) {
+				times[i][guess] = float64(m.time(row, s))
+			}
+			least[guess] = min(least[guess], times[i][guess])
+		}
+	}
+	leastBehind := math.Inf(1)
+	for i, row := range rows {
+		behind := 0.0
+		for guess, time := range times[i] {
+			behind = max(behind, time/max(least[guess], 1)) // every processor rounds a quotient alike
+		}
+		// Of equals, two-level gains the most where a host's ranks share memory.
+		if behind < leastBehind || behind == leastBehind && row.family == twoLevel {
+			best, leastBehind = row, behind
+		}
+	}
+	return best
 }
 
 // treeRows use the p−1 links of one tree, once or twice each.

@@ -44,13 +44,20 @@ var twoLevelRows = [Kinds]*Algorithm{
 	Allreduce: &allreduceTwoLevelRow, Allgather: &allgatherTwoLevelRow,
 }
 
+var multiLaneRows = [Kinds]*Algorithm{
+	Bcast: &bcastMultiLaneRow, Reduce: &reduceMultiLaneRow, Allreduce: &allreduceMultiLaneRow,
+	Allgather: &allgatherMultiLaneRow, Scan: &scanMultiLaneRow, Exscan: &exscanMultiLaneRow,
+}
+
 var rowsByKind, rowsByID = indexRows()
 
 func indexRows() (byKind [Kinds][]*Algorithm, byID [256]*Algorithm) {
 	for kind := range Kinds {
 		rows := append([]*Algorithm(nil), flatRows[kind]...)
-		if row := twoLevelRows[kind]; row != nil {
-			rows = append(rows, row)
+		for _, row := range [...]*Algorithm{multiLaneRows[kind], twoLevelRows[kind]} {
+			if row != nil {
+				rows = append(rows, row)
+			}
 		}
 		rows = append(rows, &directRows[kind])
 		byKind[kind] = rows[:len(rows):len(rows)]

@@ -73,7 +73,8 @@ func TestPlacement(t *testing.T) {
 
 func TestSelectSuitsTheCallOnEveryRank(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 0))
-	for range 20_000 {
+	var cache Cache
+	for range 10_000 {
 		size := 1 + random.IntN(40)
 		call := Call{
 			Kind: Kind(random.IntN(int(Kinds))), Size: size, Root: random.IntN(size), Count: 1 << random.IntN(28) / 2,
@@ -85,8 +86,12 @@ func TestSelectSuitsTheCallOnEveryRank(t *testing.T) {
 			t.Fatalf("%+v gets %s: %v", call, row.Name, err)
 		}
 		call.Rank, call.InPlace = random.IntN(size), true
-		if other := Select(&call, &tuning); other != row {
-			t.Fatalf("%+v gets %s, but rank 0 gets %s", call, other.Name, row.Name)
+		earlier := call
+		earlier.Kind = (call.Kind + 1) % Kinds
+		for _, c := range [...]*Call{&call, &earlier, &call} {
+			if other := cache.Select(c, &tuning); c == &call && other != row {
+				t.Fatalf("%+v gets %s, but rank 0 gets %s", call, other.Name, row.Name)
+			}
 		}
 	}
 }
@@ -100,7 +105,8 @@ func TestSelectHeedsTheMachine(t *testing.T) {
 	}{
 		{Call{Kind: Allreduce, Size: 10_000, Count: 1}, Tuning{Crowded: true}, "tree"},
 		{Call{Kind: Alltoall, Size: 10_000, Count: 1}, Tuning{Crowded: true}, "bruck"},
-		{Call{Kind: Allreduce, Size: 12, Count: 1 << 20, Commutative: true, Placement: hosts}, Tuning{}, "two-level"},
+		{Call{Kind: Allreduce, Size: 12, Count: 1 << 20, Commutative: true, Placement: hosts}, Tuning{}, "multi-lane"},
+		{Call{Kind: Allreduce, Size: 12, Count: 1, Commutative: true, Placement: hosts}, Tuning{}, "two-level"},
 		{Call{Kind: Allreduce, Size: 16, Count: 1000}, Tuning{}, "recursive-doubling"},
 		{Call{Kind: Allreduce, Size: 16, Count: 1000}, Tuning{LatencyBytes: 100}, "rabenseifner"},
 	} {
@@ -137,7 +143,7 @@ func catalogue() string {
 			switch {
 			case row.NeedsCommutative:
 				needs = "commutative operator"
-			case row.family == twoLevel && kind.Reduces():
+			case row.ByHosts() && kind.Reduces():
 				needs = "commutative operator, or consecutive ranks on each host"
 			case row.Direct():
 				needs = "shared memory"
@@ -145,7 +151,7 @@ func catalogue() string {
 			if row.bounded {
 				rounds, bytes = "at most "+rounds, "at most "+bytes
 			}
-			if row.family == twoLevel {
+			if row.ByHosts() {
 				rounds, bytes = "sum of the phases", "sum of the phases"
 			}
 			fmt.Fprintf(&text, "| `%s` | %s | %s | %s | %s |\n", row.Name, row.about, needs, rounds, bytes)

@@ -150,7 +150,7 @@ func (c *Context) chooseAlgorithm(shape *sched.Call) *sched.Algorithm {
 		rows := sched.Of(shape.Kind)
 		return rows[len(rows)-1]
 	}
-	return sched.Select(shape, &sched.Tuning{LatencyBytes: max(c.self.Settings.LatencyBytes, 1), Crowded: c.crowded})
+	return c.self.plans.Select(shape, &sched.Tuning{LatencyBytes: max(c.self.Settings.LatencyBytes, 1), Crowded: c.crowded})
 }
 
 // chooseSharing says what memory the plan may count on. It returns the part of that which the ranks must compare.
