@@ -45,7 +45,8 @@ func (g *Group) knock(ctx context.Context, address string, v visit) (net.Conn, a
 	if err != nil {
 		return nil, a, err
 	}
-	stop := context.AfterFunc(ctx, func() { conn.Close() })
+	opened := conn // the function may run after the result has been set to nil
+	stop := context.AfterFunc(ctx, func() { opened.Close() })
 	if err = auth.WriteMessage(conn, v); err == nil {
 		a, err = auth.ReadMessage[answer](conn, maxAnswerBytes)
 	}
