@@ -24,13 +24,13 @@ func wordsOf(text string) []string {
 	return strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 }
 
-func shareOf(path string, shares int) int { return int(crc32.ChecksumIEEE([]byte(path))>>1) % shares }
+func shareOf(path string) int { return int(crc32.ChecksumIEEE([]byte(path))>>1) % shares }
 
 // indexShare reads the files whose names fall to one of the shares.
-func indexShare(files fs.FS, share, shares int) (index, error) {
+func indexShare(files fs.FS, share int) (index, error) {
 	x := index{}
 	return x, fs.WalkDir(files, ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() || shareOf(path, shares) != share {
+		if err != nil || !entry.Type().IsRegular() || shareOf(path) != share {
 			return err
 		}
 		if info, err := entry.Info(); err != nil || info.Size() > maxFileBytes {

@@ -1,33 +1,20 @@
-# Three replicas and the etcd in which they find each other. Before applying it:
+# Before applying this:
 #
 #   kubectl create secret generic search --from-literal=secret=$(openssl rand -hex 32)
 #
 # and put the files to search in a volume claim named search-corpus.
+#
+# The replicas find each other by this name. A replica is ready only once it is in
+# a group, so the name must have those that aren't, or no group could be founded.
 apiVersion: v1
 kind: Service
-metadata: {name: search-etcd}
+metadata: {name: search-peers}
 spec:
-  selector: {app: search-etcd}
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {app: search}
   ports:
-    - {name: client, port: 2379}
----
-apiVersion: apps/v1
-kind: Deployment
-metadata: {name: search-etcd}
-spec:
-  replicas: 1
-  selector:
-    matchLabels: {app: search-etcd}
-  template:
-    metadata:
-      labels: {app: search-etcd}
-    spec:
-      containers:
-        - name: etcd
-          image: example.com/etcd
-          command: [etcd, "--listen-client-urls=http://0.0.0.0:2379", "--advertise-client-urls=http://search-etcd:2379"]
-          ports:
-            - {name: client, containerPort: 2379}
+    - {name: troupe, port: 7400}
 ---
 apiVersion: v1
 kind: Service
@@ -38,12 +25,12 @@ spec:
     - {name: http, port: 80, targetPort: http}
 ---
 apiVersion: apps/v1
-kind: StatefulSet
+kind: Deployment
 metadata: {name: search}
 spec:
-  serviceName: search
   replicas: 3
-  podManagementPolicy: Parallel
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
     matchLabels: {app: search}
   template:
@@ -53,21 +40,17 @@ spec:
       containers:
         - name: search
           image: example.com/search
-          args: [-dir=/corpus, -share=$(SHARE), -shares=3, -ip=$(POD_IP), "-http=:8080", "-etcd=search-etcd:2379"]
+          args: [-dir=/corpus, -min=2, "-http=:8080", "-listen=:7400", "-peers=search-peers:7400"]
           env:
-            - name: SHARE # this label needs Kubernetes 1.28
-              valueFrom:
-                fieldRef: {fieldPath: "metadata.labels['apps.kubernetes.io/pod-index']"}
-            - name: POD_IP
-              valueFrom:
-                fieldRef: {fieldPath: status.podIP}
             - name: TROUPE_SECRET
               valueFrom:
                 secretKeyRef: {name: search, key: secret}
           ports:
             - {name: http, containerPort: 8080}
+            - {name: troupe, containerPort: 7400}
           readinessProbe:
-            httpGet: {path: /metrics, port: http}
+            httpGet: {path: /ready, port: http}
+            periodSeconds: 2
           volumeMounts:
             - {name: corpus, mountPath: /corpus, readOnly: true}
       volumes:

@@ -5,26 +5,26 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"strings"
 	"testing"
 
 	"go.yaml.in/yaml/v3"
 )
 
-// object has the fields of a Service, Deployment or StatefulSet that must agree
+// object has the fields of a Service or Deployment that must agree
 // with each other and with the program. integration/jobs gives the whole to an API server.
 type object struct {
 	Metadata struct{ Name string }
 	Spec     struct {
-		Selector yaml.Node
-		Ports    []struct{ Port int }
-		Replicas int
-		Template struct {
+		Selector        yaml.Node
+		Ports           []struct{ Port int }
+		Replicas        int
+		ClusterIP       string `yaml:"clusterIP"`
+		PublishNotReady bool   `yaml:"publishNotReadyAddresses"`
+		Template        struct {
 			Metadata struct{ Labels map[string]string }
 			Spec     struct {
 				Containers []struct {
 					Args  []string
-					Env   []struct{ Name string }
 					Ports []struct {
 						Port int `yaml:"containerPort"`
 					}
@@ -53,28 +53,26 @@ func TestTheManifestFitsTheFlags(t *testing.T) {
 	}
 	defer manifest.Close()
 	documents := yaml.NewDecoder(manifest)
-	var etcdService, etcd, service, replicas object
-	for _, next := range []*object{&etcdService, &etcd, &service, &replicas} {
+	var peers, service, replicas object
+	for _, next := range []*object{&peers, &service, &replicas} {
 		if err := documents.Decode(next); err != nil {
 			t.Fatal(err)
 		}
 	}
-	wantSelected(t, etcdService, etcd)
+	if peers.Spec.ClusterIP != "None" || !peers.Spec.PublishNotReady {
+		t.Error("the peers' name must have every pod's address, ready or not")
+	}
+	wantSelected(t, peers, replicas)
 	wantSelected(t, service, replicas)
 
 	container := replicas.Spec.Template.Spec.Containers[0]
-	args := strings.Join(container.Args, " ")
-	for _, variable := range container.Env {
-		args = strings.ReplaceAll(args, "$("+variable.Name+")", "1")
-	}
 	var got options
-	if err := got.flags(flag.ContinueOnError).Parse(strings.Fields(args)); err != nil {
+	if err := got.flags(flag.ContinueOnError).Parse(container.Args); err != nil {
 		t.Fatal(err)
 	}
 	want := options{
-		dir: container.Mounts[0].Path, http: fmt.Sprint(":", container.Ports[0].Port), ip: "1",
-		etcd:  fmt.Sprint(etcdService.Metadata.Name, ":", etcdService.Spec.Ports[0].Port),
-		share: 1, shares: replicas.Spec.Replicas, deadline: got.deadline,
+		dir: container.Mounts[0].Path, http: fmt.Sprint(":", container.Ports[0].Port), listen: fmt.Sprint(":", container.Ports[1].Port),
+		peers: fmt.Sprint(peers.Metadata.Name, ":", container.Ports[1].Port), min: replicas.Spec.Replicas/2 + 1, deadline: got.deadline,
 	}
 	if got != want {
 		t.Errorf("the flags are %+v, want %+v", got, want)

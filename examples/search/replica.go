@@ -2,125 +2,102 @@ package main
 
 import (
 	"context"
-	"log/slog"
+	"crypto/sha256"
+	"fmt"
+	"io/fs"
 	"sync/atomic"
 
-	"github.com/troupe/troupe/actor/cluster"
-	"github.com/troupe/troupe/comm"
-	"github.com/troupe/troupe/comm/metrics"
+	"github.com/troupe/troupe/service"
 )
 
-// Queries have tag 0. Each reply has a tag of its own, so many can be awaited at once.
-const queryTag = 0
+// Each share has two holders, so that one replica can come or go while the other answers.
+const shares, holders = 16, 2
 
 type query struct {
-	Words    []string
-	Limit    int
-	ReplyTag int
+	Words []string
+	Limit int
 }
 
-type reply struct {
-	Share int
-	Hits  []hit
-}
+// find gives the best hits in each share that a replica holds.
+var find = service.Method[query, map[int][]hit]("find")
 
 type answer struct {
 	Hits    []hit `json:"hits"`
-	Partial bool  `json:"partial"`
-	Missing []int `json:"missing,omitempty"` // the shares that didn't reply in time
+	Missing []int `json:"missing,omitempty"` // the shares for which nobody replied in time
 }
 
 type replica struct {
-	share, shares int
-	index         index
-	metrics       *metrics.Collector
-	current       atomic.Pointer[comm.Comm] // nil until the replicas have met
-	lastTag       atomic.Int64
+	files fs.FS
+	group *service.Group
+	held  atomic.Pointer[map[int]index] // by share; nil until the first have been read
 }
 
-// takePart keeps the replica in the world until ctx ends.
-func (r *replica) takePart(ctx context.Context, world *cluster.World) error {
-	c, err := world.Join(ctx)
-	for err == nil {
-		c, err = r.serveAndRefill(ctx, world, c)
-	}
-	return err
-}
-
-// serveAndRefill serves on c until it has lost a member and been replaced, and closes it.
-func (r *replica) serveAndRefill(ctx context.Context, world *cluster.World, c *comm.Comm) (*comm.Comm, error) {
-	defer c.Close(ctx)
-	slog.Info("the world is complete", "rank", c.Rank())
-	r.current.Store(c)
-	r.metrics.Add(c)
-	defer r.metrics.Remove(c)
-	lost := make(chan error, c.Size())
-	for peer := range c.Size() {
-		go func() { lost <- r.serve(ctx, c, peer) }()
-	}
-	slog.Warn("the world is incomplete", "cause", <-lost)
-	// The survivors go on answering each other on c while they await a replacement.
-	return world.Refill(ctx, c)
-}
-
-// serve answers one peer's queries until that peer, or c, has ended.
-func (r *replica) serve(ctx context.Context, c *comm.Comm, peer int) error {
-	for {
-		q, _, err := comm.RecvValue[query](ctx, c, peer, queryTag)
-		if err != nil {
-			return err
+// holds ranks the members in another order for each share, so a change of one moves no other's shares.
+func holds(view service.View, share int) bool {
+	score := func(m service.Member) string { return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, m.ID, share))) }
+	ahead := 0
+	for _, other := range view.Members {
+		if score(other) < score(view.Self) {
+			ahead++
 		}
-		comm.IsendValue(ctx, c, r.reply(q), peer, q.ReplyTag)
 	}
+	return ahead < holders
 }
 
-func (r *replica) reply(q query) reply { return reply{r.share, r.index.search(q.Words, q.Limit)} }
-
-// ask returns nil if the peer has failed or is too slow.
-func ask(ctx context.Context, c *comm.Comm, peer int, q query) *reply {
-	if comm.SendValue(ctx, c, q, peer, queryTag) != nil {
-		return nil
-	}
-	got, _, err := comm.RecvValue[reply](ctx, c, peer, q.ReplyTag)
-	if err == nil {
-		return &got
-	}
-	if ctx.Err() != nil {
-		comm.Discard(context.Background(), c, peer, q.ReplyTag) // or late replies would use up the peer's credit
+// follow indexes this replica's shares of each view, until ctx ends.
+func (r *replica) follow(ctx context.Context) (err error) {
+	var before map[int]index
+	for view := range r.group.Views(ctx) {
+		if !view.Serving {
+			continue
+		}
+		now := map[int]index{}
+		for share := range shares {
+			if !holds(view, share) {
+				continue
+			}
+			now[share] = before[share]
+			if now[share] == nil {
+				now[share], err = indexShare(r.files, share)
+			}
+			if err != nil {
+				return fmt.Errorf("indexing the directory: %w", err)
+			}
+		}
+		before = now
+		r.held.Store(&now)
 	}
 	return nil
 }
 
-// search asks every replica, and merges what has come when ctx ends.
-func (r *replica) search(ctx context.Context, words []string, limit int) answer {
-	q := query{words, limit, int(r.lastTag.Add(1))}
-	replies, awaited := make(chan *reply, r.shares), 0
-	if c := r.current.Load(); c != nil {
-		for peer := range c.Size() {
-			if peer != c.Rank() {
-				awaited++
-				go func() { replies <- ask(ctx, c, peer, q) }()
-			}
+func (r *replica) find(_ context.Context, q query) (map[int][]hit, error) {
+	found := map[int][]hit{}
+	if held := r.held.Load(); held != nil {
+		for share, x := range *held {
+			found[share] = x.search(q.Words, q.Limit)
 		}
 	}
-	byShare := map[int][]hit{r.share: r.reply(q).Hits}
-	for ; awaited > 0; awaited-- {
-		select {
-		case got := <-replies:
-			if got != nil {
-				byShare[got.Share] = got.Hits
-			}
-		case <-ctx.Done(): // a call may outlast its context while a peer is frozen
-		}
-	}
+	return found, nil
+}
 
-	merged := answer{Hits: []hit{}}
-	for share := range r.shares {
-		hits, replied := byShare[share]
-		if merged.Hits = append(merged.Hits, hits...); !replied {
-			merged.Partial, merged.Missing = true, append(merged.Missing, share)
+// search asks every replica, until it has all the shares or ctx ends.
+func (r *replica) search(ctx context.Context, q query) answer {
+	merged, got := answer{Hits: []hit{}}, map[int]bool{}
+	for reply := range find.All(ctx, r.group, q) {
+		for share, hits := range reply.Value { // it is empty after an error
+			if !got[share] {
+				got[share], merged.Hits = true, append(merged.Hits, hits...)
+			}
+		}
+		if len(got) == shares {
+			break
 		}
 	}
-	merged.Hits = best(merged.Hits, limit)
+	for share := range shares {
+		if !got[share] {
+			merged.Missing = append(merged.Missing, share)
+		}
+	}
+	merged.Hits = best(merged.Hits, q.Limit)
 	return merged
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -15,15 +16,17 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/troupe/troupe/actor/cluster/testdata/etcdtest"
 	"github.com/troupe/troupe/comm"
-	"github.com/troupe/troupe/comm/metrics"
+	"github.com/troupe/troupe/service"
 )
 
-const shares, limit, vocabulary = 3, 5, 30
+const limit, vocabulary = 5, 30
 
 func TestMain(m *testing.M) { etcdtest.Main(m, main) }
 
@@ -49,7 +52,7 @@ func writeCorpus(t *testing.T) (string, corpus) {
 // scan finds the right answer without an index.
 func (files corpus) scan(a, b string, missing []int) (hits []hit) {
 	for name, words := range files {
-		if slices.Contains(words, a) && slices.Contains(words, b) && !slices.Contains(missing, shareOf(name, shares)) {
+		if slices.Contains(words, a) && slices.Contains(words, b) && !slices.Contains(missing, shareOf(name)) {
 			hits = append(hits, hit{name, len(slices.DeleteFunc(slices.Clone(words), func(w string) bool { return w != a && w != b }))})
 		}
 	}
@@ -87,11 +90,11 @@ func (l *load) apply(t *testing.T, files corpus, base string) (stop func()) {
 				if err == nil {
 					err = json.Unmarshal(body, &got)
 				}
-				if want := files.scan(a, b, got.Missing); err != nil || !slices.Equal(got.Hits, want) || got.Partial != (len(got.Missing) > 0) {
+				if want := files.scan(a, b, got.Missing); err != nil || !slices.Equal(got.Hits, want) {
 					t.Errorf("%s %s: got %+v, %v; want %v", a, b, got, err, want)
 					return
 				}
-				if got.Partial {
+				if len(got.Missing) > 0 {
 					l.partial.Add(1)
 				} else {
 					l.full.Add(1)
@@ -116,71 +119,112 @@ func awaitMore(t *testing.T, what string, count *atomic.Int64) {
 	}
 }
 
-func TestEveryAnswerIsRightWhileAReplicaIsKilledAndReplaced(t *testing.T) {
-	endpoint := etcdtest.Start(t)
+func TestEveryAnswerIsRightWhileReplicasComeAndGo(t *testing.T) {
 	dir, files := writeCorpus(t)
-	var loads [shares]load
-	var urls [shares]string
-	launch := func(share int) (*etcdtest.Member, func()) {
-		m := etcdtest.Launch(t, "-dir", dir, "-etcd", endpoint, "-http", "127.0.0.1:0", "-shares", fmt.Sprint(shares), "-share", fmt.Sprint(share))
-		urls[share] = m.Await(t, "serving at ")
-		stop := loads[share].apply(t, files, urls[share])
-		m.Await(t, "in the cluster") // the etcd provider can miss a member that starts at the same time
-		return m, stop
-	}
-	awaitFullAnswers := func() {
-		t.Helper()
-		for share := range loads {
-			awaitMore(t, fmt.Sprint("full answers from replica ", share), &loads[share].full)
-		}
-	}
-	victim, stopAskingVictim := launch(0)
-	launch(1)
-	launch(2)
-	awaitFullAnswers()
-
-	stopAskingVictim()
-	if err := victim.Kill(); err != nil {
-		t.Fatal(err)
-	}
-	awaitMore(t, "partial answers", &loads[1].partial)
-	launch(0)
-	awaitFullAnswers()
-
-	for share, base := range urls {
-		if page, err := get(base + "/metrics"); err != nil || !strings.Contains(string(page), "\ntroupe_") {
-			t.Errorf("replica %d's metrics: %v\n%s", share, err, page)
-		}
-		t.Logf("replica %d gave %d full answers and %d partial ones", share, loads[share].full.Load(), loads[share].partial.Load())
-	}
-}
-
-func TestASilentReplicaCostsOnlyTheDeadline(t *testing.T) {
-	comms, err := comm.New(t.Context(), 2)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer comms[1].Close(t.Context())
-	defer comms[0].Close(t.Context())
-	asker, slow := &replica{shares: 2}, &replica{share: 1, shares: 2, index: index{"word": {"file": 2}}}
-	asker.current.Store(comms[0])
-	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
-	defer cancel()
-	if got := asker.search(ctx, []string{"word"}, 1); !got.Partial || !slices.Equal(got.Missing, []int{1}) {
-		t.Errorf("got %+v", got)
+	first := listener.Addr().String()
+	listener.Close() // so the first replica finds no peer, and founds the group
+	launch := func() (_ *etcdtest.Member, base, address string) {
+		m := etcdtest.Launch(t, "-dir", dir, "-http", "127.0.0.1:0", "-listen", "127.0.0.1:0", "-peers", first)
+		base, address, _ = strings.Cut(m.Await(t, "serving at "), " as the replica at ")
+		return m, base, address
 	}
-	go slow.serve(t.Context(), comms[1], 0) //nolint:errcheck // it ends with the communicator
-	if got := asker.search(t.Context(), []string{"other"}, 1); got.Partial || len(got.Hits) > 0 {
-		t.Errorf("got %+v", got)
+	var base string
+	_, base, first = launch()
+	var l load
+	l.apply(t, files, base)
+	awaitMembers := func(count int) {
+		t.Helper()
+		want := fmt.Sprintf("\ntroupe_service_members{group=\"search\"} %d\n", count)
+		for deadline := time.Now().Add(etcdtest.Patience); ; time.Sleep(10 * time.Millisecond) {
+			page, err := get(base + "/metrics")
+			if strings.Contains(string(page), want) {
+				break
+			} else if time.Now().After(deadline) {
+				t.Fatalf("there are not %d members: %v\n%s", count, err, page)
+			}
+		}
+		awaitMore(t, fmt.Sprintf("full answers from %d replicas", count), &l.full)
 	}
+	awaitMembers(1)
+	if _, err := get(base + "/ready"); err != nil {
+		t.Error(err)
+	}
+	killed, _, _ := launch()
+	leaving, _, _ := launch()
+	launch()
+	awaitMembers(4)
+	if err := killed.Kill(); err != nil {
+		t.Fatal(err)
+	}
+	awaitMembers(3)
+	if leaving.Signal(syscall.SIGTERM) == nil { // Windows has no such signal
+		awaitMembers(2)
+	}
+	t.Logf("%d answers were full, and %d partial", l.full.Load(), l.partial.Load())
+}
+
+// newReplicas makes a group in this process, whose replicas hold nothing yet.
+func newReplicas(t *testing.T, size int, handler func(rank int, r *replica) service.Handler) []*replica {
+	comms, err := comm.New(t.Context(), size, comm.WithVar("spin", "0"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	replicas := make([]*replica, size)
+	var joining sync.WaitGroup
+	for rank, c := range comms {
+		r := new(replica)
+		replicas[rank] = r
+		joining.Go(func() {
+			var err error
+			if r.group, err = service.Over(t.Context(), c, handler(rank, r)); err != nil {
+				t.Error(err)
+			}
+		})
+		t.Cleanup(func() { c.Abort(context.Canceled) })
+	}
+	joining.Wait()
+	return replicas
+}
+
+func TestASilentReplicaCostsOnlyItsSharesAndTheDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		replicas := newReplicas(t, 2, func(rank int, r *replica) service.Handler {
+			return find.Handle(func(ctx context.Context, q query) (map[int][]hit, error) {
+				if rank == 1 {
+					<-ctx.Done()
+				}
+				return r.find(ctx, q)
+			})
+		})
+		held := map[int]index{}
+		for share := 1; share < shares; share++ {
+			held[share] = index{"word": {fmt.Sprint(share): share}}
+		}
+		replicas[0].held.Store(&held)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		got := replicas[0].search(ctx, query{[]string{"word"}, 1})
+		if !slices.Equal(got.Missing, []int{0}) || !slices.Equal(got.Hits, []hit{{fmt.Sprint(shares - 1), shares - 1}}) {
+			t.Errorf("got %+v", got)
+		}
+	})
 }
 
 func TestBadQueriesAreRefused(t *testing.T) {
-	routes := (&replica{shares: 1, metrics: metrics.NewCollector()}).routes(time.Second)
-	for _, query := range []string{"", "q=" + url.QueryEscape("?!"), "q=a&limit=0", "q=a&limit=many", "q=a&limit=101"} {
+	routes := newReplicas(t, 1, func(_ int, r *replica) service.Handler { return find.Handle(r.find) })[0].routes(time.Second)
+	wantStatus := func(target string, want int) {
 		response := httptest.NewRecorder()
-		if routes.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/search?"+query, nil)); response.Code != http.StatusBadRequest {
-			t.Errorf("%q got %d", query, response.Code)
+		routes.ServeHTTP(response, httptest.NewRequest(http.MethodGet, target, nil))
+		if response.Code != want {
+			t.Errorf("%s got %d", target, response.Code)
 		}
 	}
+	for _, query := range []string{"", "q=" + url.QueryEscape("?!"), "q=a&limit=0", "q=a&limit=many", "q=a&limit=101"} {
+		wantStatus("/search?"+query, http.StatusBadRequest)
+	}
+	wantStatus("/ready", http.StatusServiceUnavailable) // it has read no share
 }
