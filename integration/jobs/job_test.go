@@ -30,7 +30,7 @@ var programs string
 func TestMain(m *testing.M) {
 	roles := map[string]func() error{
 		"rank": playRank, "launcher": playLauncher, "sole": playSoleLauncher, "overlap": playOverlap,
-		"culprit": playCulprit, "survivor": playSurvivor, "sandbox": playSandbox, "spreader": playSpreader,
+		"culprit": playCulprit, "survivor": playSurvivor, "sandbox": playSandbox, "spreader": playSpreader, "replica": playReplica,
 	}
 	crew.Play(roles)
 	var err error

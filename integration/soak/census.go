@@ -21,8 +21,9 @@ var resources = [...]struct {
 	slack int
 }{
 	// Each link keeps up to 2 MiB of buffers once it has needed them. Smaller leaks show among the objects.
-	{"heap KiB", 32 << 10}, {"heap objects", 4000},
-	{"goroutines", 4}, {"descriptors", 4}, {"shared mappings", 2}, {"children", 0},
+	{"heap KiB", 32 << 10}, {"heap objects", 6000},
+	// The service goes on meanwhile, and may be taking a replica in.
+	{"goroutines", 16}, {"descriptors", 8}, {"shared mappings", 4}, {"children", 0},
 }
 
 func takeCensus() (census, error) {

@@ -49,6 +49,7 @@ type report struct {
 	NetworkFault bool    `json:",omitempty"`
 	GaveUp       bool    `json:",omitempty"`
 	Saved        bool    `json:",omitempty"`
+	AllAnswered  bool    `json:",omitempty"`
 	Joined       bool    `json:",omitempty"`
 	Failed       bool    `json:",omitempty"`
 	Dumped       bool    `json:",omitempty"`
@@ -66,6 +67,8 @@ type orders struct {
 type worker struct {
 	seed               uint64
 	censusDue, stopDue atomic.Bool
+	stopping           atomic.Bool   // the processes are about to exit
+	fullAnswers        atomic.Uint64 // of the service
 	network            *chaos.Control
 
 	mu    sync.Mutex
@@ -81,6 +84,12 @@ func work(ranks int, body func(context.Context, *worker, *comm.Comm) error, opts
 	unreliable, network := newUnreliable(w.seed)
 	w.network = network
 	opts = append(opts, comm.WithLinkedNetmod(unreliable))
+	go func() {
+		// With an odd seed the service's links suffer the network's faults too. Otherwise they are in shared memory.
+		netmod := []string{"auto", unreliableName}[w.seed%2]
+		fmt.Fprintln(os.Stderr, w.replicate(filepath.Base(os.Args[0]) == founderRole, comm.WithLinkedNetmod(unreliable), comm.WithNetmod(netmod)))
+		report{Failed: true}.send()
+	}()
 	go w.listen()
 	return comm.Run(context.Background(), ranks, func(ctx context.Context, c *comm.Comm) error {
 		w.track(c)
@@ -176,8 +185,9 @@ func (w *worker) serve(ctx context.Context, c *comm.Comm, port string) (err erro
 			c, err = grow(ctx, c, port)
 		case c.Size() == fullSize && (next.Census || next.Stop):
 			var counted census
+			w.stopping.Store(next.Stop)
 			attempt(func(ctx context.Context, c *comm.Comm) (err error) {
-				counted, err = countAtRest(ctx, c)
+				counted, err = w.countAtRest(ctx, c)
 				return err
 			})
 			if err == nil && c.Size() == fullSize {
@@ -221,7 +231,7 @@ func grow(ctx context.Context, c *comm.Comm, port string) (*comm.Comm, error) {
 }
 
 // countAtRest takes a census in the same state each time: on the default netmods, with every path that a link keeps open.
-func countAtRest(ctx context.Context, c *comm.Comm) (census, error) {
+func (w *worker) countAtRest(ctx context.Context, c *comm.Comm) (census, error) {
 	for _, netmod := range []string{"tcp", "shm", "auto"} {
 		if err := c.SwapNetmod(ctx, netmod); err != nil {
 			return census{}, err
@@ -229,6 +239,9 @@ func countAtRest(ctx context.Context, c *comm.Comm) (census, error) {
 		if err := coll.Alltoall(ctx, c, make([]int, c.Size()), make([]int, c.Size()), coll.Algorithm("linear")); err != nil {
 			return census{}, err
 		}
+	}
+	if err := w.awaitFullAnswer(ctx); err != nil {
+		return census{}, err
 	}
 	if err := coll.Barrier(ctx, c); err != nil {
 		return census{}, err

@@ -23,17 +23,17 @@ const censuses = 30 // at most, in a run of any length
 
 // tally counts what a run has been through.
 type tally struct {
-	rounds                              uint64
-	swaps, pluginKills, kills, arrivals int
-	networkFaults, givenUp, checkpoints int
-	longestRound                        time.Duration
+	rounds                                           uint64
+	swaps, pluginKills, kills, arrivals              int
+	networkFaults, givenUp, checkpoints, fullAnswers int
+	longestRound                                     time.Duration
 }
 
 func (t tally) String() string {
 	return fmt.Sprintf("%d rounds (the longest %v), %d swaps, %d plugins killed, %d ranks killed, %d taken in, "+
-		"%d network faults, %d agreements given up, %d checkpoints",
+		"%d network faults, %d agreements given up, %d checkpoints, %d answers from all replicas",
 		t.rounds, t.longestRound.Round(time.Millisecond), t.swaps, t.pluginKills, t.kills, t.arrivals,
-		t.networkFaults, t.givenUp, t.checkpoints)
+		t.networkFaults, t.givenUp, t.checkpoints, t.fullAnswers)
 }
 
 // news is a report from a process, or else word of its end.
@@ -142,6 +142,7 @@ func (s *supervisor) supervise() (err error) {
 	watchdog := time.NewTimer(s.patience)
 	// Rounds go on in a job that is short of ranks, but only a complete one starts or stops the run.
 	incomplete := time.After(s.patience)
+	unanswered := time.NewTimer(s.patience)
 	var kill, count, stop <-chan time.Time
 	for err == nil && len(s.running) > 0 {
 		select {
@@ -149,6 +150,8 @@ func (s *supervisor) supervise() (err error) {
 			return fmt.Errorf("the job hangs: no round has ended in %v", s.patience)
 		case <-incomplete:
 			return fmt.Errorf("the newcomers fail to join: the job has not been complete in %v", s.patience)
+		case <-unanswered.C:
+			return fmt.Errorf("the service has not had an answer from all its replicas in %v", s.patience)
 		case <-kill:
 			err, kill = s.replace(s.random.IntN(newcomers)), time.After(s.untilKill())
 		case <-count:
@@ -171,6 +174,9 @@ func (s *supervisor) supervise() (err error) {
 				for place := range newcomers {
 					err = errors.Join(err, s.replace(place))
 				}
+			case n.AllAnswered:
+				s.fullAnswers++
+				unanswered.Reset(s.patience)
 			case n.Round > 0:
 				s.rounds, s.longestRound, lastRound = n.Round, max(s.longestRound, time.Since(lastRound)), time.Now()
 				watchdog.Reset(s.patience)

@@ -7,5 +7,8 @@
 // the rules then judge (rules_test.go). A seed fixes the plan but not Go's
 // scheduling, so a failure prints its history.
 //
+// A service's group has the same parts: groupplan_test.go, group_test.go for the trial,
+// replica_test.go for the program, and grouprules_test.go.
+//
 // To add a workload or a kind of fault, add a row to its table.
 package stack

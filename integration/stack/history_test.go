@@ -125,7 +125,7 @@ func (l logHandler) WithAttrs(attributes []slog.Attr) slog.Handler {
 
 func (l logHandler) Handle(_ context.Context, record slog.Record) error {
 	p, h := l.process, l.process.trial.history
-	if p.killed() {
+	if p.killed() || record.Message == "a handler has failed" { // as it was asked to, and its stack is long
 		return nil
 	}
 	attributes := append(make([]slog.Attr, 0, len(l.attributes)+record.NumAttrs()), l.attributes...)

@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	seeds       = flag.Int("seeds", 0, "how many seeds to run (default 300, and 20 with -short)")
+	seeds       = flag.Int("seeds", 0, "how many seeds to run (default 300 jobs and 30 groups, and a tenth or fewer with -short)")
 	firstSeed   = flag.Uint64("first-seed", 1, "the first of them")
 	replay      = flag.Uint64("seed", 0, "run only this seed, as many times as -seeds says")
 	only        = flag.String("faults", "", "inject only the kinds of fault that match this regular expression")
@@ -37,18 +37,41 @@ const (
 )
 
 func TestSeeds(t *testing.T) {
+	rows := slices.Concat(mishapKinds, []string{slowLog, swaps, growths, killsInSave, killsInLoad, lostCheckpoints, expulsions, lostQuorums})
+	runSeeds(t, 300, 20, rows, func(seed uint64, wanted func(string) bool, h *history) (subject, fmt.Stringer) {
+		p := newPlan(seed, wanted)
+		return &trial{plan: p, history: h}, p
+	})
+}
+
+func TestGroups(t *testing.T) {
+	runSeeds(t, 30, 3, []string{starts, leaves, isKilled, revokes, rejoins}, func(seed uint64, wanted func(string) bool, h *history) (subject, fmt.Stringer) {
+		p := newGroupPlan(seed, wanted)
+		return newGroupTrial(p, h), p
+	})
+}
+
+// subject is a trial of a job or of a group.
+type subject interface {
+	run() (ended bool)
+	pending() []string // says why it has not
+	judge()
+}
+
+// runSeeds has so many seeds by default, and with -short. rows are what it counts beside the faults.
+func runSeeds(t *testing.T, usual, short int, rows []string, prepare func(uint64, func(string) bool, *history) (_ subject, plan fmt.Stringer)) {
 	wanted, err := regexp.Compile(*only)
 	if err != nil {
 		t.Fatal(err)
 	}
 	count := *seeds
 	if count == 0 {
-		count = map[bool]int{false: 300, true: 20}[testing.Short()]
+		count = map[bool]int{false: usual, true: short}[testing.Short()]
 	}
 	defer debug.SetGCPercent(debug.SetGCPercent(800)) // trials make much garbage, and keep little
 	var (
 		next    atomic.Int64
-		total   = tally{counts: map[string]int{}, seeds: map[string]int{}}
+		total   = tally{rows: rows, counts: map[string]int{}, seeds: map[string]int{}}
 		workers sync.WaitGroup
 	)
 	for range runtime.GOMAXPROCS(0) {
@@ -58,7 +81,9 @@ func TestSeeds(t *testing.T) {
 				if seed == 0 {
 					seed = *firstSeed + uint64(i) - 1
 				}
-				total.add(t, try(t, newPlan(seed, wanted.MatchString)))
+				h := &history{noQuorum: map[int]bool{}, gone: map[int]time.Duration{}, loaded: map[int]*storeCall{}, counts: map[string]int{}}
+				run, plan := prepare(seed, wanted.MatchString, h)
+				total.add(t, seed, plan, h, try(t, run, h))
 			}
 		})
 	}
@@ -68,15 +93,12 @@ func TestSeeds(t *testing.T) {
 
 // verdict is how a trial went.
 type verdict struct {
-	*trial
 	stacks    string // of its goroutines, if any are stuck
 	abandoned bool   // its bubble still runs
 }
 
 // try runs a plan in a bubble, and watches that from outside.
-func try(t *testing.T, p *plan) verdict {
-	h := &history{noQuorum: map[int]bool{}, gone: map[int]time.Duration{}, loaded: map[int]*storeCall{}, counts: map[string]int{}}
-	run := &trial{plan: p, history: h}
+func try(t *testing.T, run subject, h *history) verdict {
 	var bubble atomic.Value
 	bubble.Store("")
 	done := make(chan string, 1)
@@ -100,18 +122,16 @@ func try(t *testing.T, p *plan) verdict {
 				return
 			}
 			synctest.Wait()
-			for _, rule := range rules {
-				rule(run)
-			}
+			run.judge()
 		})
 	}()
 	select {
 	case stacks := <-done:
-		return verdict{trial: run, stacks: stacks}
+		return verdict{stacks: stacks}
 	case <-time.After(*watchdog):
 		// Comm.Pending can't be called from outside the bubble, and may need the very mutex that is held.
 		h.violate("virtual time has stopped, as it does while a goroutine spins or waits for a mutex:\n\t%s", strings.Join(h.stuck(), "\n\t"))
-		return verdict{trial: run, stacks: stacksOf(bubble.Load().(string)), abandoned: true}
+		return verdict{stacks: stacksOf(bubble.Load().(string)), abandoned: true}
 	}
 }
 
@@ -130,6 +150,7 @@ func stacksOf(bubble string) string {
 
 // tally adds up the trials.
 type tally struct {
+	rows          []string
 	mu            sync.Mutex
 	ran, failed   int
 	abandoned     bool
@@ -142,8 +163,7 @@ func (y *tally) enough() bool {
 	return y.failed >= *maxFailures || y.abandoned
 }
 
-func (y *tally) add(t *testing.T, v verdict) {
-	h := v.history
+func (y *tally) add(t *testing.T, seed uint64, plan fmt.Stringer, h *history, v verdict) {
 	var counts map[string]int
 	var violations []string
 	h.update(func() {
@@ -164,18 +184,18 @@ func (y *tally) add(t *testing.T, v verdict) {
 	}
 	if len(violations) == 0 {
 		if *replay != 0 && *seeds == 1 {
-			t.Logf("plan:\n%v\nhistory:\n%v", v.plan, h)
+			t.Logf("plan:\n%v\nhistory:\n%v", plan, h)
 		}
 		return
 	}
 	y.failed++
 	if y.failed > 3 {
 		summary, _, _ := strings.Cut(violations[0], "\n")
-		t.Errorf("seed %d: %s %v", v.plan.seed, summary, v.plan.faults)
+		t.Errorf("seed %d: %s", seed, summary)
 		return
 	}
-	t.Errorf("seed %d: %s\n\nreplay it with -seed %[1]d -seeds 100 -faults %[3]q\n\nplan:\n%v\nhistory:\n%v\n%s",
-		v.plan.seed, strings.Join(violations, "\n"), *only, v.plan, h, v.stacks)
+	t.Errorf("seed %d: %s\n\nreplay it with -run %s -seed %[1]d -seeds 100 -faults %[4]q\n\nplan:\n%v\nhistory:\n%v\n%s",
+		seed, strings.Join(violations, "\n"), t.Name(), *only, plan, h, v.stacks)
 }
 
 func (y *tally) String() string {
@@ -186,7 +206,7 @@ func (y *tally) String() string {
 	var b strings.Builder
 	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "%d seeds, %d failed\ttimes\tin seeds\n", y.ran, y.failed)
-	for _, row := range slices.Concat(rows, mishapKinds, []string{slowLog, swaps, growths, killsInSave, killsInLoad, lostCheckpoints, expulsions, lostQuorums}) {
+	for _, row := range slices.Concat(rows, y.rows) {
 		fmt.Fprintf(table, "%s\t%d\t%d\n", row, y.counts[row], y.seeds[row])
 	}
 	table.Flush()

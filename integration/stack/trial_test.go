@@ -91,6 +91,12 @@ func (t *trial) run() bool {
 	}
 }
 
+func (t *trial) judge() {
+	for _, rule := range rules {
+		rule(t)
+	}
+}
+
 // pause waits, and reports whether the job is still running.
 func (t *trial) pause(d time.Duration) bool {
 	select {
