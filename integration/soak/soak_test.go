@@ -31,7 +31,7 @@ func TestGrowthIsToldFromNoise(t *testing.T) {
 	var noisy, leaking history
 	for i := range censuses {
 		noisy = append(noisy, census{5000 + i%7*900, 9000, 40 + i%4*10, 30, 8, 1})
-		leaking = append(leaking, census{5000, 9000, 40, 30 + i/2, 8, 1})
+		leaking = append(leaking, census{5000, 9000, 40, 30 + i, 8, 1})
 	}
 	if err := noisy.growth(); err != nil {
 		t.Error(err)
