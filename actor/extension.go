@@ -5,7 +5,7 @@
 // values. [Extension.Spawn] runs a function on each rank. Existing actors can
 // be the ranks instead: see [Adopt] and [Pipe]. Any actor can [Tell] a rank a value.
 //
-// [Extension.Connect] makes Troupe the transport of the system's own messages, in place
+// [Extension.Connect] and [Extension.Follow] make Troupe the transport of the system's own messages, in place
 // of Proto.Actor's remote or beside it. A message is encoded on its sender's goroutine, and
 // decoded on one that its link has to itself. Locks are taken in the order
 // Remote, router, link, and neither an actor nor a subscriber is called under any.

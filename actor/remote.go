@@ -14,6 +14,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/engine/pipe"
 	"github.com/troupe/troupe/internal/network/membership"
+	"github.com/troupe/troupe/internal/replica"
 )
 
 // Remote connects an actor system to those of other members, as Proto.Actor's remote does.
@@ -26,6 +27,9 @@ import (
 // are already waiting for its member. That limit spares system messages and Poison, and any message that finds nothing waiting.
 type Remote struct {
 	router *router
+	// These are nil unless it follows a service's group.
+	group         *replica.Group
+	stopFollowing context.CancelFunc
 
 	mu     sync.Mutex // guards the rest, and is taken before the router's
 	scope  *scope     // nil while a service's member is in no group
@@ -68,6 +72,9 @@ func (e *Extension) Connect(ctx context.Context, c *comm.Comm) (*Remote, error) 
 // PID returns the PID of the actor that was spawned with that name in a member's system. For this
 // member it is an ordinary local PID. Nothing checks that there is such an actor, or such a member.
 func (r *Remote) PID(member comm.MemberID, id string) *protoactor.PID {
+	if r.group != nil {
+		_ = r.catchUp() // the caller may have seen a view before follow has, which reports the error
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	address := addressOf(membership.MemberID(member))
@@ -105,6 +112,9 @@ func (r *Remote) shut() *scope {
 		return nil
 	}
 	r.closed = true
+	if r.group != nil {
+		r.stopFollowing()
+	}
 	return r.scope
 }
 

@@ -34,8 +34,9 @@ type proposal struct {
 
 // invitation is how a running world asks for newcomers.
 type invitation struct {
-	Member string
-	Port   string
+	Member  string
+	Port    string
+	Partial bool // the world is in RefillUpTo
 }
 
 // board is a world's corner of the gossip. Everything on it is sealed with a

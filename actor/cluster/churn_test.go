@@ -153,10 +153,12 @@ func (f *fakeCluster) join(t *testing.T, id string, size int, opts ...comm.Optio
 	return c
 }
 
-func (c *caller) refill() {
+func (c *caller) refill() { c.refillBy(c.ctx, c.world.Refill) }
+
+func (c *caller) refillBy(ctx context.Context, refill func(context.Context, *comm.Comm) (*comm.Comm, error)) {
 	c.calls.Go(func() {
 		var full *comm.Comm
-		if full, c.err = c.world.Refill(c.ctx, c.comm); c.err == nil {
+		if full, c.err = refill(ctx, c.comm); c.err == nil {
 			c.err, c.comm = c.comm.Close(c.ctx), full
 		}
 	})
@@ -360,15 +362,54 @@ func TestOneMembersDeadlineEndsRefillForAll(t *testing.T) {
 	callers := newFakeCluster(1).found(t, 3)
 	_ = callers[2].comm.Close(t.Context())
 	callers[0].refill()
-	callers[1].refill()
-	for b := callers[1].world.member.Load(); b.pause(callers[1].ctx.Done()); {
-		if invitations, _, _ := read[invitation](b.board, b.invitationKey()); len(invitations) > 0 {
-			break
-		}
-	}
+	callers[1].refillBy(callers[1].ctx, callers[1].world.RefillUpTo) // which settles for less only if all do
+	callers[1].awaitInvitation(t, "")
 	callers[1].cancel()
 	callers[1].wantError(t, context.Canceled, "")
 	callers[0].wantError(t, faults.ErrAborted, "2 of 3 members")
+}
+
+// awaitInvitation returns once c has heard of a port other than the given one.
+func (c *caller) awaitInvitation(t *testing.T, earlier string) string {
+	t.Helper()
+	for b := c.world.member.Load(); b.pause(c.ctx.Done()); {
+		if invitations, _, _ := read[invitation](b.board, b.invitationKey()); len(invitations) > 0 && invitations[0].Port != earlier {
+			return invitations[0].Port
+		}
+	}
+	t.Fatal("no invitation came")
+	return ""
+}
+
+func TestRefillUpToReturnsWhatItHas(t *testing.T) {
+	t.Parallel()
+	f := newFakeCluster(1)
+	callers := f.found(t, 4)
+	for _, c := range callers[2:] {
+		_ = c.comm.Close(t.Context())
+	}
+	first, second := callers[0], callers[1]
+	waiting, stop := context.WithCancel(first.ctx)
+	defer stop()
+	first.refillBy(waiting, first.world.RefillUpTo)
+	second.refillBy(second.ctx, second.world.RefillUpTo)
+	port := first.awaitInvitation(t, "")
+	newcomer := f.join(t, "newcomer", 4)
+	first.awaitInvitation(t, port)
+	first.waitFor(t, func(v view) bool {
+		return slices.ContainsFunc(v.ranks, func(n notice) bool { return n.Member == "newcomer" })
+	})
+	stop()
+	callers = []*caller{first, second, newcomer}
+	wantOneWorld(t, callers...)
+	if newcomer.comm.Rank() != 2 {
+		t.Errorf("the newcomer has rank %d", newcomer.comm.Rank())
+	}
+
+	for _, c := range callers {
+		c.refillBy(c.ctx, c.world.RefillUpTo)
+	}
+	wantOneWorld(t, append(callers, f.join(t, "last", 4))...)
 }
 
 func TestAJoinThatEndsSaysWhatItAwaited(t *testing.T) {
@@ -400,7 +441,9 @@ func TestBadArgumentsAreRefusedAtOnce(t *testing.T) {
 	f.join(t, "exposed", 2, secret(" "), comm.WithVar("ip", "192.0.2.1")).wantError(t, faults.ErrArgument, "TROUPE_SECRET")
 	_, joinErr := new(World).Join(t.Context())
 	_, refillErr := new(World).Refill(t.Context(), nil)
-	for _, err := range []error{joinErr, refillErr, (&World{Name: " ", Size: 1}).check()} {
+	_, clusterErr := Peers(nil, 7400)(t.Context())
+	_, portErr := Peers(nil, 0)(t.Context())
+	for _, err := range []error{joinErr, refillErr, clusterErr, portErr, (&World{Name: " ", Size: 1}).check()} {
 		if !errors.Is(err, faults.ErrArgument) {
 			t.Errorf("got %v", err)
 		}

@@ -2,6 +2,7 @@
 //
 // The members find each other through gossip, and then meet as the processes of
 // any job do: no message between ranks goes through the cluster.
+// For replicas that come and go freely, [Peers] lets package service find them in the cluster instead.
 package cluster
 
 import (
@@ -29,7 +30,7 @@ type World struct {
 
 // Join makes this member a rank, and returns once the world has its size. The
 // members that have waited longest found it. Any others wait until it calls
-// [World.Refill]. ctx bounds the wait only.
+// [World.Refill], or [World.RefillUpTo], which may leave it smaller. ctx bounds the wait only.
 //
 // All must have the same TROUPE_SECRET, or have it as TROUPE_SECRET_PREVIOUS while
 // it is being changed. One user's members on loopback need none. If
@@ -56,12 +57,27 @@ func (w *World) Join(ctx context.Context, opts ...comm.Option) (*comm.Comm, erro
 // c must hold all the living ranks of the world. It stays open, so the
 // survivors can go on sending to each other while they wait.
 func (w *World) Refill(ctx context.Context, c *comm.Comm) (*comm.Comm, error) {
+	return w.refill(ctx, "Refill", c, false)
+}
+
+// RefillUpTo is a [World.Refill] that settles for less. When any member's ctx ends, all get the survivors
+// and the newcomers that have come so far, with no error, and so do those newcomers from [World.Join].
+//
+// That needs every survivor to have called it by then. Otherwise it is given up as Shrink is.
+func (w *World) RefillUpTo(ctx context.Context, c *comm.Comm) (*comm.Comm, error) {
+	return w.refill(ctx, "RefillUpTo", c, true)
+}
+
+func (w *World) refill(ctx context.Context, op string, c *comm.Comm, partial bool) (*comm.Comm, error) {
 	m := w.member.Load()
 	if c == nil || m == nil {
-		return nil, w.explain("Refill", faults.None, fmt.Errorf("%w: it needs a communicator from this World's Join or Refill", faults.ErrArgument))
+		return nil, w.explain(op, faults.None, fmt.Errorf("%w: it needs a communicator from this World's Join or Refill", faults.ErrArgument))
 	}
-	full, err := m.refill(ctx, c)
-	return full, w.explain("Refill", c.Rank(), err)
+	next, err := c.Shrink(ctx)
+	if err == nil {
+		next, err = m.refill(ctx, next, partial)
+	}
+	return next, w.explain(op, c.Rank(), err)
 }
 
 func (w *World) check() error {

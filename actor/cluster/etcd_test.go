@@ -4,11 +4,13 @@ package cluster_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"log"
 	"os"
 	"os/signal"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -27,6 +29,7 @@ import (
 	"github.com/troupe/troupe/coll"
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
+	"github.com/troupe/troupe/service"
 )
 
 func TestMain(m *testing.M) {
@@ -64,6 +67,9 @@ func takePart(ctx context.Context, endpoint string) error {
 		}
 	})
 
+	if len(os.Args) > 2 {
+		return serve(ctx, member, os.Args[2:])
+	}
 	c, err := world.Join(ctx, comm.WithVar("peer_timeout", peerTimeout.String()))
 	for err == nil {
 		if _, hosted := system.ProcessRegistry.Get(actor.PID(c)); !hosted {
@@ -81,6 +87,47 @@ func takePart(ctx context.Context, endpoint string) error {
 		_ = old.Close(ctx)
 	}
 	return err
+}
+
+// serve is a replica at the first of the ports. It greets each member's actor once the group has them all.
+func serve(ctx context.Context, member *protocluster.Cluster, ports []string) error {
+	var numbers []int
+	for _, port := range ports {
+		number, _ := strconv.Atoi(port)
+		numbers = append(numbers, number)
+	}
+	system := member.ActorSystem
+	_, err := system.Root.SpawnNamed(protoactor.PropsFromFunc(func(protoactor.Context) {}), "idle")
+	if err != nil {
+		return err
+	}
+	g, err := service.Join(ctx, service.Config{Listen: "127.0.0.1:" + ports[0], Peers: cluster.Peers(member, numbers...), Min: len(ports)})
+	if err != nil {
+		return err
+	}
+	actors, err := actor.Get(system).Follow(ctx, g)
+	for _, m := range g.View().Members {
+		if err == nil {
+			err = system.Root.RequestFuture(actors.PID(m.ID, "idle"), &protoactor.Touch{}, etcdtest.Patience).Wait()
+		}
+	}
+	fmt.Println("group", len(g.View().Members), err)
+	return err
+}
+
+func TestAClusterIsAServicesPeers(t *testing.T) {
+	t.Parallel()
+	endpoint, ports := etcdtest.Start(t), etcdtest.FreeAddresses(t, 2)
+	var replicas []*etcdtest.Member
+	for i := range ports {
+		replicas = append(replicas, etcdtest.Launch(t, endpoint, strings.TrimPrefix(ports[i], "127.0.0.1:"), strings.TrimPrefix(ports[1-i], "127.0.0.1:")))
+		replicas[i].Await(t, "member")
+	}
+	for _, r := range replicas {
+		if got := r.Await(t, "group "); got != "2 <nil>" {
+			t.Errorf("the group has %s", got)
+		}
+	}
 }
 
 // foundWorld starts three members, and returns them in the order of their ranks.
@@ -146,10 +193,11 @@ func TestProcessesFormAWorldThroughEtcdAndKeepItFull(t *testing.T) {
 	replaceFirst(t, endpoint, members, syscall.SIGKILL, faults.ErrProcFailed.Error())
 }
 
+var pause = flag.Duration("pause", 3500*time.Millisecond, "how long etcd is frozen; the provider's leases last 3s")
+
 // When its lease has expired, a member is out of every topology for good, its own too.
 func TestWorldOutlivesAPauseOfEtcd(t *testing.T) {
 	t.Parallel()
-	const lease = 3 * time.Second // which the provider fixes
 	endpoint, server := etcdtest.StartProcess(t)
 	members := foundWorld(t, endpoint)
 	client, err := clientv3.New(clientv3.Config{Endpoints: []string{endpoint}})
@@ -157,7 +205,7 @@ func TestWorldOutlivesAPauseOfEtcd(t *testing.T) {
 	defer client.Close()
 
 	check(t, server.Signal(syscall.SIGSTOP))
-	time.Sleep(lease + lease/6)
+	time.Sleep(*pause)
 	check(t, server.Signal(syscall.SIGCONT))
 	// On waking, etcd may serve a member's new lease before it ends the old one. Then that member must drop out too.
 	_, err = client.Delete(t.Context(), "/test", clientv3.WithPrefix())

@@ -7,9 +7,12 @@ import (
 	"log"
 
 	protocluster "github.com/asynkron/protoactor-go/cluster"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"github.com/troupe/troupe/actor"
 	"github.com/troupe/troupe/actor/cluster"
 	"github.com/troupe/troupe/coll"
+	"github.com/troupe/troupe/service"
 )
 
 // Four members add up their ranks, and take in a spare for each one that they lose meanwhile.
@@ -38,4 +41,24 @@ func ExampleWorld() {
 		log.Fatal(err)
 	}
 	fmt.Println(sum)
+}
+
+// The replicas of a service find each other through the cluster, and their actors then talk over Troupe.
+func ExamplePeers() {
+	var member *protocluster.Cluster // the program's own, after actor.Register and StartMember
+	ctx := context.Background()
+	group, err := service.Join(ctx, service.Config{Name: "search", Listen: ":7400", Peers: cluster.Peers(member, 7400), Min: 2})
+	if err != nil {
+		log.Fatal(err)
+	}
+	remote, err := actor.Get(member.ActorSystem).Follow(ctx, group)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, replica := range group.View().Members {
+		member.ActorSystem.Root.Send(remote.PID(replica.ID, "index"), wrapperspb.String("reload"))
+	}
+	if err := group.Leave(ctx); err != nil {
+		log.Fatal(err)
+	}
 }

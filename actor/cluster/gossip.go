@@ -33,15 +33,15 @@ type gossip interface {
 
 type protoGossip struct{ *protocluster.Cluster }
 
-func gossipOf(cluster *protocluster.Cluster) (gossip, error) {
+func gossipOf(cluster *protocluster.Cluster) (protoGossip, error) {
 	if cluster == nil {
-		return nil, fmt.Errorf("%w: the cluster is nil", faults.ErrArgument)
+		return protoGossip{}, fmt.Errorf("%w: the cluster is nil", faults.ErrArgument)
 	}
 	if cluster.ActorSystem.IsStopped() {
-		return nil, errShutDown
+		return protoGossip{}, errShutDown
 	}
 	if _, gossiping := cluster.ActorSystem.ProcessRegistry.GetLocal(cluster.Gossip.GossipActorName); !gossiping {
-		return nil, fmt.Errorf("%w: this process is not a member of the cluster: call StartMember first", faults.ErrArgument)
+		return protoGossip{}, fmt.Errorf("%w: this process is not a member of the cluster: call StartMember first", faults.ErrArgument)
 	}
 	return protoGossip{cluster}, nil
 }
@@ -74,14 +74,19 @@ func (g protoGossip) get(key string) (values [][]byte, err error) {
 	return values, err
 }
 
-// topology asks the gossiper, since the member list can't be read safely from outside.
-func (g protoGossip) topology() (members []string, self string, err error) {
+// members asks the gossiper, since the member list can't be read safely from outside.
+func (g protoGossip) members() ([]*protocluster.Member, error) {
 	entries, err := g.state(protocluster.TopologyKey)
 	var topology protocluster.ClusterTopology
 	if own := entries[g.ActorSystem.ID]; own != nil {
 		err = own.Value.UnmarshalTo(&topology)
 	}
-	for _, member := range topology.Members {
+	return topology.Members, err
+}
+
+func (g protoGossip) topology() (members []string, self string, err error) {
+	all, err := g.members()
+	for _, member := range all {
 		members = append(members, member.Id)
 		// A provider makes up its own ids, and may still list an earlier process at this address.
 		if strings.HasSuffix(member.Id, g.ActorSystem.ID) || self == "" && member.Address() == g.ActorSystem.Address() {

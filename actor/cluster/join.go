@@ -58,6 +58,7 @@ type waiter struct {
 	settled int             // rounds for which that has not changed
 	spent   map[string]bool // the attempts that there is no use in repeating
 	failure error           // of the latest
+	partial bool            // of the latest invitation
 }
 
 func newWaiter(m *member) *waiter {

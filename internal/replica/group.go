@@ -239,6 +239,9 @@ func (g *Group) hasJoined() bool {
 // Name returns the group's name.
 func (g *Group) Name() string { return g.config.Name }
 
+// Left reports whether Leave has been called, or the group's life has ended otherwise.
+func (g *Group) Left() bool { return g.stay.Err() != nil }
+
 // Service returns where its calls are made.
 func (g *Group) Service() *rpc.Service { return g.service }
 

@@ -128,6 +128,10 @@ func (m *member) end(reason error) {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithCancel(ctx)
 		cancel()
+	} else if g.stay.Err() == nil { // as in drain: a member that takes none of its actors' messages must not keep it from the better group
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, 2*g.timeout)
+		defer cancel()
 	}
 	g.withdraw(cause)
 	if g.replica != nil && !m.view.Hidden {

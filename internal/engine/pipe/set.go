@@ -223,10 +223,15 @@ func (s *Set) schedule(p *Pipe) {
 	if p.claimed || p.inbox == nil && !p.lost {
 		return
 	}
-	if s.attached() == nil {
-		if p.lost {
-			s.forget(p) // or a rank that is never attached would keep the bytes of all who have come and gone
-		}
+	s.mu.Lock()
+	attached := s.consumer != nil
+	if !attached && p.lost {
+		// A rank that is never attached must not keep the bytes of all who have come and gone.
+		// The lock keeps a new consumer from being given this pipe, of whose end it would never hear.
+		delete(s.pipes, p.Member)
+	}
+	s.mu.Unlock()
+	if !attached {
 		return
 	}
 	p.claimed = true

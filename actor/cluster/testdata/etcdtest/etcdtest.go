@@ -31,7 +31,7 @@ func StartProcess(t *testing.T) (string, *os.Process) {
 	if _, err := exec.LookPath("etcd"); err != nil && os.Getenv("CI") != "true" {
 		t.Skip("this test needs etcd on the PATH; Debian's package is etcd-server")
 	}
-	addresses := freeAddresses(t, 2)
+	addresses := FreeAddresses(t, 2)
 	client, peer := "http://"+addresses[0], "http://"+addresses[1]
 	etcd := exec.Command("etcd", "--data-dir", t.TempDir(), "--name", "only", "--initial-cluster", "only="+peer,
 		"--listen-client-urls", client, "--advertise-client-urls", client,
@@ -48,7 +48,8 @@ func StartProcess(t *testing.T) (string, *os.Process) {
 	return "", nil
 }
 
-func freeAddresses(t *testing.T, n int) (addresses []string) {
+// FreeAddresses returns addresses on loopback at which nothing listens.
+func FreeAddresses(t *testing.T, n int) (addresses []string) {
 	for range n {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
