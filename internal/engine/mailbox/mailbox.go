@@ -209,10 +209,18 @@ func (m *Mailbox) drain() {
 		} else {
 			idle := m.state.Load() == attended || m.Endpoint.Sleep()
 			if idle {
+				m.noteOversized()
 				return
 			}
 		}
 		m.makeWay()
+	}
+}
+
+// noteOversized has a rank trimmed whose mailbox only the dispatcher ever runs.
+func (m *Mailbox) noteOversized() {
+	if m.Endpoint.Oversized() && m.state.Load() == unattended {
+		m.host.Resting()
 	}
 }
 

@@ -78,8 +78,11 @@ func (e *Endpoint) fanOut(ctx context.Context, method string, body *buffer, inva
 		}
 	}
 	if invalid == nil {
-		body.release()
-		e.flush()
+		body.Release()
+		e.mu.Lock()
+		yields, flushes := e.planFlush(e.waiting > 2*len(links), len(links))
+		e.mu.Unlock()
+		e.flushAsPlanned(yields, flushes)
 	}
 	return f
 }
@@ -124,7 +127,7 @@ func (f *fanOut) giveUp(cause error) {
 	f.abandon(cause)
 	for len(f.done) > 0 {
 		c := <-f.done
-		c.reply.release()
+		c.reply.Release()
 		f.end(c, c.err)
 	}
 }

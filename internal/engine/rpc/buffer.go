@@ -51,8 +51,8 @@ func (b *buffer) share() *buffer {
 	return b
 }
 
-// release allows for a nil b.
-func (b *buffer) release() {
+// Release implements transport.Owner. It allows for a nil b.
+func (b *buffer) Release() {
 	if b != nil && b.users.Add(-1) == 0 && b.pool != nil && cap(b.data) <= 1<<largestClass {
 		b.pool.Put(b)
 	}
@@ -69,7 +69,7 @@ func encode[T any](v T, limit int) (*buffer, error) {
 	b := take(&forEncoding, 1<<smallestClass)
 	data, err := codec.MarshalInto(b.data, v, limit)
 	if err != nil {
-		b.release()
+		b.Release()
 		return nil, err
 	}
 	b.data = data
@@ -83,6 +83,6 @@ func decode[T any](b *buffer, limit int) (v T, err error) {
 	} else {
 		v, err = codec.Decode[T](b.data, codec.Options{Lenient: true, Adopt: b.pool == nil})
 	}
-	b.release()
+	b.Release()
 	return v, err
 }

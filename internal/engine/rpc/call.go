@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"runtime"
 	"slices"
 	"time"
 
@@ -77,11 +76,8 @@ func (e *Endpoint) call(ctx context.Context, method string, to membership.Member
 		e.mu.Unlock()
 		return nil, err
 	}
-	// Callers that have just got their replies may well call again, and then one write serves them all.
-	batches := e.queuedBytes < batchBytes && (e.flushDue || e.woken.Load() > 0)
-	flushes := !batches || !e.flushDue
-	e.flushDue = e.flushDue || batches
-	lone := e.waiting == 1 && !batches && !e.isSelf(c.link)
+	yields, flushes := e.planFlush(e.woken.Load() > 0, 1) // callers that have just got their replies may well call again
+	lone := e.waiting == 1 && flushes && !yields && !e.isSelf(c.link)
 	polls := lone && e.callers.isWorthIt(e.spinTime())
 	e.mu.Unlock()
 
@@ -90,14 +86,10 @@ func (e *Endpoint) call(ctx context.Context, method string, to membership.Member
 		began = time.Now()
 	}
 	met := false
-	switch {
-	case polls:
+	if polls {
 		met = e.flushAndPoll(c.link, func() bool { return len(c.done) > 0 })
-	case flushes && batches:
-		runtime.Gosched()
-		e.flush()
-	case flushes:
-		e.flush()
+	} else {
+		e.flushAsPlanned(yields, flushes)
 	}
 	if !e.await(ctx, c) {
 		return nil, fmt.Errorf("member %v: %w", to, ctx.Err())
@@ -147,7 +139,7 @@ func (e *Endpoint) start(c *call, to membership.MemberID, f *frame, nested bool)
 		err = fmt.Errorf("%w: member %v has yet to answer %d calls, of %d bytes", ErrOverloaded, to, len(link.unanswered), link.unansweredBytes)
 	}
 	if err != nil {
-		f.body.release()
+		f.body.Release()
 		return err
 	}
 	e.lastID++
@@ -175,7 +167,7 @@ func (e *Endpoint) complete(link *Link, id int64, reply *buffer, err error) {
 	delete(link.unanswered, id)
 	link.unansweredBytes -= s.bytes
 	if err != nil || s.call == nil {
-		reply.release()
+		reply.Release()
 		reply = nil
 	}
 	if c := s.call; c != nil {

@@ -95,7 +95,7 @@ func (e *Endpoint) takeRequest(a *arrival) error {
 	e.mu.Unlock()
 	switch {
 	case !admitted:
-		r.body.release()
+		r.body.Release()
 		e.refuse(a, overloaded, fmt.Sprintf("%v: it is serving %d calls", ErrOverloaded, MaxHandlers))
 	case a.long:
 		e.receiveLong(a, func(body *buffer, err error) {

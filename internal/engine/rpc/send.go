@@ -3,6 +3,7 @@ package rpc
 import (
 	"encoding/binary"
 	"math/rand/v2"
+	"runtime"
 	"sync/atomic"
 
 	"github.com/troupe/troupe/internal/engine/p2p"
@@ -11,8 +12,8 @@ import (
 )
 
 const (
-	// batchBytes in the outbox are written without waiting for more.
-	batchBytes = 64 << 10
+	// batchBytes for one link are written without waiting for more.
+	batchBytes = 128 << 10
 	// keptFrames is the longest outbox whose memory is used again.
 	keptFrames = 1024
 )
@@ -38,10 +39,28 @@ type scratch struct {
 // enqueue needs mu.
 func (e *Endpoint) enqueue(f *frame) {
 	if f.link.lost {
-		f.body.release()
+		f.body.Release()
 		return
 	}
 	e.frames, e.queuedBytes = append(e.frames, *f), e.queuedBytes+len(f.body.bytes())
+}
+
+// planFlush is for a caller that has added requests. If others are about to, one
+// of them yields first, so that a single write serves them all. mu must be held.
+func (e *Endpoint) planFlush(othersAreDue bool, links int) (yields, flushes bool) {
+	batches := e.queuedBytes < links*batchBytes && (e.flushDue || othersAreDue)
+	yields = batches && !e.flushDue
+	e.flushDue = e.flushDue || batches
+	return yields, yields || !batches
+}
+
+func (e *Endpoint) flushAsPlanned(yields, flushes bool) {
+	if yields {
+		runtime.Gosched()
+	}
+	if flushes {
+		e.flush()
+	}
 }
 
 // flush has the outbox written, without waiting. No lock may be held.
@@ -76,15 +95,10 @@ func (e *Endpoint) write() {
 	e.frames, e.queuedBytes, e.flushDue = e.scratch.frames[:0], 0, false
 	e.noteProgress()
 	e.mu.Unlock()
-	transport := e.box.Endpoint
-	transport.Corked = len(frames) > 1
 	for i := range frames {
-		e.send(&frames[i])
+		e.put(&frames[i])
 	}
-	if transport.Corked {
-		transport.Corked = false
-		transport.Flush()
-	}
+	e.box.Endpoint.Flush()
 	clear(frames)
 	e.scratch.frames = nil
 	if cap(frames) <= keptFrames {
@@ -92,26 +106,31 @@ func (e *Endpoint) write() {
 	}
 }
 
-// send puts a frame on its link.
+// send is for a frame that needn't keep its place among those of the outbox.
 func (e *Endpoint) send(f *frame) {
+	e.put(f)
+	e.box.Endpoint.Flush()
+}
+
+// put gives a frame to its link.
+func (e *Endpoint) put(f *frame) {
 	peer, body := f.link.peer, f.body.bytes()
 	if f.link.lost { // it is written under both locks
-		f.body.release()
+		f.body.Release()
 		return
 	}
 	head, header := f.appendHead(e.scratch.head[:0]), &e.scratch.header
 	*header = wire.Header{Kind: wire.Call, Context: e.context.ID, Element: uint32(f.kind), Tag: f.id, Source: int32(len(head))}
 	e.scratch.head = head
 	if len(head)+len(body) <= peer.EagerLimit {
-		peer.Send(header, head, body)
-		f.body.release()
+		peer.Queue(header, head, body, f.body)
 		return
 	}
 	tag := rand.Int64()
 	header.Element |= uint32(longBody)
 	peer.Send(header, binary.LittleEndian.AppendUint64(head, uint64(tag)), nil)
 	long := f.body
-	op := e.newTransfer(f.link, tag, func([]byte, error) { long.release() })
+	op := e.newTransfer(f.link, tag, func([]byte, error) { long.Release() })
 	op.Partner, op.Data = &message.Partner{Peer: &peer.Peer}, body
 	e.box.Engine.Offer(op)
 }

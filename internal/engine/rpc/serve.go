@@ -236,6 +236,6 @@ func (e *Endpoint) guard(r *request, f func(), outcome *error) {
 
 func (r *request) fail(err error) {
 	text := err.Error() // the user's code, which may panic in turn
-	r.body.release()
+	r.body.Release()
 	r.status, r.body = statusOf(err), errorBody(text)
 }

@@ -29,7 +29,12 @@ type outLog struct {
 type logPart struct {
 	data     []byte
 	borrowed bool
+	block    []byte // that data lies in, unless it is borrowed or a later part lies there too
+	owner    Owner  // of borrowed data, if it wants to know when that has been acknowledged
 }
+
+// Owner lends memory to a link, which calls Release once it has no more use for it. It may never, if the peer is lost.
+type Owner interface{ Release() }
 
 func (l *outLog) block(bytes int) []byte {
 	for i, block := range slices.Backward(l.spare) {
@@ -47,12 +52,24 @@ func (l *outLog) append(data []byte) {
 		return
 	}
 	last := len(l.parts) - 1
-	if last < 0 || l.parts[last].borrowed || cap(l.parts[last].data)-len(l.parts[last].data) < len(data) {
-		l.parts = append(l.parts, logPart{data: l.block(len(data))})
-		last++
+	switch {
+	case l.hasRoom(last, len(data)):
+	case l.hasRoom(last-1, len(data)) && l.parts[last].borrowed:
+		// The headers between borrowed parts share a block, which goes with the last of them.
+		before := &l.parts[last-1]
+		rest := logPart{data: before.data[len(before.data):], block: before.block}
+		before.data, before.block = slices.Clip(before.data), nil
+		l.parts, last = append(l.parts, rest), last+1
+	default:
+		block := l.block(len(data))
+		l.parts, last = append(l.parts, logPart{data: block, block: block}), last+1
 	}
 	l.parts[last].data = append(l.parts[last].data, data...)
 	l.end += uint64(len(data))
+}
+
+func (l *outLog) hasRoom(index, bytes int) bool {
+	return index >= 0 && !l.parts[index].borrowed && cap(l.parts[index].data)-len(l.parts[index].data) >= bytes
 }
 
 // borrow adds data itself, which is not empty, and returns its index for keep.
@@ -62,7 +79,7 @@ func (l *outLog) borrow(data []byte) int {
 	return len(l.parts) - 1
 }
 
-// add borrows data, unless it is short: what follows a borrowed part takes a new block.
+// add borrows data, unless it is so short that a copy costs less than a part of its own.
 func (l *outLog) add(data []byte) {
 	if len(data) < borrowBytes {
 		l.append(data)
@@ -74,7 +91,8 @@ func (l *outLog) add(data []byte) {
 // keep replaces a part that was just borrowed with a copy.
 func (l *outLog) keep(index int) {
 	data := l.parts[index].data
-	l.parts[index] = logPart{data: append(l.block(len(data)), data...)}
+	block := append(l.block(len(data)), data...)
+	l.parts[index] = logPart{data: block, block: block}
 }
 
 // unwritten appends the next bytes to write to buffers, as far as its capacity goes.
@@ -97,8 +115,11 @@ func (l *outLog) acknowledge(upTo uint64) {
 		part := l.parts[l.first]
 		l.parts[l.first] = logPart{}
 		l.start += uint64(len(part.data))
-		if !part.borrowed && l.spareBytes+cap(part.data) <= maxSpareBytes {
-			l.spare, l.spareBytes = append(l.spare, part.data), l.spareBytes+cap(part.data)
+		if part.block != nil && l.spareBytes+cap(part.block) <= maxSpareBytes {
+			l.spare, l.spareBytes = append(l.spare, part.block), l.spareBytes+cap(part.block)
+		}
+		if part.owner != nil {
+			part.owner.Release()
 		}
 	}
 	if l.cursor < l.first {

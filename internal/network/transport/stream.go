@@ -11,6 +11,7 @@ import (
 
 const (
 	firstReadBytes = 8 << 10
+	mostReadBytes  = 128 << 10 // to which a run of method calls makes the buffer grow
 	ackBytes       = 256 << 10 // how much may be received before an acknowledgement goes by itself
 	corkBytes      = 32 << 10  // how much may be held back
 	borrowBytes    = 8 << 10   // from this length a message is written first and copied for the log after
@@ -192,6 +193,8 @@ func (s *stream) parse() error {
 	unread := s.buffer[s.start:s.end]
 	if needed > len(s.buffer) {
 		s.buffer = make([]byte, needed+firstReadBytes)
+	} else if !s.drained && s.landing == nil && s.frame.Kind == wire.Call && len(s.buffer) < mostReadBytes {
+		s.buffer = make([]byte, 2*len(s.buffer))
 	} else if len(unread) > 0 && s.start+needed <= len(s.buffer) {
 		return nil
 	}
