@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"runtime/pprof"
 	"strings"
 	"sync"
 	"testing"
@@ -56,11 +55,6 @@ func joinForBench(peers ...string) (*service.Group, error) {
 }
 
 func serveUntilInputEnds(role string) {
-	if path := os.Getenv("SERVER_PROFILE"); path != "" && role != "grpc" {
-		f, _ := os.Create(path)
-		_ = pprof.StartCPUProfile(f)
-		defer pprof.StopCPUProfile()
-	}
 	if role != "grpc" {
 		if _, err := joinForBench(role); err != nil {
 			log.Fatal(err)

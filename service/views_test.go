@@ -323,3 +323,31 @@ func TestANewcomerAdoptsTheGroupsVariables(t *testing.T) {
 		settle(f.T, time.Second, first, second)
 	})
 }
+
+func TestAGroupThatIsFoundedAgainKeepsItsVariables(t *testing.T) {
+	inFleet(t, 2, 1, func(f *fleet) {
+		setter, adopter := f.join(0, 1, comm.WithNetmod("tcp"))[0], f.join(1, 1)[0]
+		require(f.T, adopter.Vars().Set("max_value", "1KiB"))
+		setter.stack.Kill()
+		settle(f.T, 4*peerTimeout, adopter)
+		settle(f.T, time.Second, adopter, f.join(0, 1, comm.WithNetmod("tcp"))[0])
+		if got, err := adopter.Vars().Get("max_value"); got != "1KiB" {
+			f.Errorf("max_value is %q, %v", got, err)
+		}
+	})
+}
+
+// Beyond watch_all, the news of a change is relayed.
+func TestALargeGroup(t *testing.T) {
+	inFleet(t, 10, 5, func(f *fleet) {
+		few := comm.WithVar("watch_all", "3")
+		all := append(f.join(0, 6, few), f.join(6, 4, few)...)
+		settle(f.T, time.Second, all...)
+		all[0].stack.Kill()
+		require(f.T, all[1].Leave(within(f.T, 3*peerTimeout)))
+		settle(f.T, 2*peerTimeout, all[2:]...)
+		if answers, missing := all[9].askAll(context.Background()); answers != 8 {
+			f.Errorf("All lacks %v", missing)
+		}
+	})
+}

@@ -31,23 +31,21 @@ func (d *directory) init(peers func(context.Context) ([]string, error)) {
 	d.peers, d.answered, d.heardOf = peers, peers == nil, map[string]time.Time{}
 }
 
-// lookUp asks the user's function, and waits for it until ctx ends. An outage keeps the last answer
-// in use, and one that ignores its context holds up nothing, and isn't called again meanwhile.
-func (d *directory) lookUp(ctx context.Context) {
-	if d.peers == nil {
-		return
-	}
+// lookUp calls the user's function, which may take up to limit, unless the last call has yet to return.
+// It returns a channel that is closed when a new call has, or nil. Meanwhile the last answer stays in use.
+func (d *directory) lookUp(ctx context.Context, limit time.Duration) (returned <-chan struct{}) {
 	d.mu.Lock()
-	if d.lookingUp == nil {
-		d.lookingUp = make(chan struct{})
-		go d.callPeers(ctx)
+	defer d.mu.Unlock()
+	if d.peers == nil || d.lookingUp != nil {
+		return nil
 	}
-	returned := d.lookingUp
-	d.mu.Unlock()
-	select {
-	case <-returned:
-	case <-ctx.Done():
-	}
+	d.lookingUp = make(chan struct{})
+	go func() {
+		ctx, cancel := context.WithTimeout(ctx, limit)
+		defer cancel()
+		d.callPeers(ctx)
+	}()
+	return d.lookingUp
 }
 
 func (d *directory) callPeers(ctx context.Context) {

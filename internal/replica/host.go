@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"time"
@@ -49,7 +50,7 @@ func (g *Group) callBack(v *visit) error {
 	}
 	theirs, err := g.probe(g.stay, seat.Card.Address, status{Name: g.config.Name, Process: g.process})
 	if err == nil && theirs.Process != v.Status.Process {
-		err = fmt.Errorf("another process answers there")
+		err = errors.New("another process answers there")
 	}
 	if err != nil {
 		return fmt.Errorf("it can't reach this process at %s, so check the firewall or set TROUPE_IP: %w", seat.Card.Address, err)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	mathrand "math/rand/v2"
-	"net/netip"
 	"time"
 
 	"github.com/troupe/troupe/faults"
@@ -113,7 +112,7 @@ func (g *Group) start(terms []vars.Assignment) (*member, entry, error) {
 	if ip.IsUnspecified() {
 		ip = g.directory.chooseIP(g.stack)
 	}
-	in, err := g.replica.Start(g.stay, g.service, cmp.Or[netip.Addr](g.replica.Settings.IP, ip), terms)
+	in, err := g.replica.Start(g.stay, g.service, cmp.Or(g.replica.Settings.IP, ip), terms)
 	if err != nil {
 		return nil, entry{}, unfitError{err}
 	}

@@ -14,6 +14,8 @@ import (
 const (
 	// mostProbes are under way at once in a survey.
 	mostProbes = 64
+	// lookUpTime is how long the user's Peers may take. A survey doesn't wait that long, and the next has the answer.
+	lookUpTime = 30 * time.Second
 	// shortestPatience leaves time for a handshake on a busy host, however short peer_timeout is.
 	shortestPatience = 250 * time.Millisecond
 )
@@ -108,9 +110,10 @@ type aliases map[string]membership.MemberID
 func (g *Group) survey(ctx context.Context, known aliases) finding {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	lookup, stop := context.WithTimeout(ctx, max(g.timeout, shortestPatience))
-	g.directory.lookUp(lookup)
-	stop()
+	returned := g.directory.lookUp(g.stay, lookUpTime)
+	if returned != nil {
+		g.sleep(ctx, g.patience(), returned)
+	}
 	s := &survey{group: g, own: g.currentStatus(), aliases: known, asked: map[string]bool{}, replies: map[string]probed{}, groups: map[string]*summary{}}
 	var addresses []string
 	addresses, s.listed, s.unlisted = g.directory.addresses()

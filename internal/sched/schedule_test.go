@@ -298,3 +298,11 @@ func BenchmarkSelectAndBuild(b *testing.B) {
 		})
 	}
 }
+
+func TestFixedAlgorithmsSuitAnyCall(t *testing.T) {
+	for kind := range Kinds {
+		if row := Fixed(kind); row == nil || row.Kind != kind || row.NeedsCommutative || row.Direct() || row.TwoLevel() {
+			t.Errorf("%v has %v", kind, row)
+		}
+	}
+}

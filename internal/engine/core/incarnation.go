@@ -87,6 +87,9 @@ func (c *Comm) incarnate(service *rpc.Service, callsContext uint64, owns bool) *
 // Incarnate makes c's members a group. It is collective. It calls install, which must install
 // a first view with the given context and c's members, and returns once all have done so.
 func (c *Comm) Incarnate(ctx context.Context, service *rpc.Service, install func(in *Incarnation, context uint64) error) error {
+	if !c.self.Concurrent() {
+		return fmt.Errorf("%w: a simulated rank can't run handlers beside its program", faults.ErrArgument)
+	}
 	dup, err := c.Dup(ctx)
 	if err != nil {
 		return err

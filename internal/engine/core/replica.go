@@ -94,8 +94,9 @@ func groupTerms(settings *vars.Settings, netmod string) []vars.Assignment {
 }
 
 // Terms returns what a newcomer must have in common with a member. Any goroutine may call it.
-func (in *Incarnation) Terms() []vars.Assignment {
-	r := in.rank
+func (in *Incarnation) Terms() []vars.Assignment { return in.rank.groupTerms() }
+
+func (r *Rank) groupTerms() []vars.Assignment {
 	return inspect(r, func() []vars.Assignment { return groupTerms(&r.Settings, r.member.Process.Netmod) })
 }
 
@@ -160,8 +161,12 @@ func compareWithGroup(own, theirs []vars.Assignment) error {
 	return fmt.Errorf("%w: %s", faults.ErrMismatch, strings.Join(differences, "; "))
 }
 
-// Start makes an incarnation that others reach at an address, for a group with these terms. A founder gives none.
+// Start makes an incarnation that others reach at an address, for a group with these terms.
+// A founder gives none. It keeps those of its last group, or the members that had set them could never join it.
 func (p *Replica) Start(ctx context.Context, service *rpc.Service, ip netip.Addr, terms []vars.Assignment) (*Incarnation, error) {
+	if terms == nil && p.latest != nil {
+		terms = p.latest.groupTerms()
+	}
 	settings, err := p.settingsFor(terms)
 	if err != nil {
 		return nil, err

@@ -26,9 +26,9 @@ func (m *Mailbox) PollPeer(peer *transport.Peer, done func() bool) bool {
 		if worked {
 			m.report(false)
 			met = done()
-			continue
+		} else {
+			m.yield(polling, false, spent)
 		}
-		m.yield(polling, false, spent)
 		now := m.Age()
 		spent, last = spent+max(now-last, shortestRound), now
 	}
