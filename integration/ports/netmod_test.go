@@ -50,6 +50,13 @@ func TestAForcedNetmodHoldsForNewcomers(t *testing.T) {
 	}
 }
 
+func TestANewcomerThatBeginsAsTheJobDidFollowsItsSwap(t *testing.T) {
+	options := []comm.Option{comm.WithLinkedNetmod(quic.New()), comm.WithNetmod("tcp")}
+	hosts := newJob(t, 1, 2, options...)
+	check(t, hosts.each(func(ctx context.Context, c *comm.Comm) error { return c.SwapNetmod(ctx, "quic") })...)
+	grow(t, openPort(t, hosts[0]), hosts, newJob(t, 1, 2, options...)).uses(t, "quic")
+}
+
 func TestAClientsNetmodLeavesTheServersOwnLinksAlone(t *testing.T) {
 	hosts, guests := newJob(t, 1, 2), newJob(t, 1, 1, comm.WithNetmod("tcp"))
 	inter := connect(t, openPort(t, hosts[0]), hosts, guests)

@@ -156,9 +156,6 @@ func aQuorumRecovers(t *trial) {
 		if f.kind.name == netmodCrash && r.workload.name == swapRound && p.hosts < len(p.ranks) {
 			return // the guests may not have used that netmod yet, and a swap to it then breaks further pairs
 		}
-		if p.netmod != "auto" && r.workload.name == swapRound && slices.ContainsFunc(p.rounds[i:], func(later round) bool { return later.workload == grow }) {
-			return // the guests force the netmod that the hosts may now leave, and are then refused
-		}
 		if !r.workload.retries || r.at < f.at {
 			continue
 		}

@@ -54,6 +54,7 @@ type greeting struct {
 	Outward string // the root's IP address, if its group spans hosts
 	Context uint64 // the accepting root's counts
 	Netmod  string // that its group has forced
+	Setting string // the variable netmod, with which its job began
 }
 
 // briefing is what a root tells its group before the cards are collected.
@@ -245,7 +246,7 @@ func (m *meeting) checkRoots() {
 // greet checks that the two jobs can work together.
 func (m *meeting) greet() briefing {
 	c, w := m.comm, m.comm.self.world
-	ours := greeting{Host: w.job.Host, Context: rand.Uint64(), Netmod: m.forced}
+	ours := greeting{Host: w.job.Host, Context: rand.Uint64(), Netmod: m.forced, Setting: w.settings.Netmod}
 	ours.Terms = append(rendezvous.BuildTerms(), held(c, func() []vars.Assignment { return w.mustAgree(&c.self.Settings) })...)
 	if c.topology.Placement.Hosts() > 1 {
 		ours.Outward = w.node.IP().String()
@@ -257,6 +258,10 @@ func (m *meeting) greet() briefing {
 	accepting, connecting := ours, theirs
 	if m.role != accepts {
 		accepting, connecting = theirs, ours
+	}
+	// A replacement is started as the job was, and can't know of a swap since.
+	if connecting.Setting != "" && connecting.Setting == accepting.Setting {
+		connecting.Netmod = cmp.Or(accepting.Netmod, connecting.Netmod)
 	}
 	brief := briefing{IP: m.parley.IP().String(), Context: accepting.Context, Netmod: cmp.Or(accepting.Netmod, connecting.Netmod)}
 	// A group that has forced no netmod takes the other's.
