@@ -83,9 +83,9 @@ func playReplica() (err error) {
 		go func() {
 			for number := 0; ; number++ {
 				r.load.RLock()
-				r.ask(number)
+				answers := len(r.ask(number))
 				r.load.RUnlock()
-				time.Sleep(10 * time.Millisecond)
+				time.Sleep(time.Duration(1+answers) * 4 * time.Millisecond) // so a replica's load is steady, however many there are
 			}
 		}()
 	}

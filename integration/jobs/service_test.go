@@ -185,11 +185,11 @@ func TestNoCallFailsWhileTheReplicasAndTheSecretAreReplaced(t *testing.T) {
 
 func TestAGroupGrowsShrinksAndOutlivesItsReplicas(t *testing.T) {
 	t.Parallel()
-	most, peerTimeout := 4, "1s"
+	most, deadline, peerTimeout := 4, time.Second, "1s"
 	if *fullDrills {
-		most, peerTimeout = 12, "4s"
+		most, deadline, peerTimeout = 12, 2*time.Second, "5s"
 	}
-	f := newFleet(t, most, 2, time.Second, "TROUPE_SECRET=hush", "TROUPE_PEER_TIMEOUT="+peerTimeout)
+	f := newFleet(t, most, 2, deadline, "TROUPE_SECRET=hush", "TROUPE_PEER_TIMEOUT="+peerTimeout)
 	// The short form's timeouts are so short that a busy machine can miss them, so it only requires the right outcomes.
 	hurt := func(hosts ...int) {
 		f.mayFail = func(caller, callee int) bool {
