@@ -59,6 +59,9 @@ func newGroupPlan(seed uint64, wanted func(kind string) bool) *groupPlan {
 		Seed: seed, Latency: pick(d, 100*time.Microsecond, time.Millisecond, 4*time.Millisecond),
 		Retransmit: pick(d, 0, 40*time.Millisecond, 200*time.Millisecond), BufferBytes: pick(d, 4<<10, 64<<10),
 	}
+	if *groupSize > 0 {
+		p.hosts = *groupSize
+	}
 	if p.style == lone {
 		p.hosts = max(p.hosts, 3)
 	}
@@ -94,6 +97,10 @@ func (p *groupPlan) addLoneFault(d dice, wanted func(string) bool) {
 		}
 		if wanted(f.kind.name) && f.kind.scope != ownLinks {
 			p.faults = append(p.faults, f)
+		}
+		// Pairs heal one by one. If the verdict falls meanwhile, it is on a broken pair, of which either end may pay.
+		if f.kind.scope == betweenHosts && !f.harmless() && f.length < 2*longerTimeout {
+			p.style = rough
 		}
 	} else if wanted(isKilled) {
 		p.changes = append(p.changes, change{at: at, kind: isKilled})

@@ -25,6 +25,7 @@ var (
 	encryptAll  = flag.Bool("encrypt", false, "encrypt in every seed, and not only in one of 20")
 	maxFailures = flag.Int("failures", 3, "stop after so many failed seeds; all but the first three get one line")
 	watchdog    = flag.Duration("watchdog", time.Minute, "the real time after which a seed has hung")
+	groupSize   = flag.Int("replicas", 0, "give every group so many hosts, from 2 to 250 (default up to 6)")
 	aimAll      = flag.Bool("checkpoints", false, "aim every seed's kills at checkpoints")
 )
 
