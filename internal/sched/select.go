@@ -78,8 +78,10 @@ func safest(call *Call, s shape, latencyBytes int) (best *Algorithm) {
 		for guess, time := range times[i] {
 			behind = max(behind, time/max(least[guess], 1)) // every processor rounds a quotient alike
 		}
-		// Of equals, two-level gains the most where a host's ranks share memory.
-		if behind < leastBehind || behind == leastBehind && row.family == twoLevel {
+		if row.family == twoLevel { // it wins a close call, since the estimates leave out shared memory
+			behind /= 1.04
+		}
+		if behind < leastBehind {
 			best, leastBehind = row, behind
 		}
 	}
