@@ -44,10 +44,10 @@ over_tcp() {
 
 # On one host, Troupe encrypts only when it has certificates. MPI never does.
 over_tls() {
-	key='-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc'
-	openssl req $key -subj /CN=troupe-ca -keyout "$dir/ca.key" -out "$dir/ca.crt"
-	openssl req $key -subj /CN=troupe -CA "$dir/ca.crt" -CAkey "$dir/ca.key" -addext basicConstraints=CA:FALSE \
-		-keyout "$dir/tls.key" -out "$dir/tls.crt"
+	for name in ca tls; do openssl genpkey -algorithm ec -pkeyopt ec_paramgen_curve:P-256 -out "$dir/$name.key"; done
+	openssl req -x509 -key "$dir/ca.key" -subj /CN=troupe-ca -out "$dir/ca.crt"
+	openssl req -x509 -key "$dir/tls.key" -subj /CN=troupe -CA "$dir/ca.crt" -CAkey "$dir/ca.key" \
+		-addext basicConstraints=CA:FALSE -out "$dir/tls.crt"
 	over_tcp --set "tls_dir=$dir" "$@"
 }
 

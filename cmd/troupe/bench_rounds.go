@@ -192,7 +192,8 @@ func (m *measurement) retrySlower(ctx context.Context) error {
 	return nil
 }
 
-// results gives the medians over the rounds. A retry only lowers the least time, since only slow cases get one.
+// results gives the medians over the rounds. Only slow cases get retries, so those would bias the
+// median, and only lower the least time. They count by their medians: among so many batches, a few are fast by luck.
 func (h *history) results() (results []report.Result) {
 	for i := 0; len(h.rounds) > 0 && i < len(h.rounds[0]); i++ {
 		var rounds []report.Result
@@ -201,7 +202,7 @@ func (h *history) results() (results []report.Result) {
 		}
 		result := report.Median(rounds)
 		for _, retry := range h.retries {
-			result.Low = min(result.Low, retry[i].Low)
+			result.Low = min(result.Low, retry[i].Seconds)
 		}
 		results = append(results, result)
 	}

@@ -26,12 +26,11 @@ var placing = regexp.MustCompile(`^--?(H|hosts?|hostlist|f|hostfile|machinefile|
 
 // arguments list the hosts with their ranks, in a way that both MPICH and Open MPI read.
 func (j Job) arguments(options []string, program ...string) ([]string, error) {
-	hosts := slices.Max(j.HostOf) + 1
 	ranks := append([]string{"-n", strconv.Itoa(len(j.HostOf))}, program...)
-	if hosts == 1 || slices.ContainsFunc(options, placing.MatchString) {
+	if len(j.Names) <= 1 || slices.ContainsFunc(options, placing.MatchString) {
 		return slices.Concat(options, ranks), nil
 	}
-	for host, name := range j.Names[:hosts] {
+	for host, name := range j.Names {
 		if name == "" || slices.Index(j.Names, name) != host {
 			return nil, fmt.Errorf("%w: several hosts are named %q, so tell MPI their addresses with --mpi-args, as in '-host A:2,B:2'",
 				faults.ErrArgument, name)

@@ -28,8 +28,9 @@ var heat = shades{
 
 const (
 	firstDarkShade = 3
-	mostLabelled   = 8  // ranks whose cells have room for their figures
-	mostNamed      = 16 // ticks on an axis
+	mostLabelled   = 8 // ranks whose cells have room for their figures
+	mostAcross     = 8 // ticks on the horizontal axis
+	mostDown       = 16
 )
 
 // heatGrid puts the sender on the vertical axis, with the first rank at the top as in the table.
@@ -89,8 +90,10 @@ func newHeatPanel(g heatGrid) (*plot.Plot, error) {
 
 	n := len(g.endpoints)
 	var across, down plot.ConstantTicks
-	for i := 0; i < n; i += (n + mostNamed - 1) / mostNamed {
+	for i := 0; i < n; i += (n + mostAcross - 1) / mostAcross {
 		across = append(across, plot.Tick{Value: float64(i), Label: strconv.Itoa(g.endpoints[i].rank)})
+	}
+	for i := 0; i < n; i += (n + mostDown - 1) / mostDown {
 		down = append(down, plot.Tick{Value: float64(n - 1 - i), Label: g.endpoints[i].short()})
 	}
 	p.X.Tick.Marker, p.Y.Tick.Marker = across, down

@@ -143,7 +143,8 @@ func (c *columns) addFigures() {
 	}
 	c.add(timeName, func(r Result) string { return figure(r.Seconds * 1e6) })
 	c.addTime("p99", func(r Result) float64 { return r.P99 })
-	if c.has(func(r Result) bool { return r.Pair == nil }) { // with one pair they would only repeat the median
+	// With one pair these would only repeat the median, and beside MPI's figures they would make the rows wrap.
+	if c.has(func(r Result) bool { return r.Pair == nil && r.Ratio == 0 }) {
 		c.addTime("min", func(r Result) float64 { return r.Min })
 		c.addTime("mean", func(r Result) float64 { return r.Mean })
 		c.addTime("max", func(r Result) float64 { return r.Max })

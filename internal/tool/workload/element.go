@@ -1,7 +1,5 @@
 package workload
 
-import "cmp"
-
 // Type is the type of the elements that a case sends.
 type Type uint8
 
@@ -28,10 +26,17 @@ var typeTable = [...]struct {
 // Types lists every type.
 func Types() []Type { return []Type{Float32, Float64, Float16, BFloat16, Int32, Int64, Uint8} }
 
-// ParseType also takes the names that C and NCCL use. Empty is the default.
+var typeAliases = map[string]Type{
+	"": Float32, "float": Float32, "fp32": Float32, "double": Float64, "fp64": Float64,
+	"half": Float16, "fp16": Float16, "bf16": BFloat16, "byte": Uint8,
+}
+
+// ParseType also takes the names that C, NCCL and PyTorch use. Empty is the default.
 func ParseType(name string) (Type, error) {
-	aliases := map[string]string{"": "float32", "float": "float32", "double": "float64", "half": "float16", "byte": "uint8"}
-	return choose("element type", cmp.Or(aliases[bare(name)], name), Types())
+	if t, ok := typeAliases[bare(name)]; ok {
+		return t, nil
+	}
+	return choose("element type", name, Types())
 }
 
 func (t Type) String() string { return typeTable[t].name }

@@ -85,7 +85,7 @@ func words(lists []string) (items []string) {
 func parseSize(text string) (int, error) {
 	bytes, err := vars.ParseBytes(text)
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("%w; a range is written as 8..64MiB", err)
 	}
 	return bytes, checkSize(bytes)
 }
