@@ -24,9 +24,9 @@ func casesOf(t *testing.T, plans ...workload.Plan) (all []workload.Case) {
 	return all
 }
 
-// everyOp has all operations but the map, which is made of others.
+// everyOp has all operations but the map, which is made of others, and service calls, whose groups are slow to leave.
 func everyOp() (names []string) {
-	for _, op := range workload.Ops()[:workload.Map] {
+	for _, op := range workload.Ops()[:workload.Call] {
 		names = append(names, op.String())
 	}
 	return names
@@ -40,7 +40,11 @@ func TestEveryCaseVerifies(t *testing.T) {
 		workload.Plan{Ops: everyOp(), Types: all, Operators: all, Sizes: sizes[1:]},
 		workload.Plan{Forms: []string{"uneven", "in-place"}, Algorithms: all, Sizes: sizes[1:]},
 	)
-	for _, ranks := range []int{2, 5, 6} {
+	worlds := map[int][]workload.Case{2: cases, 4: casesOf(t, workload.Plan{Ops: []string{"call:8", "call-all:200"}})}
+	if !testing.Short() {
+		worlds[5], worlds[6] = cases, cases
+	}
+	for ranks, cases := range worlds {
 		err := comm.Run(t.Context(), ranks, func(ctx context.Context, c *comm.Comm) error {
 			for _, what := range cases {
 				if what.Op.Paired() && ranks%2 == 1 || what.Algorithm != workload.Auto && ranks == 6 {

@@ -54,6 +54,8 @@ func half[T interface {
 func (e element[T]) operation(t *trial) (operation, error) {
 	d := newData(t, e)
 	switch op := t.what.Op; {
+	case op == workload.Call || op == workload.CallAll:
+		return d.serviceCall()
 	case op.Dimensions() > 0:
 		return d.halo()
 	case op.Paired():

@@ -32,7 +32,7 @@ type Case struct {
 	Bytes int
 	// Type names the elements' type, and Operator a reduction's. Empty means "float32" and "sum".
 	Type, Operator string
-	// Pairs is how many pairs of ranks run "pingpong", "stream" or "bistream"
+	// Pairs is how many pairs of ranks run "pingpong", "stream", "bistream" or "call"
 	// at once. 0 means one. If the ranks have several hosts, every pair spans two.
 	Pairs int
 	// Brief leaves out the further passes that give the p99 and the ranks' own times.

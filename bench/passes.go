@@ -234,8 +234,11 @@ func (t *trial) overRanks(mine float64) (least, mean, most float64, err error) {
 		return 0, 0, 0, err
 	}
 	stride := 1
-	if t.what.Op.Paired() {
+	switch {
+	case t.what.Op.Paired():
 		stride = 2
+	case t.what.Op == workload.CallAll:
+		stride = t.size
 	}
 	least = all[0]
 	for rank := 0; rank < t.size; rank += stride {

@@ -36,6 +36,7 @@ gives an overview in about 20 seconds. OP is one of:
   barrier, bcast, reduce, allreduce, allgather, alltoall, gather, scatter,
   reduce-scatter, scan, exscan
   halo, halo2d, halo3d         a ring's or a grid's exchange of ghost cells
+  call, call-all               a service's method, on one member or on all
 
 A name can carry its form, as in iallreduce, alltoallv or allreduce+keyed.
 Lists of numbers take ranges: 8..64MiB doubles, and 8..64MiB:4 quadruples.

@@ -39,7 +39,7 @@ type Timing struct{ Seconds, Overlap float64 }
 
 // Has reports whether MPI has the case. A keyed call meets the same call without a key.
 func Has(c workload.Case) bool {
-	return c.Op != workload.Map &&
+	return c.Op != workload.Call && c.Op != workload.CallAll && c.Op != workload.Map &&
 		c.Type != workload.Float16 && c.Type != workload.BFloat16 && c.Operator != workload.Avg
 }
 

@@ -71,7 +71,7 @@ func TestEveryOperationRunsOnMPICH(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	plans := []workload.Plan{{Sizes: []string{"1004"}}, {Ops: []string{"halo2d:40", "ialltoallv+keyed+overlap:1004", "map"}}}
+	plans := []workload.Plan{{Sizes: []string{"1004"}}, {Ops: []string{"halo2d:40", "ialltoallv+keyed+overlap:1004", "call:8"}}}
 	if all, size := []string{"all"}, []string{"1000"}; *everyForm {
 		plans = append(plans,
 			workload.Plan{Sizes: size, Forms: []string{"all", "uneven+nonblocking", "in-place+nonblocking"}},

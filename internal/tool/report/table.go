@@ -148,6 +148,9 @@ func (c *columns) addFigures() {
 		c.addTime("min", func(r Result) float64 { return r.Min })
 		c.addTime("mean", func(r Result) float64 { return r.Mean })
 		c.addTime("max", func(r Result) float64 { return r.Max })
+		if c.has(func(r Result) bool { return r.Max > 0 && r.Pair == nil && r.Pairs == 0 }) {
+			c.Notes = append(c.Notes, "The median includes writing and checking the data. A collective's min, mean and max, over the ranks, time only the call.")
+		}
 	}
 	c.add("alg MB/s", func(r Result) string { return blankIfZero(r.line().AlgorithmBandwidth/1e6, figure) })
 	c.add("bus MB/s", func(r Result) string { return blankIfZero(r.line().BusBandwidth/1e6, figure) })

@@ -223,7 +223,7 @@ func (c Case) Rates(ranks int, seconds float64) (algorithm, bus, messages float6
 		bytes *= 2 * float64(c.Op.Dimensions())
 	case c.Op.is(sched.Allreduce):
 		return bytes, bytes * 2 * (p - 1) / p, 0
-	case c.Op.Blocked():
+	case c.Op.Blocked() || c.Op == CallAll:
 		return bytes * p, bytes * (p - 1), 0
 	}
 	return bytes, bytes, 0

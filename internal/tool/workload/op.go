@@ -25,11 +25,13 @@ const (
 	Halo     // on a ring
 	Halo2D
 	Halo3D
-	Map // a PingPong and a Stream between all pairs of hosts
+	Call    // of a service's method, on one member
+	CallAll // and on all members
+	Map     // a PingPong and a Stream between all pairs of hosts
 	opCount
 )
 
-var otherNames = [opCount - PingPong]string{"pingpong", "stream", "bistream", "halo", "halo2d", "halo3d", "map"}
+var otherNames = [opCount - PingPong]string{"pingpong", "stream", "bistream", "halo", "halo2d", "halo3d", "call", "call-all", "map"}
 
 // Collectives lists the operations that have algorithms.
 func Collectives() []Op { return Ops()[:sched.Kinds] }
@@ -77,7 +79,7 @@ func (op Op) Collective() bool { return op.Kind() < sched.Kinds }
 func (op Op) Kind() sched.Kind { return sched.Kind(op) }
 
 // Paired reports whether op runs between pairs of ranks.
-func (op Op) Paired() bool { return op == PingPong || op == Stream || op == Bistream }
+func (op Op) Paired() bool { return op == PingPong || op == Stream || op == Bistream || op == Call }
 
 // Windowed reports whether a step of op sends a Window of messages.
 func (op Op) Windowed() bool { return op == Stream || op == Bistream }

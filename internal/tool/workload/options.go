@@ -35,7 +35,7 @@ func (p Plan) options() ([][]option, error) {
 	case operators != nil && !slices.ContainsFunc(requests, func(r request) bool { return r.op.Reduces() }):
 		return nil, fmt.Errorf("%w: --operator is for reductions, and %v is none", faults.ErrArgument, requests[0].op)
 	case pairs != nil && !slices.ContainsFunc(requests, func(r request) bool { return r.op.Paired() }):
-		return nil, fmt.Errorf("%w: --pairs is for pingpong, stream and bistream, and not for %v", faults.ErrArgument, requests[0].op)
+		return nil, fmt.Errorf("%w: --pairs is for pingpong, stream, bistream and call, and not for %v", faults.ErrArgument, requests[0].op)
 	}
 	return slices.DeleteFunc([][]option{forms, types, operators, pairs, p.algorithmOptions()}, func(list []option) bool { return list == nil }), nil
 }

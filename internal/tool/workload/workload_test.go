@@ -31,12 +31,9 @@ func list(text string) []string { return strings.Split(text, ",") }
 
 func TestCases(t *testing.T) {
 	for want, p := range map[string]Plan{
-		"[pingpong:auto:8 pingpong:auto:65536 barrier:auto:0]":                   plan("Ping-Pong,barrier pingpong", "", "64 KiB, 8,64k,"),
-		"[bcast:ring:4 allreduce:ring:4 allgather:ring:4 reduce-scatter:ring:4]": plan("", "RING", "4"),
-		"[stream:auto:4 scan:recursive-doubling:4 scan:linear:4 scan:direct:4]":  plan("stream scan", "all linear", "4"),
-		"[scan:auto:0 scan:recursive-doubling:0 scan:linear:0]": {
-			Ops: []string{"scan"}, Algorithms: []string{"auto", "all"}, Sizes: []string{"0"}, Simulated: true,
-		},
+		"[pingpong:auto:8 pingpong:auto:65536 barrier:auto:0]":                                       plan("Ping-Pong,barrier pingpong", "", "64 KiB, 8,64k,"),
+		"[bcast:ring:4 allreduce:ring:4 allgather:ring:4 reduce-scatter:ring:4]":                     plan("", "RING", "4"),
+		"[stream:auto:4 scan:linear:4 scan:auto:4]":                                                  plan("stream scan", "linear auto Linear", "4"),
 		"[bcast:auto:8 bcast:auto:16 barrier:auto:0 scan:auto:4 map:auto:4]":                         plan("bcast:16, 8 barrier scan,map", "", "4"),
 		"[ialltoallv+keyed:auto:4 iallreduce+in-place+overlap:auto:4]":                               plan("IAllToAllV+Keyed allreduce+overlap+InPlace", "", "4"),
 		"[stream:auto:8 bcast:auto:8 ibcast+keyed:auto:8]":                                           {Ops: list("stream,bcast"), Sizes: list("8"), Forms: list("plain, keyed+nonblocking,")},
@@ -63,6 +60,13 @@ func TestAllCoversTheTable(t *testing.T) {
 		if again, err := NewCase(c.Name(), c.Algorithm, c.Bytes); again != c {
 			t.Errorf("%v comes back as %v, %v", c, again, err)
 		}
+	}
+}
+
+func TestAllLeavesOutWhatTheSimulatorLacks(t *testing.T) {
+	cases, err := Plan{Ops: list("scan:0"), Algorithms: list("auto,all,linear"), Simulated: true}.Cases()
+	if got := names(cases); err != nil || len(got) != len(sched.Of(sched.Scan)) || got[0] != "scan:auto:0" || slices.Contains(got, "scan:direct:0") {
+		t.Errorf("%v, %v", got, err)
 	}
 }
 
