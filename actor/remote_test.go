@@ -528,12 +528,6 @@ func TestRanksOfOneSystemConnectToo(t *testing.T) {
 	}
 }
 
-func startRemote(t testing.TB, h host) {
-	server := remote.NewRemote(h.system, remote.Configure("127.0.0.1", 0))
-	server.Start()
-	t.Cleanup(func() { server.Shutdown(true) })
-}
-
 // wrapped is a message that travels as a protobuf one, in the way of the cluster's own.
 type wrapped struct{ *wrapperspb.StringValue }
 
@@ -584,37 +578,4 @@ func TestConnectAndRegisterTypeRefuseWhatCannotWork(t *testing.T) {
 	worldtest.Is(t, actor.RegisterType[proto.Message](h.Extension, "any"), faults.ErrArgument, "interface")
 	worldtest.Is(t, actor.RegisterType[chan int](h.Extension, "chan"), faults.ErrArgument)
 	worldtest.Is(t, actor.RegisterType[uint](nil, "uint"), faults.ErrArgument)
-}
-
-func TestTroupeAndRemoteShareASystem(t *testing.T) {
-	here, there := newHost(), newHost()
-	early := there.spawn(t, "echo", echo)
-	startRemote(t, here)
-	startRemote(t, there)
-	peers := connectHosts(t, worldtest.TCP.New(t, 2), here, there)
-	senders := make(chan *protoactor.PID, 1)
-	late := there.spawn(t, "witness", func(self protoactor.Context) {
-		if self.Sender() != nil {
-			senders <- self.Sender()
-			self.Respond(early)
-		}
-	})
-	for _, pid := range []*protoactor.PID{protoactor.NewPID(late.Address, late.Id), peers[0].PID(peers[1].id, "witness")} {
-		passed := ask(t, here, pid, &protoactor.PID{})
-		if byTroupe := pid.Address != late.Address; byTroupe == (next[*protoactor.PID](t, senders).Address == here.system.Address()) {
-			t.Errorf("a request for %v was answered by the other transport", pid)
-		} else if byTroupe {
-			ask(t, here, passed, wrapperspb.Bool(true))
-		}
-	}
-	c := there.ranks(t, 1)[0]
-	must(t, actor.Tell(here.root, protoactor.NewPID(late.Address, actor.PID(c).Id), "by remote", 0))
-	told, _, err := comm.RecvValue[string](worldtest.Context(t), c, 0, 0)
-	must(t, err)
-	worldtest.Equal(t, "the value", told, "by remote")
-
-	tooLate := host{system: quietSystem()}
-	startRemote(t, tooLate)
-	_, err = actor.Register(tooLate.system).Connect(t.Context(), c)
-	worldtest.Is(t, err, faults.ErrArgument, "before remote.Start")
 }

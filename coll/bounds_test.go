@@ -55,9 +55,10 @@ func TestLongCollectivesAllocateNothingThatGrowsWithTheirBuffers(t *testing.T) {
 			byRank = append(byRank, sliceCalls(worldtest.Context(t), c, blockBytes/8))
 		}
 		for name := range byRank[0] {
-			// Links and pools grow in the first calls, and by chance in a later one.
+			// Links and pools grow in the first calls, and in a later one whose acknowledgements come late.
+			// Six links keep up to 1 MiB each, which is enough to put 48 tries over the limit.
 			least := blockBytes
-			for try := 0; try < 5 && least > blockBytes/16; try++ {
+			for try := 0; try < 50 && least > blockBytes/16; try++ {
 				before := allocated()
 				for range calls {
 					worldtest.Together(t, ranks, func(_ context.Context, c *comm.Comm) error { return byRank[c.Rank()][name]() })

@@ -73,7 +73,8 @@ var trials = []struct {
 // soon as they have them back. So a late reader gets a wrong result, and the
 // race detector sees a late writer.
 func TestCollectivesCancelledAtRandomGiveRightAnswersOrErrors(t *testing.T) {
-	const ranks, rounds = 3, 300
+	const ranks = 3
+	rounds := worldtest.Load(300, 120)
 	worldtest.Each(t, func(t *testing.T, path worldtest.Path) {
 		path.Run(t, ranks, func(ctx context.Context, c *comm.Comm) error {
 			shared, own := rand.New(rand.NewPCG(3, 0)), rand.New(rand.NewPCG(4, uint64(c.Rank())))

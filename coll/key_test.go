@@ -71,7 +71,7 @@ func TestMemoryReturnsAfterBurstsOfKeys(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ranks := worldtest.Inproc.New(t, burstRanks)
 		before := worldtest.Heap()
-		for round := range 5 {
+		for round := range worldtest.Load(5, 2) {
 			burst(t, ranks, round*burstKeys, false)
 			busy := worldtest.Heap()
 			time.Sleep(3 * time.Minute) // past key_expiry and the trim

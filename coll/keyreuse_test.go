@@ -98,7 +98,7 @@ func TestEveryNilResultIsItsOwnUses(t *testing.T) {
 		loopAtRandom(t, ranks, 0, time.Millisecond)
 		worldtest.Together(t, ranks, func(ctx context.Context, c *comm.Comm) error { return keyedStep(ctx, t, c, false, 7, coll.Key(0)) })
 	})
-	for seed := range uint64(6) {
+	for seed := range uint64(worldtest.Load(6, 1)) {
 		synctest.Test(t, func(t *testing.T) {
 			loopAtRandom(t, worldtest.Inproc.New(t, 3, comm.WithVar("key_expiry", "100ms")), seed, 190*time.Millisecond)
 		})
@@ -118,7 +118,7 @@ func TestMemoryStaysBoundedWhenEveryKeyIsNew(t *testing.T) {
 		})
 		return worldtest.Heap()
 	}
-	if before, after := run(0, 3000), run(3000, 20_000); after-before > 1<<20 {
+	if before, after := run(0, 3000), run(3000, worldtest.Load(20_000, 2000)); after-before > 1<<20 {
 		t.Errorf("memory has grown by %d bytes", after-before)
 	}
 }

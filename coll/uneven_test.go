@@ -15,7 +15,7 @@ import (
 
 // blockFor is what one rank gives another in a step. Some are empty, and in later steps some are too long for a board.
 func blockFor(from, to, step int) []int64 {
-	length := (from + 2*to + step) % 4 * [...]int{1, 300, 30_000}[step%3]
+	length := (from + 2*to + step) % 4 * [...]int{1, 300, worldtest.Load(30_000, 6000)}[step%3]
 	return worldtest.Filled(length, 1000*step+10*from+to)
 }
 

@@ -27,7 +27,7 @@ func countLost(err error) (lost int64) {
 // Ranks drop sends to anybody on two communicators, receive some, and close or end while the others still send.
 func TestEveryDroppedSendIsReceivedOrCounted(t *testing.T) {
 	worldtest.Each(t, func(t *testing.T, path worldtest.Path) {
-		for seed := range uint64(15) {
+		for seed := range uint64(worldtest.Load(15, 5)) {
 			var sent, received, lost atomic.Int64
 			err := path.Try(t, 4, func(ctx context.Context, c *comm.Comm) error {
 				dup, err := c.Dup(ctx)

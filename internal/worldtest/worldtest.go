@@ -208,5 +208,13 @@ func GoroutinesStarted() int {
 	return int(sample[0].Value.Uint64())
 }
 
+// Load picks a count or a length: short under -short, with which the slow race detector runs, and otherwise full.
+func Load(full, short int) int {
+	if testing.Short() {
+		return short
+	}
+	return full
+}
+
 // Scale multiplies the loads of the tests that count what a call costs.
 var Scale = flag.Int("scale", 1, "multiply the loads of the tests that count bytes and steps")
