@@ -33,6 +33,8 @@ func TestReplicasThatStartTogetherFoundOneGroup(t *testing.T) {
 	inFleet(t, 6, 1, func(f *fleet) {
 		all := f.join(0, 6)
 		settle(f.T, time.Second, all...)
+		f.mu.Lock()
+		defer f.mu.Unlock()
 		for key, members := range f.epochs {
 			if members[0] != all[0].View().Members[0].ID {
 				f.Errorf("epoch %d was another group's: %v", key.epoch, members)

@@ -243,7 +243,11 @@ func TestWhoStaysAfterOneFault(t *testing.T) {
 // Gossip is held back for any time, so ballots duel and verdicts race with deaths.
 func TestRandomSchedules(t *testing.T) {
 	expulsions := 0
-	for seed := range uint64(*schedules) {
+	count := uint64(*schedules)
+	if testing.Short() {
+		count /= 10
+	}
+	for seed := range count {
 		random := rand.New(rand.NewPCG(seed, 0))
 		ranks := make([]int, 2+random.IntN(6))
 		for i := range ranks {
