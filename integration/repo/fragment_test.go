@@ -14,7 +14,7 @@ import (
 
 var (
 	usualImports = strings.Fields(`bytes cmp context crypto/tls encoding/json errors fmt io log log/slog maps math math/rand/v2
-		net net/http os os/exec path/filepath slices strconv strings sync sync/atomic testing time`)
+		net net/http os os/exec os/signal path/filepath slices strconv strings sync sync/atomic syscall testing time`)
 	usualVariables = map[string]string{"ctx": "context.Context", "c": "*comm.Comm", "err": "error", "t": "*testing.T"}
 )
 
