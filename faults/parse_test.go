@@ -43,6 +43,18 @@ func TestReadsLogOfVersion1(t *testing.T) {
 	}
 }
 
+// The file publisher of that commit wrote the file, while its examples/resilient lost a rank under troupe run.
+func TestTheFirstReleasesLogOpensWhole(t *testing.T) {
+	log := must(os.ReadFile("testdata/release-5e2ce0a.jsonl"))
+	var again bytes.Buffer
+	for event, err := range faults.ReadLog(bytes.NewReader(log)) {
+		must(0, json.NewEncoder(&again).Encode(must(event, err)))
+	}
+	if again.Len() == 0 || again.String() != string(log) {
+		t.Errorf("it is read as\n%s", &again)
+	}
+}
+
 func TestFilter(t *testing.T) {
 	for subscription, want := range map[string]bool{
 		"": true, " All\r\n": true, "event_space=all": true, "event_space=ftb.all": true,

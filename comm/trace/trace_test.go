@@ -10,6 +10,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"reflect"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -146,6 +147,22 @@ func TestRecordsEachCallOfEachRank(t *testing.T) {
 		if e.Name != "Allreduce" || e.Pid != rank+1 || e.Args.Algorithm != "ring" {
 			t.Errorf("rank %d has %+v", rank, e)
 		}
+	}
+}
+
+// A Recorder of that commit wrote the file, for two ranks: a message, a receive that timed out and an Allreduce.
+func TestTheFirstReleasesTimelineOpensWhole(t *testing.T) {
+	text, readErr := os.ReadFile("testdata/release-5e2ce0a.json")
+	var merged bytes.Buffer
+	if err := errors.Join(readErr, trace.Merge(&merged, bytes.NewReader(text))); err != nil {
+		t.Fatal(err)
+	}
+	var before, after map[string]any
+	if err := errors.Join(json.Unmarshal(text, &before), json.Unmarshal(merged.Bytes(), &after)); err != nil {
+		t.Fatal(err)
+	}
+	if !reflect.DeepEqual(before, after) || len(callsIn(t, merged.String())) < 5 {
+		t.Errorf("it is read as\n%s", &merged)
 	}
 }
 

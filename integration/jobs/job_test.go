@@ -31,6 +31,7 @@ func TestMain(m *testing.M) {
 	roles := map[string]func() error{
 		"rank": playRank, "launcher": playLauncher, "sole": playSoleLauncher, "overlap": playOverlap,
 		"culprit": playCulprit, "survivor": playSurvivor, "sandbox": playSandbox, "spreader": playSpreader, "replica": playReplica,
+		"recorded-netmod": playRecorded("netmod"), "recorded-publisher": playRecorded("publisher"),
 	}
 	crew.Play(roles)
 	var err error

@@ -75,7 +75,14 @@ func buildTogether(t *testing.T, programs []program) string {
 }
 
 func TestProgramsPrintWhatIsShown(t *testing.T) {
-	programs := slices.Concat(programsOf(t, "README.md"), programsOf(t, "docs/tutorial.md"))
+	wantProgramsPrintWhatIsShown(t, "README.md", "docs/tutorial.md")
+}
+
+func wantProgramsPrintWhatIsShown(t *testing.T, pages ...string) {
+	var programs []program
+	for _, page := range pages {
+		programs = append(programs, programsOf(t, page)...)
+	}
 	app := buildTogether(t, programs)
 	for i, p := range programs {
 		var words []string

@@ -23,6 +23,20 @@ func sample(t testing.TB) (string, *Table) {
 	return string(text), table
 }
 
+// The binary of that commit wrote the file: troupe tune -n 8 --cores 2 --sizes 8,1MiB.
+func TestTheFirstReleasesFileOpensWhole(t *testing.T) {
+	const path = "testdata/release-5e2ce0a.json"
+	text, readErr := os.ReadFile(path)
+	table, err := Load(path)
+	if err := errors.Join(readErr, err); err != nil {
+		t.Fatal(err)
+	}
+	var again bytes.Buffer
+	if err := errors.Join(table.Check(8, 4), table.Write(&again)); err != nil || again.String() != string(text) {
+		t.Errorf("it is read as %s, %v", &again, err)
+	}
+}
+
 func TestChoose(t *testing.T) {
 	_, table := sample(t)
 	for _, c := range []struct {
