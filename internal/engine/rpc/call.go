@@ -97,7 +97,10 @@ func (e *Endpoint) call(ctx context.Context, method string, to membership.Member
 	if lone {
 		waited := time.Since(began)
 		e.mu.Lock()
-		e.callers.note(waited, polls, met)
+		if polls {
+			e.callers.notePoll(met)
+		}
+		e.callers.note(waited, e.spinTime())
 		e.mu.Unlock()
 	}
 	reply, err := c.reply, c.err

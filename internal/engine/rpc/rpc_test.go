@@ -32,15 +32,16 @@ func FuzzRequestHead(f *testing.F) {
 func TestOnlyWaitsThatAreAlmostAllShortPoll(t *testing.T) {
 	const spin, waits = 100 * time.Microsecond, 100_000
 	random := rand.New(rand.NewPCG(1, 2))
-	for mean, want := range map[time.Duration][2]int{spin / 10: {99, 100}, spin: {0, 5}, 10 * spin: {0, 1}} {
+	for mean, want := range map[time.Duration][2]int{spin / 10: {99, 100}, spin: {0, 10}, 10 * spin: {0, 1}} {
 		var record pollingRecord
 		polled := 0
 		for range waits {
 			wait, polls := time.Duration(random.ExpFloat64()*float64(mean)), record.isWorthIt(spin)
-			record.note(wait, polls, wait < spin)
 			if polls {
 				polled++
+				record.notePoll(wait < spin)
 			}
+			record.note(wait, spin)
 		}
 		if percent := 100 * polled / waits; percent < want[0] || percent > want[1] {
 			t.Errorf("of random waits of %v, %d%% have polled", mean, percent)

@@ -41,7 +41,7 @@ func (e *Endpoint) admitRequest(r *request) bool {
 		return false
 	}
 	if !e.restingAt.IsZero() {
-		e.servers.note(time.Since(e.restingAt), false, false)
+		e.servers.note(time.Since(e.restingAt), e.spinTime())
 		e.restingAt = time.Time{}
 	}
 	e.active++
