@@ -33,7 +33,7 @@ type Case struct {
 	// Type names the elements' type, and Operator a reduction's. Empty means "float32" and "sum".
 	Type, Operator string
 	// Pairs is how many pairs of ranks run "pingpong", "stream", "bistream" or "call"
-	// at once. 0 means one. If the ranks have several hosts, every pair spans two.
+	// at once, or AllPairs. 0 means one. If the ranks have several hosts, every pair spans two.
 	Pairs int
 	// Brief leaves out the further passes that give the p99 and the ranks' own times.
 	Brief bool

@@ -18,13 +18,13 @@ var (
 	ErrMismatch = errors.New("ranks disagree")
 	// ErrClosed reports that this rank, or one that the call needs, is done with the communicator.
 	ErrClosed = errors.New("closed")
-	// ErrAborted reports a collective that a member left with an error, or a rank that called Abort.
+	// ErrAborted reports a call that another member has left or given up, or a rank that called Abort.
 	ErrAborted = errors.New("aborted")
 	// ErrProcFailed reports that a rank which the call needs has failed.
 	ErrProcFailed = errors.New("rank failed")
 	// ErrRevoked reports a call on a revoked communicator.
 	ErrRevoked = errors.New("communicator revoked")
-	// ErrNoQuorum reports that too few members are in reach to decide safely.
+	// ErrNoQuorum reports that too few members are in reach to decide safely, or to serve.
 	ErrNoQuorum = errors.New("no quorum")
 )
 
