@@ -43,9 +43,16 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	// The parallel tests mostly wait for timeouts, so more of them fit than there are cores. -parallel overrides this.
-	if err := flag.Set("test.parallel", fmt.Sprint(max(runtime.GOMAXPROCS(0), 8))); err != nil {
+	// Under the race detector they compute far more, and so many would starve each other's ranks past those timeouts.
+	parallel := 8
+	flag.Parse()
+	if testing.Short() {
+		parallel = 3
+	}
+	if err := flag.Set("test.parallel", fmt.Sprint(max(runtime.GOMAXPROCS(0), parallel))); err != nil {
 		panic(err)
 	}
+	flag.Parse() // again, for -parallel
 	m.Run()
 }
 
@@ -58,6 +65,9 @@ var building sync.Mutex
 // built returns the executable of a main package. Linking takes seconds, so no test that needs only Go uses it.
 func built(t testing.TB, dir string) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("a short run builds nothing, since the race detector wouldn't see into it")
+	}
 	building.Lock()
 	defer building.Unlock()
 	path := program(filepath.Base(dir))

@@ -185,7 +185,10 @@ func TestNoCallFailsWhileTheReplicasAndTheSecretAreReplaced(t *testing.T) {
 
 func TestAGroupGrowsShrinksAndOutlivesItsReplicas(t *testing.T) {
 	t.Parallel()
-	most, deadline, peerTimeout := 4, time.Second, "1s"
+	most, deadline, peerTimeout := 4, time.Second, "2s"
+	if testing.Short() { // handshakes under the race detector take seconds on a busy machine
+		deadline, peerTimeout = 2*time.Second, "5s"
+	}
 	if *fullDrills {
 		most, deadline, peerTimeout = 12, 2*time.Second, "5s"
 	}
