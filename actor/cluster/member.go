@@ -105,11 +105,11 @@ func (w *World) join(ctx context.Context, g gossip, opts []comm.Option) (*comm.C
 	if own.Proposal.ID != "" {
 		return c, nil
 	}
-	c, err = dropFailed(ctx, c)
+	survivors, err := dropFailed(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	return m.refill(ctx, c, waiting.partial)
+	return m.refill(ctx, survivors, waiting.partial)
 }
 
 // fellow is a rank of the world, and how many rounds it has been missing from the topology.
