@@ -124,7 +124,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 	for want, change := range map[string]func(*service.Config){
 		"Min is 0":                      func(c *service.Config) { c.Min = 0 },
 		"Listen is empty":               func(c *service.Config) { c.Listen = " " },
-		"missing port":                  func(c *service.Config) { c.Listen = "127.0.0.1" },
+		"missing port":                  func(c *service.Config) { c.Listen = "7400" },
 		taken.Addr().String():           func(c *service.Config) { c.Listen = taken.Addr().String() },
 		`two handlers are named "echo"`: func(c *service.Config) { c.Methods = append(usualMethods(), usualMethods()...) },
 		"its function is nil":           func(c *service.Config) { c.Methods = []service.Handler{echo.Handle(nil)} },

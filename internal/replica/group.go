@@ -147,6 +147,7 @@ func (c *Config) check() error {
 	for key, value := range c.Meta {
 		metaBytes += len(key) + len(value) + 1
 	}
+	_, _, badListen := net.SplitHostPort(c.Listen)
 	switch {
 	case c.Min < 1:
 		return fmt.Errorf("%w: Min is %d, but must be at least 1; more than half of the replicas keeps them one group", faults.ErrArgument, c.Min)
@@ -154,6 +155,8 @@ func (c *Config) check() error {
 		return fmt.Errorf("%w: Name takes %d bytes, and the limit is %d", faults.ErrArgument, len(c.Name), maxNameBytes)
 	case c.Listen == "":
 		return fmt.Errorf("%w: Listen is empty, but must be an address such as \":7400\"", faults.ErrArgument)
+	case badListen != nil:
+		return fmt.Errorf("%w: Listen must be an address such as \":7400\": %w", faults.ErrArgument, badListen)
 	case metaBytes > maxMetaBytes:
 		return fmt.Errorf("%w: Meta takes %d bytes, and the limit is %d", faults.ErrArgument, metaBytes, maxMetaBytes)
 	}

@@ -303,7 +303,7 @@ func (m *Monitor) describe(g *group, indexes []int) string {
 			name += fmt.Sprint("-", process.First+process.Ranks-1)
 		}
 		if process.Job != m.config.Job {
-			name += " of job " + process.Job
+			name += " of job " + process.Job + " at " + process.Address // each replica of a service is a job
 		}
 		names = append(names, name)
 	}
