@@ -55,6 +55,7 @@ func (m *member) failed(ctx context.Context, err error) outcome {
 	case errors.Is(err, faults.ErrNoQuorum):
 	case ownStep, errors.Is(err, faults.ErrAborted), ctx.Err() != nil && errors.Is(err, ctx.Err()):
 		return outcome{decision: givenUp, err: err}
+	case errors.Is(err, faults.ErrClosed) && strings.Contains(err.Error(), "this rank has failed"): // as it was told in AckFailed
 	case !errors.Is(err, faults.ErrProcFailed):
 		m.violate("got an error that an agreement must not give: %v", err)
 	}

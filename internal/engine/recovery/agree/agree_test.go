@@ -267,3 +267,20 @@ func TestInquiriesNameTheLateMemberInFewMessages(t *testing.T) {
 		t.Errorf("it took %d messages a member", n.sent/size)
 	}
 }
+
+func TestAMemberThatHasLostTheMajorityCannotEvictIt(t *testing.T) {
+	for _, leaderHasLostIt := range []bool{false, true} {
+		m := New(1, 5)
+		m.own = Value{OK: true}
+		m.turn.reports = map[int]Message{0: {Value: Value{OK: true, Gone: []int{2, 3, 4}}}}
+		for rank := 2; rank < 5; rank++ {
+			m.turn.reports[rank] = Message{Value: Value{OK: true, Gone: []int{0}}}
+		}
+		if leaderHasLostIt {
+			m.lose(0, suspected)
+		}
+		if got := m.choose(); !slices.Equal(got.Gone, []int{0}) {
+			t.Errorf("the leader would go on without %v, want only rank 0", got.Gone)
+		}
+	}
+}

@@ -143,6 +143,10 @@ func (m *Machine) choose() Value {
 		gone[rank] = true
 	}
 	for from, report := range m.turn.reports {
+		// A member that has lost most of those who are here can't go on with them. It goes, and they stay.
+		if !m.reaches(from) || m.areMostOfThoseHere(report.Value.Gone) {
+			report.Value.Gone = []int{from}
+		}
 		for _, rank := range report.Value.Gone {
 			gone[rank] = true
 		}
@@ -161,6 +165,17 @@ func (m *Machine) choose() Value {
 	}
 	combined.Gone = slices.Sorted(maps.Keys(gone))
 	return combined
+}
+
+// areMostOfThoseHere reports whether some ranks are more than half of the members that this one reaches.
+func (m *Machine) areMostOfThoseHere(ranks []int) bool {
+	reached := 0
+	for _, rank := range ranks {
+		if m.reaches(rank) {
+			reached++
+		}
+	}
+	return 2*reached > m.size-len(m.lost)
 }
 
 func (m *Machine) lostRanks() []int { return slices.Sorted(maps.Keys(m.lost)) }
