@@ -47,6 +47,9 @@ func sliceCalls(ctx context.Context, c *comm.Comm, block int) map[string]func() 
 }
 
 func TestLongCollectivesAllocateNothingThatGrowsWithTheirBuffers(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it measures only memory, and takes seconds")
+	}
 	const size, blockBytes, calls = 3, 1 << 20, 2
 	worldtest.Each(t, func(t *testing.T, path worldtest.Path) {
 		ranks := path.New(t, size)

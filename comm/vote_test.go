@@ -29,6 +29,9 @@ func TestVotesLongerThanHalfARingArrive(t *testing.T) {
 }
 
 func TestAgreeOnAThousandRanksWithOneLateTakesLittleMemory(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it measures only memory, and takes seconds")
+	}
 	const size = 1000
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)

@@ -50,6 +50,9 @@ func (row simGridRow) check(t *testing.T, seconds float64) {
 }
 
 func TestAgreesWithSimGrid(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it checks only arithmetic, and takes seconds")
+	}
 	for _, row := range simGridRows(t) {
 		row.check(t, predict(t, loadPlatform(t, row.platform), row.Collective).Seconds)
 	}

@@ -144,6 +144,9 @@ func TestMessagesToOneRankFollowEachOther(t *testing.T) {
 }
 
 func TestQueueingPastTheSharingLimit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it checks only arithmetic, and takes seconds")
+	}
 	call := Collective{Op: "alltoall", Algorithm: "linear", Ranks: 80, Bytes: 1000}
 	for _, file := range []string{"flat.xml", "backbone.xml", "cores.xml"} {
 		platform := loadPlatform(t, file)

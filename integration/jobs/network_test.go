@@ -109,6 +109,9 @@ func (c cluster) bytesSent() (total uint64) {
 const firstHost = "10.9.0.1:7400"
 
 func TestTwoLevelAllreduceHalvesTheBytesBetweenHosts(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it measures only traffic, and takes seconds")
+	}
 	const elements = 1 << 17
 	c := newCluster(t, 3)
 	// Consecutive ranks suit the flat algorithm best, since its first rounds stay within a host.

@@ -168,6 +168,9 @@ func TestAJobStillGivesVerdictsAfterOneThatItMergedWithHasVanished(t *testing.T)
 }
 
 func TestLargeJobsThatHaveMetFinishWithoutAMeshOrAFalseAlarm(t *testing.T) {
+	if testing.Short() {
+		t.Skip("its 68 processes take seconds")
+	}
 	const size = 34
 	play(t, func(s *scene) {
 		part := func(stay time.Duration) func(context.Context, *comm.Comm, *comm.Comm) error {
