@@ -97,9 +97,6 @@ func marshal[T any](room []byte, v T, limit int, limiter string) ([]byte, error)
 // past a limit or of another type is ErrMismatch. A T that Check refuses is ErrArgument.
 func Unmarshal[T any](data []byte) (T, error) { return Decode[T](data, Options{}) }
 
-// Adopt is an Unmarshal with Options.Adopt.
-func Adopt[T any](data []byte) (T, error) { return Decode[T](data, Options{Adopt: true}) }
-
 // Options change how a value is decoded.
 type Options struct {
 	// Adopt says that nobody else will use the data again. A slice of numbers or

@@ -221,7 +221,7 @@ func TestAdoptKeepsOnlyMemoryThatItMostlyUses(t *testing.T) {
 	}
 	sent := frame{"abc", slices.Repeat([]float64{1}, 1<<15), slices.Repeat([]float64{1}, 1<<10)}
 	data := encoded(t, sent)
-	got, err := Adopt[frame](data)
+	got, err := Decode[frame](data, Options{Adopt: true})
 	if err != nil || !reflect.DeepEqual(got, sent) || cap(got.Large) != len(got.Large) {
 		t.Fatal("the value has changed, or appending to it would overwrite other data:", err)
 	}
@@ -230,7 +230,7 @@ func TestAdoptKeepsOnlyMemoryThatItMostlyUses(t *testing.T) {
 		t.Errorf("after clearing the data, the slices start with %v and %v", got.Large[0], got.Small[0])
 	}
 	misaligned := append([]byte{0}, encoded(t, sent)...)[1:]
-	if got, err := Adopt[frame](misaligned); err != nil || !isAligned(memoryOf(reflect.ValueOf(got.Large))) {
+	if got, err := Decode[frame](misaligned, Options{Adopt: true}); err != nil || !isAligned(memoryOf(reflect.ValueOf(got.Large))) {
 		t.Error("the numbers are misaligned:", err)
 	}
 }
