@@ -209,7 +209,7 @@ type Origin struct {
 	lane  uint
 }
 
-// Origin returns that of the call.
+// Origin returns what the addresses of the call's posts follow from.
 func (c *Call) Origin() Origin {
 	return Origin{c.Context + uint64(c.Tag)*0x9e3779b97f4a7c15 + uint64(c.Channel)*0xc2b2ae3d27d4eb4f, uint(c.Context+uint64(c.Tag)) % lanes}
 }

@@ -38,6 +38,7 @@ type choice struct {
 }
 
 // fits compares field by field, since building a choice and then reading it would stall on the stores.
+// It compares the forced names' lengths first, since they are nearly always empty and == would make a call.
 func (k *choice) fits(x *operation) bool {
 	c, settings := x.comm, &x.self.Settings
 	return k.placement == c.Placement && k.count == x.Count && k.root == x.Root && k.element == x.Element &&

@@ -308,7 +308,7 @@ func (s *Series) Close() {
 	if farewell.AbsentFrom > 1 || farewell.Settled > 0 || len(farewell.Decisions) > 0 {
 		s.votes.remember(s.ID, farewell)
 	}
-	if len(s.contacts) > 0 || len(s.early) > 0 {
+	if len(s.contacts) > 0 || len(s.early) > 0 { // telling allocates, and most communicators never vote
 		s.tellFarewell(farewell)
 	}
 }
