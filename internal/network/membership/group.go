@@ -196,7 +196,7 @@ func (m *Monitor) judge() {
 				acted = true
 			}
 			before := g.machine.Version()
-			g.machine.Suspect(m.suspicions(g), m.trouble.text)
+			g.machine.Suspect(m.suspicions(g), m.trouble.text, m.slowTicksLeft > 0)
 			acted = acted || g.machine.Version() != before
 		}
 		acted = m.judgeAlone() || acted

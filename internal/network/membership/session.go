@@ -29,7 +29,7 @@ const (
 	acceptedSession
 )
 
-// packet is all that passes over a control connection, in either direction. An empty one is a heartbeat.
+// packet is all that passes over a control connection, in either direction. Each is also a heartbeat.
 type packet struct {
 	Facts   []fact        `msgpack:",omitempty"`
 	Sent    uint64        `msgpack:",omitempty"` // the position in the sender's journal that Facts reach
@@ -38,6 +38,8 @@ type packet struct {
 	WantAck bool          `msgpack:",omitempty"`
 	Groups  []groupGossip `msgpack:",omitempty"`
 	Refusal string        `msgpack:",omitempty"` // the sender's last word: it has given the receiver up
+	// Age is the session's at the sender. Echo is the latest Age that it has received, plus the time since.
+	Age, Echo time.Duration `msgpack:",omitempty"`
 }
 
 // session is one control connection. Its fields are under Monitor.mu.
@@ -53,6 +55,9 @@ type session struct {
 	sent     uint64 // position in the journal
 	asked    uint64 // likewise, for which an acknowledgement has been asked
 	gossiped map[*group]uint64
+
+	opened      time.Time
+	theirOpened time.Time // by this clock, and late by the way that the last packet took; zero before the first
 }
 
 func (s *session) rouse() {
@@ -200,7 +205,7 @@ func (m *Monitor) openSession(conn net.Conn, process *Process, place int) bool {
 	ctx, cancel := context.WithCancel(m.ctx)
 	s := &session{
 		conn: conn, process: process, close: cancel, wake: make(chan struct{}, 1),
-		due: true, sent: process.acked, gossiped: map[*group]uint64{},
+		due: true, sent: process.acked, gossiped: map[*group]uint64{}, opened: time.Now(),
 	}
 	if !m.spawn(func() { m.write(ctx, s) }) {
 		cancel()
@@ -252,7 +257,10 @@ func (m *Monitor) write(ctx context.Context, s *session) {
 // that no view drops a process before the receiver has heard how it ended.
 func (m *Monitor) nextPacket(s *session) (p packet, due bool) {
 	process := s.process
-	p.Ack, p.Refusal = process.received, process.refusal
+	p.Ack, p.Refusal, p.Age = process.received, process.refusal, time.Since(s.opened)
+	if !s.theirOpened.IsZero() {
+		p.Echo = time.Since(s.theirOpened)
+	}
 	if p.Refusal == "" {
 		p.Facts, p.Sent, p.More = m.journal.after(s.sent, process)
 		p.WantAck = s.asksBeat || m.journal.flushed > max(s.asked, process.acked)
@@ -326,6 +334,10 @@ func (m *Monitor) receive(s *session, place int, p *packet) error {
 	process.received, process.acked = max(process.received, p.Sent), max(process.acked, p.Ack)
 	m.journal.acked = max(m.journal.acked, p.Ack)
 	process.informed = process.informed || process.stopWatch != nil && !p.More && p.Refusal == ""
+	s.theirOpened = time.Now().Add(-p.Age)
+	if p.Echo != 0 {
+		m.timeRoundTrip(time.Since(s.opened) - p.Echo)
+	}
 	if p.WantAck {
 		s.due = true
 		s.rouse()

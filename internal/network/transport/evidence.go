@@ -97,6 +97,21 @@ func (e *Endpoint) tick() {
 			s.reportedSilent = s.silent > membership.RedialTicks
 			e.node.Monitor.Silent(membership.Link{From: e.Self, To: s.peer.Member}, membership.Silence{Ticks: s.silent, Netmod: s.netmodName()})
 		}
+		if s.reportedSilent && e.ending == nil {
+			e.openWitnesses(s.peer.Member)
+		}
+	}
+}
+
+// openWitnesses tries the netmod of a silent link with other processes. The links are ordinary ones, and stay open.
+func (e *Endpoint) openWitnesses(silent *membership.Member) {
+	for _, member := range e.node.Monitor.Witnesses(silent.Process) {
+		if e.routeFor(member) != e.routeFor(silent) || e.kindFor(member) != e.kindFor(silent) {
+			continue
+		}
+		if p := e.Peer(member); p.out == nil && !p.state.Final() {
+			p.open()
+		}
 	}
 }
 

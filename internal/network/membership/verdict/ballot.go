@@ -102,6 +102,9 @@ func (m *Machine) choose() *View {
 		next, _ := m.judge()
 		return next
 	case level >= Overdue && m.overdueTicks > settleTicks && m.quorumTicks >= settleTicks && m.rollIsClosed():
+		if len(m.Absent()) == 0 && level < m.dueLevel() {
+			return nil
+		}
 		// A process that the quorum needs may have just come back from a freeze. Its partners' reports
 		// are then stale until their links are dialled again, and those partners are not to pay for that.
 		next, inPlace := m.judge()

@@ -33,6 +33,8 @@ type Report struct {
 	Suspects []Suspicion `msgpack:",omitempty"`
 	// Trouble says why the fault may be the reporter's own.
 	Trouble string `msgpack:",omitempty"`
+	// Slow says that the reporter has lately seen a round trip take longer than a tick.
+	Slow bool `msgpack:",omitempty"`
 }
 
 // View is an agreed membership. It never changes.

@@ -5,7 +5,11 @@ import (
 	"slices"
 )
 
-const maxWitnesses = 8
+const (
+	maxWitnesses = 8
+	// maxSearchSteps bounds each look for a quorum in touch to some milliseconds. In general that takes exponential time.
+	maxSearchSteps = 1 << 18
+)
 
 // pair is one member's suspicion of another.
 type pair struct {
@@ -60,15 +64,14 @@ func (m *Machine) judge() (next *View, inPlace bool) {
 	for _, process := range m.Absent() {
 		expel(process, true)
 	}
+	due := m.dueLevel()
 	for broken := slices.Clone(reported); ; {
 		broken = slices.DeleteFunc(broken, func(p pair) bool { return !stays(p.reporter) || !stays(p.suspect) })
-		if worst(broken) < Overdue {
+		if worst(broken) < due {
 			return next, inPlace
 		}
-		culprits := m.culprits(broken)
-		first := slices.IndexFunc(culprits, func(culprit int) bool {
-			return m.isQuorum(func(process int) bool { return stays(process) && process != culprit })
-		})
+		culprits := m.culprits(broken, due)
+		first := m.firstToSpare(culprits, broken, stays)
 		if first < 0 {
 			// A smaller view has a smaller quorum, so the next epoch may do better.
 			next.Dissolved = slices.Equal(next.Ranks, m.view.Ranks)
@@ -79,9 +82,66 @@ func (m *Machine) judge() (next *View, inPlace bool) {
 	}
 }
 
+// dueLevel is the least at which a pair costs one of its ends. On a slow network new links fail while old ones
+// work, and reports come late. A verdict would then know of only some pairs, and might expel from both sides.
+func (m *Machine) dueLevel() Level {
+	for from, report := range m.reports {
+		if report.Slow && m.isIn(from) && m.ballot.Promised.has(from) && m.overdueTicks <= slowTicks {
+			return Cut
+		}
+	}
+	return Overdue
+}
+
+// firstToSpare returns the place of the first culprit without which a quorum is still in touch. Failing
+// that, it is the first whose loss leaves any quorum, or -1. Without the look ahead, two sides that can't
+// link but still gossip would lose processes in turn, or the side of few large processes would go whole.
+func (m *Machine) firstToSpare(culprits []int, broken []pair, stays func(int) bool) int {
+	steps := maxSearchSteps
+	first := slices.IndexFunc(culprits, func(culprit int) bool { return m.hasQuorumInTouch(broken, m.remaining(stays, culprit), &steps) })
+	if first >= 0 {
+		return first
+	}
+	return slices.IndexFunc(culprits, func(culprit int) bool { return m.isQuorum(m.remaining(stays, culprit)) })
+}
+
+// hasQuorumInTouch reports whether some of those who stay make a quorum with no broken pair in it.
+// It counts the steps down, and reports false once they have run out.
+func (m *Machine) hasQuorumInTouch(broken []pair, stays func(int) bool, steps *int) bool {
+	if *steps -= len(broken) + len(m.ranks); *steps < 0 || !m.isQuorum(stays) {
+		return false
+	}
+	broken = slices.DeleteFunc(slices.Clone(broken), func(p pair) bool { return !stays(p.reporter) || !stays(p.suspect) })
+	if len(broken) == 0 {
+		return true
+	}
+	// Either one end of a pair goes, or all that are out of touch with it do.
+	end, partners := broken[0].suspect, []int(nil)
+	for _, p := range broken {
+		if p.suspect == end {
+			partners = append(partners, p.reporter)
+		} else if p.reporter == end {
+			partners = append(partners, p.suspect)
+		}
+	}
+	return m.hasQuorumInTouch(broken, m.remaining(stays, partners...), steps) || m.hasQuorumInTouch(broken, m.remaining(stays, end), steps)
+}
+
+// remaining says who stays once some more have gone.
+func (m *Machine) remaining(stays func(int) bool, gone ...int) func(int) bool {
+	left := make([]bool, len(m.ranks))
+	for process := range left {
+		left[process] = stays(process)
+	}
+	for _, process := range gone {
+		left[process] = false
+	}
+	return func(process int) bool { return left[process] }
+}
+
 // culprits lists the processes in overdue pairs, first the one in most broken
 // pairs. In a tie, one that admits to trouble comes first, and then the highest.
-func (m *Machine) culprits(broken []pair) []int {
+func (m *Machine) culprits(broken []pair, due Level) []int {
 	counted, scores, overdue := map[[2]int]bool{}, map[int]int{}, map[int]bool{}
 	for _, p := range broken {
 		ends := [2]int{min(p.reporter, p.suspect), max(p.reporter, p.suspect)}
@@ -89,7 +149,7 @@ func (m *Machine) culprits(broken []pair) []int {
 			if !counted[ends] {
 				scores[process] += 2
 			}
-			if p.level >= Overdue {
+			if p.level >= due {
 				overdue[process] = true
 			}
 		}

@@ -18,6 +18,8 @@ const (
 	staleTicks = rollTicks + 1
 	// takeOverTicks is longer than a living proposer takes.
 	takeOverTicks = staleTicks + 2*settleTicks
+	// slowTicks is how long an overdue pair is borne with on a slow network.
+	slowTicks = 3 * TicksPerTimeout
 )
 
 // Outcome is something that the driver must act on.
@@ -84,12 +86,13 @@ func (m *Machine) Ended(process, ranksLeft int) {
 }
 
 // Suspect replaces this process's report. The Machine keeps the slice.
-func (m *Machine) Suspect(suspects []Suspicion, trouble string) {
+func (m *Machine) Suspect(suspects []Suspicion, trouble string, slow bool) {
 	own := m.reports[m.self]
-	if m.stopped || slices.Equal(own.Suspects, suspects) && own.Trouble == trouble {
+	slow = slow && (len(suspects) > 0 || m.ballot != nil) // otherwise it is not worth any gossip
+	if m.stopped || slices.Equal(own.Suspects, suspects) && own.Trouble == trouble && own.Slow == slow {
 		return
 	}
-	m.record(Report{From: m.self, Serial: own.Serial + 1, Suspects: suspects, Trouble: trouble})
+	m.record(Report{From: m.self, Serial: own.Serial + 1, Suspects: suspects, Trouble: trouble, Slow: slow})
 	m.advance()
 }
 

@@ -19,6 +19,7 @@ var schedules = flag.Int("schedules", 1000, "how many random schedules to run")
 type process struct {
 	*Machine
 	dead     bool
+	slow     bool
 	silent   []int      // ticks since each other process was in touch
 	gaveUp   []bool     // on each other process
 	sent     []uint64   // the version that each has been sent
@@ -138,7 +139,7 @@ func (g *group) tick(self int) {
 			suspects = append(suspects, Suspicion{other, Late})
 		}
 	}
-	p.Suspect(suspects, p.reports[self].Trouble)
+	p.Suspect(suspects, p.reports[self].Trouble, p.slow)
 	p.Tick()
 	g.acted(self)
 }
@@ -203,8 +204,11 @@ func TestWhoStaysAfterOneFault(t *testing.T) {
 		"one in most pairs":        {[]int{1, 1, 1, 1, 1}, func(g *group) { g.separate([]int{1}, []int{2, 3, 4}, true) }, []int{0, 2, 3, 4}, 0},
 		"a tie":                    {[]int{1, 1, 1}, func(g *group) { g.separate([]int{0}, []int{1}, true) }, []int{0, 2}, 0},
 		"the quorum's sole holder": {[]int{1, 1, 5}, func(g *group) { g.separate([]int{2}, []int{0}, true) }, []int{1, 2}, 0},
+		"two sides, and a process in touch with both": {[]int{1, 1, 1, 1, 3, 3, 1}, func(g *group) {
+			g.separate([]int{0, 1, 2, 3}, []int{4, 5}, true)
+		}, []int{4, 5, 6}, 0},
 		"one that admits to trouble": {[]int{1, 1, 1}, func(g *group) {
-			g.processes[0].Suspect(nil, "has run out of descriptors")
+			g.processes[0].Suspect(nil, "has run out of descriptors", false)
 			g.separate([]int{0}, []int{1}, true)
 		}, []int{1, 2}, 0},
 		"most die": {[]int{1, 1, 1, 1, 1}, func(g *group) { g.kill(0, 1, 2) }, []int{3, 4}, 0},
@@ -262,6 +266,8 @@ func TestRandomSchedules(t *testing.T) {
 			case random.IntN(faultOdds) == 0:
 				order, split := random.Perm(len(ranks)), pick()
 				g.separate(order[:split], order[split:][:1+random.IntN(len(ranks)-split)], random.IntN(4) > 0)
+			case random.IntN(faultOdds) == 0:
+				g.processes[a].slow = !g.processes[a].slow
 			case random.IntN(tickOdds) == 0:
 				g.tick(a)
 			case g.processes[b].dead && random.IntN(8) == 0:
@@ -270,7 +276,7 @@ func TestRandomSchedules(t *testing.T) {
 				g.deliver(a, b)
 			}
 		}
-		g.pass(6 * TicksPerTimeout)
+		g.pass(6*TicksPerTimeout + slowTicks)
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			g.t = t
 			in := g.standing()
@@ -289,7 +295,7 @@ func TestRandomSchedules(t *testing.T) {
 
 func FuzzGossip(f *testing.F) {
 	sender := New(1, []int{1, 2, 3})
-	sender.Suspect([]Suspicion{{2, Cut}}, "trouble")
+	sender.Suspect([]Suspicion{{2, Cut}}, "trouble", true)
 	for _, g := range []Gossip{sender.Gossip(0), {View: &View{Epoch: 1, Ranks: []int{1, 2, 0}, Expelled: []Expulsion{{Process: 2}}}}} {
 		encoded, _ := codec.Marshal(g)
 		f.Add(encoded)
@@ -317,7 +323,7 @@ func TestNobodyPaysForTheFreezeOfAProcessThatTheQuorumNeeds(t *testing.T) {
 		g.tick(1)
 		g.settle()
 	}
-	g.processes[2].Suspect(nil, "was held up")
+	g.processes[2].Suspect(nil, "was held up", false)
 	g.separate([]int{2}, []int{0}, false)
 	g.settle()
 	g.pass(settleTicks) // one link takes longer to come back
@@ -325,5 +331,19 @@ func TestNobodyPaysForTheFreezeOfAProcessThatTheQuorumNeeds(t *testing.T) {
 	g.pass(3 * TicksPerTimeout)
 	if in := g.standing(); len(in) != 3 {
 		t.Errorf("only %v are left", in)
+	}
+}
+
+func TestAVerdictOnAPairWaitsForASlowNetworkButNotForEver(t *testing.T) {
+	g := newGroup(t, 1, 1, 1)
+	g.processes[2].slow = true
+	g.separate([]int{0}, []int{1}, true)
+	g.pass(TicksPerTimeout + slowTicks)
+	if in := g.standing(); len(in) != 3 {
+		t.Errorf("only %v are left already", in)
+	}
+	g.pass(TicksPerTimeout)
+	if in := g.standing(); !slices.Equal(in, []int{0, 2}) {
+		t.Errorf("%v are left", in)
 	}
 }
