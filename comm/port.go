@@ -67,22 +67,10 @@ func (c *Comm) Disconnect(ctx context.Context) error {
 // It is collective, with the arguments of [Comm.Accept], and leaves c open.
 // Even while ranks fail, all that are left get the communicator or none does.
 func (c *Comm) Grow(ctx context.Context, name string, root int) (*Comm, error) {
-	return c.grow(ctx, "Grow", (*core.Comm).Accept, name, root)
+	return c.derive(ctx, "Grow", func(c *core.Comm) (*core.Comm, error) { return c.Grow(ctx, name, root) })
 }
 
 // GrowInto is the newcomers' side of [Comm.Grow], with the arguments of [Comm.Connect].
 func (c *Comm) GrowInto(ctx context.Context, name string, root int) (*Comm, error) {
-	return c.grow(ctx, "GrowInto", (*core.Comm).ConnectToGrow, name, root)
-}
-
-type meet func(c *core.Comm, ctx context.Context, name string, root int) (*core.Comm, error)
-
-func (c *Comm) grow(ctx context.Context, op string, side meet, name string, root int) (*Comm, error) {
-	return c.derive(ctx, op, func(c *core.Comm) (*core.Comm, error) {
-		inter, err := side(c, ctx, name, root)
-		if err != nil {
-			return nil, err
-		}
-		return inter.Unite(ctx, c.Name())
-	})
+	return c.derive(ctx, "GrowInto", func(c *core.Comm) (*core.Comm, error) { return c.GrowInto(ctx, name, root) })
 }

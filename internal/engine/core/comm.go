@@ -36,7 +36,7 @@ type Comm struct {
 
 	collectives collective.Context
 	agreements  *agreements      // of Agree, Shrink and Retry
-	commits     *recovery.Series // of SwapNetmod and SetAll
+	commits     *recovery.Series // of SwapNetmod, SetAll and Grow
 	givenUpIn   int64            // the attempt of Retry that c succeeds, if that was given up
 	prospective bool             // it is a successor that Retry has yet to hand over to
 	step        step

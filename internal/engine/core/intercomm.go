@@ -80,20 +80,3 @@ func (c *Comm) Disconnect(ctx context.Context) error {
 	r.Leave()
 	return cmp.Or(err, c.Close(ctx))
 }
-
-// Unite makes one communicator of the groups of a new intercommunicator, on all
-// the members that are left or on none. It closes c, and gives the result a name.
-func (c *Comm) Unite(ctx context.Context, name string) (*Comm, error) {
-	defer c.Close(ctx)
-	merged, failure := c.Merge(ctx, false)
-	// Each member has come here or has discarded c, so this wait ends by itself.
-	united, err := c.Agree(context.WithoutCancel(ctx), failure == nil)
-	if united {
-		merged.SetName(name)
-		return merged, nil
-	}
-	if merged != nil {
-		merged.Close(ctx)
-	}
-	return nil, cmp.Or(failure, err, fmt.Errorf("%w: another member couldn't merge, so none has", faults.ErrAborted))
-}

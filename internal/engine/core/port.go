@@ -81,11 +81,6 @@ func (c *Comm) Connect(ctx context.Context, name string, root int) (*Comm, error
 	return c.connect(ctx, name, root, connects)
 }
 
-// ConnectToGrow is the Connect of newcomers, who take the other group's netmod for their own links too.
-func (c *Comm) ConnectToGrow(ctx context.Context, name string, root int) (*Comm, error) {
-	return c.connect(ctx, name, root, growsInto)
-}
-
 func (c *Comm) connect(ctx context.Context, name string, root int, side role) (*Comm, error) {
 	w := c.self.world
 	return c.meet(ctx, root, side, func(ctx context.Context) (*rendezvous.Parley, error) {

@@ -29,7 +29,7 @@ const (
 // SeriesID names a series on every member.
 type SeriesID struct {
 	Context uint64 // of the communicator that it began with
-	// Commits are the agreements of SwapNetmod and SetAll. They are counted apart from the
+	// Commits are the agreements of SwapNetmod, SetAll and Grow. They are counted apart from the
 	// user's: a member that has failed earlier never makes such a call, and its Agree must still meet the others'.
 	Commits bool `msgpack:",omitempty"`
 }

@@ -41,4 +41,5 @@
 // one that missed a roll call which lasted over half a peer_timeout, and one in
 // a pair that has been out of touch for a whole one. So a process that has lost
 // touch with nobody is never expelled, and a brief outage expels nobody.
+// Of the pairs' ends it prefers those without which a quorum is still in touch.
 package verdict
