@@ -15,29 +15,22 @@ const version = 2
 
 // notice is what a member says about itself, from the start of its Join to the end of its rank.
 type notice struct {
-	Member   string // in the topology
-	Ticket   string // new for each Join
-	Since    int64  // orders the callers. Clocks needn't agree.
-	Size     int
-	Proposal proposal      // that it follows, or by which it got its rank. Only the proposer gives more than the ID.
-	Rank     comm.MemberID // once it has one
+	Member string // in the topology
+	Ticket string // new for each Join
+	Since  int64  // orders the callers. Clocks needn't agree.
+	Size   int
+	// While it waits:
+	Door    string
+	Attempt int // how many it has given up
+	// Once it has a rank:
+	Rank     comm.MemberID
+	Founding string // the one by which it got that, unless it is a newcomer
 }
 
 func (n notice) hasRank() bool { return n.Rank != comm.MemberID{} }
 
-// proposal is one attempt to found the world.
-type proposal struct {
-	ID      string
-	Address string   // of the rendezvous
-	Tickets []string // by rank
-}
-
 // invitation is how a running world asks for newcomers.
-type invitation struct {
-	Member  string
-	Port    string
-	Partial bool // the world is in RefillUpTo
-}
+type invitation struct{ Ticket, Door string }
 
 // board is a world's corner of the gossip. Everything on it is sealed with a
 // key made from the secret, so other members can neither read nor forge it.
@@ -50,9 +43,6 @@ type board struct {
 func newBoard(g gossip, name string, secrets auth.Secrets) *board {
 	return &board{gossip: g, name: name, secrets: secrets.Derive("cluster", name)}
 }
-
-// jobSecrets differ between attempts, so that a latecomer to one can't enter the next.
-func (b *board) jobSecrets(p proposal) auth.Secrets { return b.secrets.Derive("job", p.ID) }
 
 func (b *board) noticeKey() string     { return "troupe/members/" + b.name }
 func (b *board) invitationKey() string { return "troupe/invitations/" + b.name }
@@ -114,21 +104,29 @@ func (b *board) look() (v view, err error) {
 	return v, err
 }
 
-// eldest returns the tickets of up to n of those who wait.
-func (v view) eldest(n int) (tickets []string) {
-	for _, waiter := range v.waiting[:min(n, len(v.waiting))] {
-		tickets = append(tickets, waiter.Ticket)
+// founders returns those who are to found the world, the eldest first, or nil if it is running or they are too few.
+func (v view) founders(size int) []notice {
+	if len(v.ranks) > 0 || len(v.waiting) < size {
+		return nil
 	}
-	return tickets
+	return v.waiting[:size]
 }
 
-// hasAll reports whether the holders of the tickets are still there.
-func (v view) hasAll(tickets []string) bool {
-	present := map[string]bool{}
+// has reports whether a ticket's holder is still there.
+func (v view) has(ticket string) bool {
+	return slices.ContainsFunc(slices.Concat(v.waiting, v.ranks), func(n notice) bool { return n.Ticket == ticket })
+}
+
+// expects reports whether all those that were welcomed may still come.
+func (v view) expects(welcomed []entry) bool {
+	attempts := map[string]int{}
 	for _, n := range slices.Concat(v.waiting, v.ranks) {
-		present[n.Ticket] = true
+		attempts[n.Ticket] = n.Attempt
 	}
-	return !slices.ContainsFunc(tickets, func(ticket string) bool { return !present[ticket] })
+	return !slices.ContainsFunc(welcomed, func(e entry) bool {
+		attempt, present := attempts[e.ID.Job]
+		return !present || attempt > e.Detail.Attempt
+	})
 }
 
 // pause waits for the next round of gossip, and reports false if done comes first.

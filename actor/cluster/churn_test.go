@@ -369,12 +369,12 @@ func TestOneMembersDeadlineEndsRefillForAll(t *testing.T) {
 	callers[0].wantError(t, faults.ErrAborted, "2 of 3 members")
 }
 
-// awaitInvitation returns once c has heard of a port other than the given one.
+// awaitInvitation returns once c has heard of a door other than the given one.
 func (c *caller) awaitInvitation(t *testing.T, earlier string) string {
 	t.Helper()
 	for b := c.world.member.Load(); b.pause(c.ctx.Done()); {
-		if invitations, _, _ := read[invitation](b.board, b.invitationKey()); len(invitations) > 0 && invitations[0].Port != earlier {
-			return invitations[0].Port
+		if invitations, _, _ := read[invitation](b.board, b.invitationKey()); len(invitations) > 0 && invitations[0].Door != earlier {
+			return invitations[0].Door
 		}
 	}
 	t.Fatal("no invitation came")
@@ -393,9 +393,9 @@ func TestRefillUpToReturnsWhatItHas(t *testing.T) {
 	defer stop()
 	first.refillBy(waiting, first.world.RefillUpTo)
 	second.refillBy(second.ctx, second.world.RefillUpTo)
-	port := first.awaitInvitation(t, "")
+	door := first.awaitInvitation(t, "")
 	newcomer := f.join(t, "newcomer", 4)
-	first.awaitInvitation(t, port)
+	first.awaitInvitation(t, door)
 	first.waitFor(t, func(v view) bool {
 		return slices.ContainsFunc(v.ranks, func(n notice) bool { return n.Member == "newcomer" })
 	})

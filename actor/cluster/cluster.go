@@ -1,7 +1,7 @@
 // Package cluster forms a world from the members of a Proto.Actor cluster, with no launcher.
 //
-// The members find each other through gossip, and then meet as the processes of
-// any job do: no message between ranks goes through the cluster.
+// The members find each other through gossip, are admitted as a service's replicas are, and then
+// meet as the processes of any job do: no message between ranks goes through the cluster.
 // For replicas that come and go freely, [Peers] lets package service find them in the cluster instead.
 package cluster
 

@@ -2,43 +2,61 @@ package cluster
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"slices"
-	"time"
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/network"
+	"github.com/troupe/troupe/internal/network/admission"
 	"github.com/troupe/troupe/internal/network/auth"
 )
 
-// settleRounds is how long the eldest caller listens before it proposes, since
-// it may not have heard yet of an elder one, or of a world that is running.
-const settleRounds = 3
+// Gossip says who waits, and where. Package admission then chooses the founders or a newcomer, as it does for a service.
+// Those that it welcomes meet as a job does, at a rendezvous or a port, so their failures are a job's.
 
-// attempt is a try at getting a rank, which runs while gossip goes on.
-type attempt struct {
-	id     string // of the proposal or invitation
-	stands func(view) bool
-	cancel context.CancelFunc
-	done   chan struct{}
-	comm   *comm.Comm
-	err    error
+// arrival is a rank, and the welcome that has led to it.
+type arrival struct {
+	comm    *comm.Comm
+	welcome *record
 }
 
-func try(ctx context.Context, id string, stands func(view) bool, run func(context.Context) (*comm.Comm, error)) *attempt {
-	ctx, cancel := context.WithCancel(ctx)
-	a := &attempt{id: id, stands: stands, cancel: cancel, done: make(chan struct{})}
+func (a arrival) isFounder() bool { return a.welcome.Members[0].Detail.Rendezvous != "" }
+
+func (w *waiter) awaitRank(ctx context.Context) (got arrival, err error) {
+	if w.door, err = w.openDoor(ctx, admission.Config[seat]{Peers: w.peers, Waiting: w.waitFor}); err != nil {
+		return got, err
+	}
+	defer w.door.close()
+	w.notice.Door = w.door.contact.Address
+	seeking, stop := context.WithCancel(ctx)
+	unfit := make(chan error, 1)
 	go func() {
-		defer close(a.done)
-		defer cancel()
-		a.comm, a.err = run(ctx)
+		defer stop()
+		unfit <- w.followGossip(seeking)
 	}()
-	return a
+	attempt := func(target *admission.Summary) (in bool, err error) {
+		got, err = w.attempt(seeking, target)
+		if err != nil && !isPassing(err) {
+			err = admission.UnfitError{Err: err}
+		}
+		return got.comm != nil, err
+	}
+	// A door that refuses the secret is a stranger's, at an address that gossip hasn't forgotten yet.
+	for again := true; again; again = errors.Is(err, auth.ErrRefused) && !errors.Is(err, faults.ErrMismatch) {
+		err = w.door.Seek(seeking, false, attempt)
+	}
+	stop()
+	switch cause := <-unfit; {
+	case got.comm != nil:
+		return got, nil
+	case cause != nil:
+		return got, cause
+	case ctx.Err() != nil:
+		return got, fmt.Errorf("%s: %w", w.progress(), ctx.Err())
+	}
+	return got, err
 }
 
 // isPassing reports whether another attempt may succeed: a member left, or an address is out of date.
@@ -48,139 +66,84 @@ func isPassing(err error) bool {
 	return !errors.Is(err, faults.ErrMismatch) && (network || slices.ContainsFunc(classes, func(class error) bool { return errors.Is(err, class) }))
 }
 
-// waiter is a member that has no rank yet.
-type waiter struct {
-	*member
-	notice  notice
-	view    view
-	roster  []string        // whom it would propose
-	named   []notice        // in the proposal that it last followed, by rank
-	settled int             // rounds for which that has not changed
-	spent   map[string]bool // the attempts that there is no use in repeating
-	failure error           // of the latest
-	partial bool            // of the latest invitation
-}
-
-func newWaiter(m *member) *waiter {
-	return &waiter{member: m, notice: notice{Ticket: rand.Text(), Since: time.Now().UnixNano(), Size: m.size}, spent: map[string]bool{}}
-}
-
-func (w *waiter) awaitRank(ctx context.Context) (*comm.Comm, error) {
-	var current *attempt
-	for {
-		err := w.listen()
-		if err == nil && ctx.Err() != nil {
-			err = fmt.Errorf("%s: %w", w.progress(), ctx.Err())
+// attempt applies to a founder or to the running world, or founds if target is nil. It has no rank and no error if there is nothing to try yet.
+func (w *waiter) attempt(ctx context.Context, target *admission.Summary) (got arrival, err error) {
+	w.mu.Lock()
+	own := entry{Contact: w.door.contact, Detail: seat{Member: w.notice.Member, Attempt: w.notice.Attempt}}
+	leads := w.leads(w.view) && w.settled >= settleRounds
+	w.mu.Unlock()
+	defer func() {
+		if got.comm == nil {
+			w.door.Stand(nil)
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.notice.Attempt++
 		}
-		switch {
-		case current == nil && err == nil:
-			current, err = w.nextAttempt(ctx)
-		case current != nil && (err != nil || !current.stands(w.view)):
-			current.cancel()
-			<-current.done // it may have been too late to give up
-		}
-		if current == nil && err != nil {
-			return nil, err
-		}
-		post(w.board, w.noticeKey(), w.notice)
-		switch {
-		case current == nil:
-			w.pause(ctx.Done())
-		case w.pause(current.done):
-		case current.err == nil || !isPassing(current.err):
-			return current.comm, current.err
-		default:
-			w.spent[current.id] = !errors.Is(current.err, context.Canceled)
-			w.failure, w.notice.Proposal, current = current.err, proposal{}, nil
-			w.pause(ctx.Done())
-		}
-	}
-}
-
-// listen brings the view up to date, and fails if this member can't belong to what it shows.
-func (w *waiter) listen() error {
-	v, err := w.look()
-	if errors.Is(err, errShutDown) {
-		return err
-	}
-	if err == nil { // otherwise the gossiper is busy
-		w.view, w.notice.Member = v, v.self
-	}
-	if all := slices.Concat(w.view.ranks, w.view.waiting); len(all) > 0 && all[0].Size != w.size {
-		return fmt.Errorf("%w: its size is %d on this member and %d on member %s", faults.ErrMismatch, w.size, all[0].Size, all[0].Member)
-	}
-	return nil
-}
-
-func (w *waiter) progress() string {
-	text := fmt.Sprintf("%d of %d members have called Join", max(len(w.view.waiting), 1), w.size)
-	if len(w.view.ranks) > 0 {
-		text = "it is running, and has not taken this member in with Refill"
-	}
-	if w.view.unreadable > 0 {
-		text += fmt.Sprintf("; %d more have another TROUPE_SECRET or version of Troupe", w.view.unreadable)
-	}
-	if w.failure != nil {
-		text += fmt.Sprintf(" (the last attempt: %v)", w.failure)
-	}
-	return text
-}
-
-// nextAttempt returns nil if there is nothing to try yet.
-func (w *waiter) nextAttempt(ctx context.Context) (*attempt, error) {
-	roster := w.view.eldest(w.size)
-	if w.settled++; len(w.view.ranks) > 0 || !slices.Equal(roster, w.roster) {
-		w.roster, w.settled = roster, 0
+	}()
+	switch {
+	case target != nil:
+		got.welcome = w.apply(ctx, own, target)
+	case leads:
+		got.welcome, err = w.found(ctx, own)
 	}
 	switch {
-	case len(w.view.ranks) > 0:
-		return w.answerInvitation(ctx), nil
-	case len(roster) < w.size:
-		return nil, nil
-	case roster[0] != w.notice.Ticket:
-		return w.found(ctx, w.view.waiting[0].Proposal), nil
-	case w.settled < settleRounds:
+	case got.welcome == nil:
+	case got.isFounder():
+		got.comm, err = w.meet(ctx, got.welcome)
+	default:
+		got.comm, err = w.growInto(ctx, got.welcome.Members[0])
+	}
+	return got, err
+}
+
+func (w *waiter) apply(ctx context.Context, own entry, target *admission.Summary) *record {
+	ctx = w.while(ctx, func(v view) bool { return v.has(target.Members[0].ID.Job) && (!target.Hidden || len(v.ranks) == 0) })
+	welcome, _, err := w.door.Apply(ctx, own, target)
+	if err != nil && ctx.Err() == nil {
+		w.waitFor("another try: " + err.Error())
+	}
+	return welcome
+}
+
+// found welcomes the founders, unless it gives way.
+func (w *waiter) found(ctx context.Context, own entry) (*record, error) {
+	hidden := admission.Alone(own, true)
+	w.door.stand(hidden)
+	applications, founded := w.door.Gather(w.while(ctx, w.leads), &hidden, w.size, nil)
+	if !founded {
 		return nil, nil
 	}
-	// If something takes the port before the rendezvous does, the next proposal has another.
-	listener, address, err := network.Listen(ctx, network.System{}, netip.AddrPortFrom(w.ip, 0), w.ports)
+	// If something takes the port before the rendezvous does, the next attempt has another.
+	listener, address, err := w.listen(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("%w: can't listen at %v, so set the variable ip: %w", faults.ErrArgument, w.ip, err)
+		return nil, err
 	}
-	p := proposal{ID: rand.Text(), Address: address.String(), Tickets: roster}
 	_ = listener.Close() // nothing was sent
-	return w.found(ctx, p), nil
+	own.Detail.Rendezvous = address
+	welcome := hidden.Next(hidden.Context+1, []entry{own}, applications[:w.size-1])
+	w.door.stand(welcome)
+	return &welcome, nil
 }
 
-// found follows a proposal that names this member. Gossip only suggests: the
-// rendezvous gives ranks to none unless all have come, each to that proposal alone.
-func (w *waiter) found(ctx context.Context, p proposal) *attempt {
-	rank := slices.Index(p.Tickets, w.notice.Ticket)
-	if rank < 0 || w.spent[p.ID] || !w.view.hasAll(p.Tickets) {
-		return nil
-	}
-	if w.notice.Proposal = (proposal{ID: p.ID}); rank == 0 {
-		w.notice.Proposal = p
-	}
-	w.named = slices.DeleteFunc(slices.Clone(w.view.waiting), func(n notice) bool { return !slices.Contains(p.Tickets, n.Ticket) })
-	stands := func(v view) bool {
+// meet starts the job. Its rendezvous gives ranks to none unless all have come, and its secret keeps out latecomers to an earlier one.
+func (w *waiter) meet(ctx context.Context, welcome *record) (*comm.Comm, error) {
+	ctx = w.while(ctx, func(v view) bool {
 		if len(v.ranks) > 0 {
-			return slices.ContainsFunc(v.ranks, func(n notice) bool { return n.Proposal.ID == p.ID })
+			return slices.ContainsFunc(v.ranks, func(n notice) bool { return n.Founding == welcome.Group })
 		}
-		return v.hasAll(p.Tickets) && v.waiting[0].Ticket == p.Tickets[0] && (rank == 0 || v.waiting[0].Proposal.ID == p.ID)
-	}
-	return try(ctx, p.ID, stands, func(ctx context.Context) (*comm.Comm, error) {
-		return w.start(ctx, rank, len(p.Tickets), p.Address, w.jobSecrets(p))
+		return v.expects(welcome.Members)
 	})
+	rank := slices.IndexFunc(welcome.Members, func(e entry) bool { return e.ID.Job == w.ticket })
+	return w.start(ctx, rank, len(welcome.Members), welcome.Members[0].Detail.Rendezvous, w.secrets.Derive("job", welcome.Group))
 }
 
-// founders lists c's ranks if it was founded just now: one may leave before gossip has told of its rank.
-func (w *waiter) founders(c *comm.Comm) map[comm.MemberID]*fellow {
-	fellows := map[comm.MemberID]*fellow{}
-	if w.notice.Proposal.ID != "" {
-		for rank, n := range w.named {
-			fellows[c.ID(rank)] = &fellow{member: n.Member}
-		}
+func (w *waiter) growInto(ctx context.Context, inviter entry) (*comm.Comm, error) {
+	ctx = w.while(ctx, func(v view) bool { return v.has(inviter.ID.Job) })
+	port, _ := w.secrets.Derive("port").Open(inviter.Detail.Port) // the door has proved the secret, and GrowInto refuses an empty name
+	alone, err := w.start(ctx, 0, 1, "", auth.Secrets{})
+	if err != nil {
+		return nil, err
 	}
-	return fellows
+	defer alone.Close(ctx)
+	return alone.GrowInto(ctx, string(port), 0)
 }

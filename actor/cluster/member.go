@@ -1,10 +1,13 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -14,7 +17,6 @@ import (
 	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/network/auth"
 	"github.com/troupe/troupe/internal/vars"
-	"github.com/troupe/troupe/plugins/netmod"
 )
 
 // graceRounds lets a member that leaves on purpose say so itself, before the others suspect it.
@@ -23,12 +25,13 @@ const graceRounds = 2
 // member is one call of Join, and then its rank.
 type member struct {
 	*board
-	id      string // in the topology, once it has a rank
-	size    int
-	ip      netip.Addr
-	ports   netmod.Ports
-	opts    []comm.Option
-	environ []string
+	ticket   string
+	size     int
+	ip       netip.Addr
+	settings vars.Settings
+	tls      *auth.TLS
+	opts     []comm.Option
+	environ  []string
 }
 
 func (w *World) newMember(ctx context.Context, g gossip, opts []comm.Option) (*member, error) {
@@ -37,7 +40,10 @@ func (w *World) newMember(ctx context.Context, g gossip, opts []comm.Option) (*m
 	if err = errors.Join(w.check(), err); err != nil {
 		return nil, err
 	}
-	m := &member{size: w.Size, ip: settings.IP, ports: netmod.Ports(settings.Ports), opts: opts, environ: config.Environ}
+	m := &member{ticket: rand.Text(), size: w.Size, ip: settings.IP, settings: settings, opts: opts, environ: config.Environ}
+	if m.tls, err = auth.NewTLS(settings.Encrypt == "on", settings.TLSDir, cmp.Or(config.Logger, slog.New(slog.DiscardHandler))); err != nil {
+		return nil, err
+	}
 	if !m.ip.IsValid() {
 		if m.ip, err = g.ip(ctx); err != nil {
 			return nil, err
@@ -89,27 +95,32 @@ func (w *World) join(ctx context.Context, g gossip, opts []comm.Option) (*comm.C
 		release()
 	}
 	waiting := newWaiter(m)
-	c, err := waiting.awaitRank(ctx)
+	got, err := waiting.awaitRank(ctx)
 	if err != nil {
 		leave()
 		return nil, err
 	}
-	own := waiting.notice
-	m.id, own.Rank = own.Member, c.ID(c.Rank())
+	c, own, founders := got.comm, waiting.notice, map[comm.MemberID]*fellow{}
+	own.Rank, own.Door = c.ID(c.Rank()), ""
+	if got.isFounder() {
+		own.Founding = got.welcome.Group
+		for rank, e := range got.welcome.Members { // one may leave before gossip has told of its rank
+			founders[c.ID(rank)] = &fellow{member: e.Detail.Member}
+		}
+	}
 	w.member.Store(m)
-	founders := waiting.founders(c)
 	go func() {
 		defer leave()
 		m.follow((*core.Comm)(c), own, founders)
 	}()
-	if own.Proposal.ID != "" {
+	if got.isFounder() {
 		return c, nil
 	}
 	survivors, err := dropFailed(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	return m.refill(ctx, survivors, waiting.partial)
+	return m.refill(ctx, survivors, got.welcome.Members[0].Detail.Partial)
 }
 
 // fellow is a rank of the world, and how many rounds it has been missing from the topology.

@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/troupe/troupe/comm"
 	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/network/auth"
+	"github.com/troupe/troupe/internal/network/admission"
 )
 
 // refill takes newcomers in one at a time. Each then takes part in what is left of it. It takes
@@ -59,7 +58,12 @@ func (m *member) admit(ctx context.Context, c *comm.Comm, partial bool) (grown *
 		port, own = c.OpenPort(ctx, "")
 		if own == nil {
 			defer c.ClosePort(port) //nolint:errcheck // it fails only if the rank has ended
-			defer m.invite(invitation{Member: m.id, Port: port, Partial: partial})()
+			var stop func()
+			if stop, own = m.invite(ctx, port, partial); own == nil {
+				defer stop()
+			} else {
+				port = "" // which fails the Grow for all
+			}
 		}
 	}
 	grown, err = c.Grow(ctx, port, 0)
@@ -80,39 +84,53 @@ func (m *member) admit(ctx context.Context, c *comm.Comm, partial bool) (grown *
 
 var errGivenUp = fmt.Errorf("%w: another member has stopped waiting", faults.ErrAborted)
 
-// invite keeps a port's name in gossip until stop is called.
-func (m *member) invite(invited invitation) (stop func()) {
-	done := make(chan struct{})
-	var posting sync.WaitGroup
-	posting.Go(func() {
+// invite opens a door for the spares, and tells them of it until stop is called.
+func (m *member) invite(ctx context.Context, port string, partial bool) (stop func(), err error) {
+	d, err := m.openDoor(ctx, admission.Config[seat]{})
+	if err != nil {
+		return nil, err
+	}
+	own := entry{Contact: d.contact, Detail: seat{Port: m.secrets.Derive("port").Seal([]byte(port)), Partial: partial}}
+	inviting, cancel := context.WithCancel(context.Background())
+	var tasks sync.WaitGroup
+	tasks.Go(func() {
 		defer m.withdraw(m.invitationKey())
-		for again := true; again; again = m.pause(done) {
-			post(m.board, m.invitationKey(), invited)
+		for again := true; again; again = m.pause(inviting.Done()) {
+			post(m.board, m.invitationKey(), invitation{m.ticket, d.contact.Address})
+		}
+	})
+	tasks.Go(func() {
+		for inviting.Err() == nil {
+			m.welcomeOne(inviting, d, own)
 		}
 	})
 	return func() {
-		close(done)
-		posting.Wait()
-	}
+		cancel()
+		tasks.Wait()
+		d.close()
+	}, nil
 }
 
-// answerInvitation returns nil if there is none. Of those who answer one, the first gets in.
-func (w *waiter) answerInvitation(ctx context.Context) *attempt {
-	invitations, _, _ := read[invitation](w.board, w.invitationKey()) // after an error, the next round tries again
-	for _, invited := range invitations {
-		stands := func(v view) bool { return slices.Contains(v.members, invited.Member) }
-		if !stands(w.view) || w.spent[invited.Port] {
-			continue
+// welcomeOne gives the port's name to the first spare that is ready. It returns once that has had its time, or given up.
+func (m *member) welcomeOne(ctx context.Context, d *door, own entry) {
+	alone := admission.Alone(own, false)
+	d.stand(alone)
+	var ready []*admission.Application[seat]
+	for len(ready) == 0 {
+		select {
+		case <-d.Wished():
+			ready = d.ReadyFor(&alone)
+		case <-ctx.Done():
+			return
 		}
-		w.partial = invited.Partial
-		return try(ctx, invited.Port, stands, func(ctx context.Context) (*comm.Comm, error) {
-			alone, err := w.start(ctx, 0, 1, "", auth.Secrets{})
-			if err != nil {
-				return nil, err
-			}
-			defer alone.Close(ctx)
-			return alone.GrowInto(ctx, invited.Port, 0)
-		})
 	}
-	return nil
+	welcome := alone.Next(alone.Context+1, alone.Members, ready[:1])
+	d.stand(welcome)
+	ctx, cancel := context.WithTimeout(ctx, d.Patience())
+	defer cancel()
+	for m.pause(ctx.Done()) {
+		if v, err := m.look(); err == nil && !v.expects(welcome.Members[1:]) {
+			return
+		}
+	}
 }

@@ -21,7 +21,7 @@ var layers = [][]string{
 	{"internal/replica"},
 	{"internal/engine/core"},
 	{"internal/engine", "internal/board", "internal/tool"},
-	{"internal/network/transport", "internal/network/rendezvous"},
+	{"internal/network/transport", "internal/network/rendezvous", "internal/network/admission"},
 	{"internal/network/membership", "internal/engine/p2p/message", "internal/engine/p2p/match"},
 	{"internal"},
 	{"plugins"},

@@ -1,5 +1,4 @@
-// Package replica keeps a process in its service's group: it finds or founds
-// the group, admits newcomers, changes the view, leaves, and joins again.
+// Package replica keeps a process in its service's group: it joins, changes the view, leaves, and joins again.
 //
 // # Views
 //
@@ -9,24 +8,21 @@
 //
 // # Joining
 //
-// A process that is in no group surveys its peers, and applies to every member of the best group whose
-// members all answer. Each calls it back. It is admitted once all of them say that it is ready. If it
-// finds no group it becomes a founder, which is a hidden view of itself, and others apply to it in
-// the same way. Members and founders go on surveying, and give way to a better group when they find one.
+// Package admission finds or founds the group. A candidate is admitted once all the members
+// say that it is ready. Members go on surveying, and give way to a better group when they find one.
 //
 // A failure is final for a rank, so each application is made by a new one: see [core.Incarnation].
 // A rank that gives its application up ends, since it may have been admitted all the same.
 //
 // # Goroutines
 //
-// One goroutine, in Group.run, owns the incarnation and the view. While it is a member a second one surveys, and
-// each visitor has a third. They share what is under Group.mu, which may be taken with the rank's mailbox held.
+// One goroutine, in Group.run, owns the incarnation and the view. It shares what is under
+// Group.mu with the program. That lock may be taken with the rank's mailbox held, and before admission's.
 package replica
 
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"iter"
@@ -43,6 +39,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/engine/rpc"
 	"github.com/troupe/troupe/internal/network"
+	"github.com/troupe/troupe/internal/network/admission"
 	"github.com/troupe/troupe/internal/network/membership"
 )
 
@@ -81,14 +78,14 @@ type View struct {
 type Group struct {
 	service *rpc.Service
 
-	config   Config
-	features []string
-	process  string        // names this Group among all that have had its address
-	replica  *core.Replica // nil for a group over a communicator
-	stack    network.Stack
-	logger   *slog.Logger
-	bus      *faults.Bus
-	timeout  time.Duration // the variable peer_timeout
+	config    Config
+	features  []string
+	admission *admission.Process[detail]
+	replica   *core.Replica // nil for a group over a communicator
+	stack     network.Stack
+	logger    *slog.Logger
+	bus       *faults.Bus
+	timeout   time.Duration // the variable peer_timeout
 
 	// stay ends when the program asks to leave, and life when that may wait no longer.
 	life, stay       context.Context
@@ -96,24 +93,12 @@ type Group struct {
 	joined, done     chan struct{}
 	outcome          error // of run; set before done is closed
 
-	wished, resurvey chan struct{} // each holds at most one nudge
-	directory        directory
-
 	mu         sync.Mutex
 	view       View
-	changed    chan struct{} // closed and replaced when view or standing changes
+	changed    chan struct{} // closed and replaced when view changes
 	ended      bool
 	latestComm *core.Comm
-	standing   *standing // nil while it is in no group, and no founder
-	candidates map[membership.MemberID]*candidate
-	seen       uint64 // the highest epoch, of any group
 	waitsFor   string
-}
-
-// standing is the view that a member or a founder has. It never changes.
-type standing struct {
-	record
-	incarnation *core.Incarnation
 }
 
 type groupKey struct{}
@@ -127,9 +112,8 @@ func Incoming(ctx context.Context) (*Group, rpc.Member) {
 
 func newGroup(config Config, observers []rpc.Observer, moreFeatures []string) (g *Group, err error) {
 	g = &Group{
-		config: config, features: slices.Concat(features, moreFeatures), process: rand.Text(),
-		joined: make(chan struct{}), done: make(chan struct{}), wished: make(chan struct{}, 1), resurvey: make(chan struct{}, 1),
-		changed: make(chan struct{}), candidates: map[membership.MemberID]*candidate{},
+		config: config, features: slices.Concat(features, moreFeatures),
+		joined: make(chan struct{}), done: make(chan struct{}), changed: make(chan struct{}),
 	}
 	if g.service, err = rpc.NewService(context.WithValue(context.Background(), groupKey{}, g), config.Name, config.Methods); err != nil {
 		return nil, err
@@ -185,8 +169,10 @@ func Join(ctx context.Context, config Config, options core.Config) (*Group, erro
 		return nil, userError("Join", err)
 	}
 	g.stack, g.logger, g.bus, g.timeout = g.replica.Stack, g.replica.Logger, g.replica.Bus, g.replica.Settings.PeerTimeout
-	g.directory.init(config.Peers)
-	g.replica.Door.Serve(g.host)
+	g.admission = admission.New(g.stay, admission.Config[detail]{
+		Name: config.Name, Door: g.replica.Door, Stack: g.stack, Timeout: g.timeout,
+		Peers: config.Peers, Waiting: g.waitFor, Fits: g.checkMembers, Check: checkEntry,
+	})
 	go g.run()
 	if err := g.awaitJoined(ctx); err != nil {
 		return nil, userError("Join", err)
@@ -213,8 +199,7 @@ func (g *Group) awaitJoined(ctx context.Context) error {
 }
 
 // waitFor says why this process is in no group yet.
-func (g *Group) waitFor(format string, arguments ...any) {
-	reason := fmt.Sprintf(format, arguments...)
+func (g *Group) waitFor(reason string) {
 	g.mu.Lock()
 	isNews := reason != g.waitsFor
 	g.waitsFor = reason
@@ -271,13 +256,12 @@ func (g *Group) LatestComm() *core.Comm {
 
 // Shares reports whether this member and another of its view both have a feature.
 func (g *Group) Shares(id membership.MemberID, feature string) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.standing != nil && slices.ContainsFunc(g.standing.Members, func(e entry) bool { return e.Seat.ID == id && g.shares(&e, feature) })
+	s := g.admission.Standing()
+	return s != nil && slices.ContainsFunc(s.Members, func(e entry) bool { return e.ID == id && g.shares(&e, feature) })
 }
 
 func (g *Group) shares(other *entry, feature string) bool {
-	return slices.Contains(g.features, feature) && slices.Contains(other.Features, feature)
+	return slices.Contains(g.features, feature) && slices.Contains(other.Detail.Features, feature)
 }
 
 // View returns the current view.
@@ -312,24 +296,16 @@ func (g *Group) announce() {
 	g.changed = make(chan struct{})
 }
 
-// stand replaces what visitors are told.
-func (g *Group) stand(s *standing) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.standing = s
-	g.announce()
-}
-
 // withdraw gives the program an empty view, unless it has one, and makes its calls fail.
 func (g *Group) withdraw(cause error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if len(g.view.Members) > 0 {
 		g.view = View{Epoch: g.view.Epoch + 1, Self: g.view.Self}
-		g.seen = max(g.seen, g.view.Epoch)
+		g.admission.See(g.view.Epoch)
 	}
 	g.service.Refuse(g.view.Self, cause)
-	g.standing = nil
+	g.admission.Stand(nil)
 	g.announce()
 }
 
@@ -363,21 +339,4 @@ func (g *Group) finish(outcome error) {
 	g.mu.Unlock()
 	g.outcome = outcome
 	close(g.done)
-}
-
-func nudge(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// sleep reports false if ctx has ended. A nudge ends it early.
-func (g *Group) sleep(ctx context.Context, d time.Duration, nudged <-chan struct{}) bool {
-	select {
-	case <-g.stack.After(d):
-	case <-nudged:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

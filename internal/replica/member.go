@@ -10,29 +10,26 @@ import (
 	"github.com/troupe/troupe/internal/codec"
 	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/engine/rpc"
+	"github.com/troupe/troupe/internal/network/admission"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/vars"
 )
-
-// gatheringTime is how long a join or a departure waits for others, to make one change with them.
-const gatheringTime = 50 * time.Millisecond
 
 // member is this process from its admission or founding to its departure. It belongs to the goroutine in Group.run.
 type member struct {
 	group       *Group
 	incarnation *core.Incarnation
 	view        record
-	revoked     <-chan struct{} // closed when some member wants the view changed
-	findings    chan finding    // of its surveys
-	better      *summary        // the group that it wants to leave for
+	revoked     <-chan struct{}    // closed when some member wants the view changed
+	better      *admission.Summary // the group that it wants to leave for
 }
 
 // install makes a view this process's, for the engine, for visitors and, unless it is hidden, for the program.
 func (m *member) install(view record, terms []vars.Assignment) (err error) {
 	g := m.group
-	spec := core.ViewSpec{Epoch: view.Epoch, Context: view.Context, Mixed: view.isMixed(), Terms: terms}
+	spec := core.ViewSpec{Epoch: view.Epoch, Context: view.Context, Mixed: isMixed(&view), Terms: terms}
 	for _, e := range view.Members {
-		seat := e.Seat
+		seat := core.Seat{ID: e.ID, Card: e.Detail.Card, Key: e.Detail.Key}
 		if g.replica != nil {
 			// Without a secret in common the pair is out of touch, which is for a verdict.
 			seat.Key, _ = g.replica.Secrets.Open(seat.Key)
@@ -45,7 +42,7 @@ func (m *member) install(view record, terms []vars.Assignment) (err error) {
 	m.view = view
 	m.revoked, err = m.incarnation.Install(spec, func(c *core.Comm) {
 		if view.Hidden {
-			g.stand(&standing{view, m.incarnation})
+			m.stand()
 		} else {
 			m.publish(c)
 		}
@@ -56,6 +53,10 @@ func (m *member) install(view record, terms []vars.Assignment) (err error) {
 	return err
 }
 
+func (m *member) stand() {
+	m.group.admission.Stand(&admission.Standing[detail]{Record: m.view, Self: m.incarnation.Self(), Terms: m.incarnation.Terms})
+}
+
 // publish runs with the mailbox held.
 func (m *member) publish(c *core.Comm) {
 	g, calls := m.group, m.incarnation.Calls
@@ -63,7 +64,7 @@ func (m *member) publish(c *core.Comm) {
 	var roster []*rpc.Link
 	for rank, member := range c.Members() {
 		e := &m.view.Members[rank]
-		link := calls.Link(member, e.Meta, g.shares(e, rpc.FeatureTrace))
+		link := calls.Link(member, e.Detail.Meta, g.shares(e, rpc.FeatureTrace))
 		roster, view.Members = append(roster, link), append(view.Members, link.Member)
 	}
 	view.Self = view.Members[c.Rank()]
@@ -74,7 +75,8 @@ func (m *member) publish(c *core.Comm) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	calls.SetView(roster, refusal)
-	g.view, g.latestComm, g.standing, g.seen, g.waitsFor = view, c, &standing{m.view, m.incarnation}, max(g.seen, view.Epoch), ""
+	g.view, g.latestComm, g.waitsFor = view, c, ""
+	m.stand()
 	g.announce()
 	if !g.hasJoined() {
 		close(g.joined)
@@ -85,16 +87,13 @@ func (m *member) publish(c *core.Comm) {
 func (m *member) serve() (err error) {
 	g := m.group
 	defer context.AfterFunc(g.life, func() { m.incarnation.Stop(errLeft) })()
-	stopWatching := m.watch()
 	stays := true
 	if m.view.Hidden {
-		stays, err = m.awaitFounding()
+		stays, err = m.found()
 	}
-	for stays && err == nil {
-		m.awaitChange()
-		stays, err = m.change()
+	if stays && err == nil {
+		err = m.followViews()
 	}
-	stopWatching()
 	if err == nil && !m.view.Hidden {
 		err = m.drain()
 	}
@@ -105,9 +104,37 @@ func (m *member) serve() (err error) {
 	return err
 }
 
+// found reports whether this founder has founded a group, and not given way.
+func (m *member) found() (founded bool, err error) {
+	g, first := m.group, m.view
+	applications, founded := g.admission.Gather(g.stay, &first, g.config.Min, m.revoked)
+	if founded {
+		first.Epoch = g.admission.See(0)
+		return true, m.install(first.Next(core.NextView(first.Context), first.Members, applications), nil)
+	}
+	select {
+	case <-m.revoked: // its rank has failed
+		return false, errNoGroup
+	default:
+		return false, nil
+	}
+}
+
+// followViews returns once this member is not in the next view.
+func (m *member) followViews() error {
+	findings, stop := m.group.admission.Watch(m.group.stay)
+	defer stop()
+	for {
+		m.awaitChange(findings)
+		if stays, err := m.change(); !stays || err != nil {
+			return err
+		}
+	}
+}
+
 func (m *member) drain() error {
 	g, ctx := m.group, m.group.life
-	g.stand(nil)
+	g.admission.Stand(nil)
 	if g.stay.Err() == nil { // it is needed in the better group, and no program has set a deadline
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, 2*g.timeout)
@@ -137,14 +164,14 @@ func (m *member) end(reason error) {
 	if g.replica != nil && !m.view.Hidden {
 		g.replica.Joined(m.incarnation)
 		for _, e := range m.view.Members { // Peers may be out of order
-			g.directory.remember(rememberedTimeouts*g.timeout, e.Seat.Card.Address)
+			g.admission.Remember(e.Address)
 		}
 	}
 	m.incarnation.End(ctx, cause)
 }
 
 // awaitChange returns when the view is to change.
-func (m *member) awaitChange() {
+func (m *member) awaitChange(findings <-chan admission.Finding) {
 	g, leave := m.group, m.group.stay.Done()
 	var gathered <-chan time.Time
 	for {
@@ -156,21 +183,21 @@ func (m *member) awaitChange() {
 			return
 		case <-leave:
 			leave, wanted = nil, true
-		case <-g.wished:
-			wanted = len(g.readyFor(&m.view)) > 0
-		case found := <-m.findings:
-			wanted = m.consider(found.whole)
+		case <-g.admission.Wished():
+			wanted = len(g.admission.ReadyFor(&m.view)) > 0
+		case found := <-findings:
+			wanted = m.consider(found.Whole)
 		}
 		if wanted && gathered == nil {
-			gathered = g.stack.After(gatheringTime)
+			gathered = g.stack.After(admission.GatheringTime)
 		}
 	}
 }
 
 // consider reports whether this member now wants to leave for a group, which may be nil.
-func (m *member) consider(other *summary) bool {
+func (m *member) consider(other *admission.Summary) bool {
 	g := m.group
-	if other == nil || !other.beats(m.view.summary()) {
+	if other == nil || !other.Beats(m.view.Summary()) {
 		return false
 	}
 	if err := errors.Join(g.replica.Fits(other.Terms), g.checkMembers(other)); err != nil {
@@ -186,7 +213,7 @@ func (m *member) change() (stays bool, err error) {
 	g := m.group
 	var applications []*application
 	contributions, err := m.incarnation.Exchange(func() []byte {
-		applications = g.readyFor(&m.view)
+		applications = g.admission.ReadyFor(&m.view)
 		encoded, _ := codec.Marshal(m.wish(applications)) // it holds only text and numbers
 		return encoded
 	})
@@ -200,12 +227,12 @@ func (m *member) change() (stays bool, err error) {
 			return false, err
 		}
 		if wishes[c.From] = w; w.Better != "" && g.replica != nil {
-			g.directory.remember(rememberedTimeouts*g.timeout, w.Better)
-			nudge(g.resurvey)
+			g.admission.Remember(w.Better)
+			g.admission.Resurvey()
 		}
 	}
-	next := m.view.next(wishes, applications)
-	if !next.has(m.incarnation.Self()) {
+	next := nextView(&m.view, wishes, applications)
+	if !next.Has(m.incarnation.Self()) {
 		return false, nil
 	}
 	m.better = nil // if it has heard of one too late for its wish, it looks again
@@ -218,7 +245,7 @@ func (m *member) wish(applications []*application) wish {
 		w.Leaves, w.Better = true, m.better.Members[0].Address
 	}
 	for _, a := range applications {
-		w.Ready = append(w.Ready, a.Entry.Seat.ID)
+		w.Ready = append(w.Ready, a.Entry.ID)
 	}
 	return w
 }

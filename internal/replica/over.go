@@ -9,6 +9,7 @@ import (
 	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/engine/rpc"
 	"github.com/troupe/troupe/internal/network"
+	"github.com/troupe/troupe/internal/network/admission"
 )
 
 // Over makes a group of a communicator's members. It is collective.
@@ -24,14 +25,15 @@ func Over(ctx context.Context, c *core.Comm, methods []rpc.Handler) (*Group, err
 		g, _ = newGroup(config, nil, nil) // it still takes its part, so that the others hear of the error
 	}
 	g.stack, g.logger, g.bus = network.System{}, c.Logger(), c.Bus()
+	g.admission = admission.New(g.stay, admission.Config[detail]{})
 	m := &member{group: g}
 	err := c.Incarnate(ctx, g.service, func(in *core.Incarnation, context uint64) error {
 		if invalid != nil {
 			return invalid
 		}
-		first := record{identity: identity{Epoch: 1, Context: context}}
+		first := record{Identity: admission.Identity{Epoch: 1, Context: context}}
 		for _, member := range c.Members() {
-			first.Members = append(first.Members, entry{Seat: core.Seat{ID: member.ID}, Features: g.features})
+			first.Members = append(first.Members, entry{Contact: admission.Contact{ID: member.ID}, Detail: detail{Features: g.features}})
 		}
 		m.incarnation, g.timeout = in, in.PeerTimeout()
 		return m.install(first, nil)

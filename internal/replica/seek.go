@@ -2,39 +2,18 @@ package replica
 
 import (
 	"cmp"
-	"crypto/rand"
-	"errors"
-	"fmt"
-	mathrand "math/rand/v2"
 	"time"
 
-	"github.com/troupe/troupe/faults"
-	"github.com/troupe/troupe/internal/network/auth"
+	"github.com/troupe/troupe/internal/engine/core"
+	"github.com/troupe/troupe/internal/network/admission"
 	"github.com/troupe/troupe/internal/vars"
 )
-
-const (
-	firstPause = 10 * time.Millisecond
-	// refusalTime is how long Join bears with peers that all refuse it, in case a replica with its own secret is starting too.
-	refusalTime = time.Second
-	// rememberedTimeouts is for how many peer_timeouts an address is probed that Peers may not list.
-	rememberedTimeouts = 6
-)
-
-// backoff spaces attempts, each twice as far as the last, and spreads those of different processes.
-type backoff struct{ next, longest time.Duration }
-
-func (b *backoff) pause() time.Duration {
-	pause := max(min(b.next, b.longest), 2)
-	b.next = 2 * pause
-	return pause/2 + mathrand.N(pause/2)
-}
 
 // run keeps a replica in a group until it leaves, or until its first Join turns out to be in vain.
 func (g *Group) run() {
 	var outcome error
 	defer func() { g.finish(outcome) }()
-	for afterLoss := (backoff{g.timeout / 20, g.timeout}); ; {
+	for afterLoss := (admission.Backoff{Next: g.timeout / 20, Longest: g.timeout}); ; {
 		m, err := g.seek()
 		if m == nil {
 			outcome = err
@@ -49,108 +28,79 @@ func (g *Group) run() {
 		case err == nil: // it has found a better group
 		default:
 			g.logger.Warn("this process is out of its group, and will join again", "cause", err)
-			if time.Since(began) > rememberedTimeouts*g.timeout {
-				afterLoss.next = g.timeout / 20
+			if time.Since(began) > admission.RememberedTimeouts*g.timeout {
+				afterLoss.Next = g.timeout / 20
 			}
-			g.sleep(g.stay, afterLoss.pause(), nil)
+			g.sleep(afterLoss.Pause())
 		}
 	}
 }
 
 // seek returns once this process is a member or a founder. It returns nil if it is to leave, or with an error that Join must report.
-func (g *Group) seek() (*member, error) {
-	var refusedSince time.Time
-	for retry := (backoff{firstPause, g.timeout / 10}); g.stay.Err() == nil; g.sleep(g.stay, retry.pause(), g.resurvey) {
-		var m *member
-		var err error
-		found := g.survey(g.stay, nil)
-		refused := found.refusal != nil && found.replicas == 0 && !g.hasJoined()
-		if !refused || refusedSince.IsZero() {
-			refusedSince = time.Now()
-		}
+func (g *Group) seek() (m *member, err error) {
+	for {
+		err = g.admission.Seek(g.stay, g.hasJoined(), func(target *admission.Summary) (in bool, err error) {
+			m, err = g.enter(target)
+			return err == nil, err
+		})
 		switch {
-		case g.stay.Err() != nil:
-		case found.whole != nil:
-			m, err = g.join(found.whole)
-		case found.partial != nil && !found.partial.Hidden:
-			g.waitFor("%s", found.missing)
-		case errors.Is(found.unlisted, faults.ErrArgument) && !found.listed:
-			err = unfitError{found.unlisted}
-		case refused && time.Since(refusedSince) >= min(refusalTime, g.timeout):
-			err = unfitError{explainRefusal(found.refusal)}
-		case refused:
-			g.waitFor("a peer that doesn't refuse it: %v", explainRefusal(found.refusal))
-		default:
-			m, err = g.found()
-		}
-		unfit, isFinal := errors.AsType[unfitError](err)
-		switch {
-		case m != nil:
+		case err == nil:
 			return m, nil
-		case isFinal && !g.hasJoined() && g.stay.Err() == nil:
-			return nil, unfit.error
-		case isFinal:
-			g.logger.Error("this process can't join its group", "cause", err)
-			g.sleep(g.stay, g.timeout, nil)
-		case err != nil:
-			g.waitFor("another try: %v", err)
+		case g.stay.Err() != nil:
+			return nil, nil
+		case !g.hasJoined():
+			return nil, err
 		}
+		g.logger.Error("this process can't join its group", "cause", err)
+		g.sleep(g.timeout)
 	}
-	return nil, nil
 }
 
-func explainRefusal(refusal error) error {
-	if errors.Is(refusal, faults.ErrMismatch) {
-		return refusal
+// enter has a new incarnation apply to a group, or become a founder if that is nil.
+func (g *Group) enter(target *admission.Summary) (*member, error) {
+	var terms []vars.Assignment
+	if target != nil {
+		terms = target.Terms
 	}
-	return fmt.Errorf("%w: check %s: %w", faults.ErrArgument, auth.EnvSecret, refusal)
+	in, own, err := g.start(terms)
+	if err != nil {
+		return nil, admission.UnfitError{Err: err}
+	}
+	m, view := &member{group: g, incarnation: in}, new(admission.Alone(own, true))
+	if target != nil {
+		view, terms, err = g.admission.Apply(g.stay, own, target)
+	}
+	if err == nil {
+		err = m.install(*view, terms)
+	}
+	if err != nil {
+		in.End(g.life, errNoGroup)
+		return nil, err
+	}
+	return m, nil
 }
 
 // start makes this process's next incarnation.
-func (g *Group) start(terms []vars.Assignment) (*member, entry, error) {
+func (g *Group) start(terms []vars.Assignment) (*core.Incarnation, entry, error) {
 	ip := g.replica.Door.Addr().AddrPort().Addr().Unmap()
 	if ip.IsUnspecified() {
-		ip = g.directory.chooseIP(g.stack)
+		ip = g.admission.ChooseIP()
 	}
 	in, err := g.replica.Start(g.stay, g.service, cmp.Or(g.replica.Settings.IP, ip), terms)
 	if err != nil {
-		return nil, entry{}, unfitError{err}
+		return nil, entry{}, err
 	}
-	own := entry{Seat: in.Seat(), Meta: g.config.Meta, Release: g.replica.Release, Tuning: g.replica.Tuning, Features: g.features}
-	own.Seat.Key = g.replica.Secrets.Seal(own.Seat.Key)
-	return &member{group: g, incarnation: in}, own, nil
+	seat := in.Seat()
+	return in, entry{
+		Contact: admission.Contact{ID: seat.ID, Address: seat.Card.Address, Host: seat.Card.Host, Release: g.replica.Release},
+		Detail:  detail{Card: seat.Card, Key: g.replica.Secrets.Seal(seat.Key), Meta: g.config.Meta, Tuning: g.replica.Tuning, Features: g.features},
+	}, nil
 }
 
-func (g *Group) join(target *summary) (*member, error) {
-	if target.Hidden {
-		g.waitFor("the replica at %s to found the group", target.Members[0].Address)
-	} else {
-		g.waitFor("the group's %d members to take it in", len(target.Members))
+// sleep ends early if the program asks to leave.
+func (g *Group) sleep(d time.Duration) {
+	select {
+	case <-g.stack.After(d):
+	case <-g.stay.Done():
 	}
-	m, own, err := g.start(target.Terms)
-	if err != nil {
-		return nil, err
-	}
-	welcome, terms, err := g.apply(own, target)
-	if err == nil {
-		err = m.install(*welcome, terms)
-	}
-	if err != nil {
-		m.incarnation.End(g.life, errNoGroup)
-		return nil, err
-	}
-	return m, nil
-}
-
-func (g *Group) found() (*member, error) {
-	m, own, err := g.start(nil)
-	if err != nil {
-		return nil, err
-	}
-	hidden := identity{Group: rand.Text(), Founded: time.Now().UnixNano(), Context: mathrand.Uint64() | 1, Hidden: true}
-	if err := m.install(record{hidden, []entry{own}}, nil); err != nil {
-		m.incarnation.End(g.life, errNoGroup)
-		return nil, err
-	}
-	return m, nil
 }

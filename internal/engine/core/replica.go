@@ -63,9 +63,11 @@ func (p *Replica) open(ctx context.Context, name, listen string) (err error) {
 	if p.Secrets, err = readServiceSecrets(w.config.Environ, listen, w.settings.IP); err != nil {
 		return err
 	}
-	if p.Door, err = transport.OpenDoor(ctx, p.Stack, listen, p.Secrets.Derive("door"), w.tls); err != nil {
+	listener, err := p.Stack.Listen(ctx, listen)
+	if err != nil {
 		return fmt.Errorf("%w: Listen is %q: %w", faults.ErrArgument, listen, err)
 	}
+	p.Door = transport.NewDoor(p.Stack, listener, p.Secrets.Derive("door"), w.tls)
 	err = w.openEvents(ctx, name)
 	p.Bus = w.bus
 	return err

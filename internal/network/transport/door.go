@@ -10,9 +10,9 @@ import (
 	"github.com/troupe/troupe/internal/network/auth"
 )
 
-// Door is the one TCP port of a service's replica. It takes the connections of each node that the
-// replica has in turn, and those of visitors, who look for a group. All prove the user's own secret,
-// so one that has been replaced opens nothing. It is safe for concurrent use, and mu is a leaf.
+// Door is the TCP port at which a process takes visitors, who look for a group. It is a service's replica's
+// only port, so it also takes the connections of each node that the replica has in turn. All prove the
+// user's own secret, so one that has been replaced opens nothing. It is safe for concurrent use, and mu is a leaf.
 type Door struct {
 	stack    network.Stack
 	guard    auth.Guard
@@ -31,16 +31,12 @@ type tenant struct {
 	answering sync.WaitGroup
 }
 
-// OpenDoor listens. Nobody is answered before Serve.
-func OpenDoor(ctx context.Context, stack network.Stack, address string, keys auth.Secrets, tls *auth.TLS) (*Door, error) {
-	listener, err := stack.Listen(ctx, address)
-	if err != nil {
-		return nil, err
-	}
+// NewDoor takes a listener over. Nobody is answered before Serve.
+func NewDoor(stack network.Stack, listener net.Listener, keys auth.Secrets, tls *auth.TLS) *Door {
 	d := &Door{stack: stack, listener: listener, nodes: map[string]*tenant{}}
 	d.guard = auth.Guard{Key: keys.Current, PreviousKey: keys.Previous, TLS: tls, AcceptFailed: d.noteShortage}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
-	return d, nil
+	return d
 }
 
 // Addr returns the address that the door is bound to.

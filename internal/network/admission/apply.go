@@ -1,15 +1,13 @@
-package replica
+package admission
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/network/auth"
 	"github.com/troupe/troupe/internal/network/membership"
 	"github.com/troupe/troupe/internal/vars"
@@ -18,15 +16,15 @@ import (
 // applicationTimeouts is how many peer_timeouts an application may take. A change of view may have to wait for a verdict.
 const applicationTimeouts = 4
 
-// applicant is this process as a candidate. It belongs to the goroutine in Group.run.
-type applicant struct {
-	group  *Group
-	visit  visit
-	latest *summary
+// applicant is this process as a candidate. It belongs to the goroutine in Apply.
+type applicant[D any] struct {
+	process *Process[D]
+	visit   visit[D]
+	latest  *Summary
 	// toldFor is the view that it has said it is ready for. Until it hears of the next, it may be admitted at any moment.
 	toldFor uint64
 	hosts   map[membership.MemberID]*hostState
-	news    chan news
+	news    chan news[D]
 	readers sync.WaitGroup
 }
 
@@ -37,29 +35,28 @@ type hostState struct {
 	err     error
 }
 
-type news struct {
+type news[D any] struct {
 	from   membership.MemberID
 	conn   net.Conn
-	answer answer
+	answer answer[D]
 	err    error
 }
 
-// apply returns the view that has admitted this process, and the group's terms by then.
-func (g *Group) apply(own entry, target *summary) (*record, []vars.Assignment, error) {
-	ctx, cancel := context.WithTimeout(g.stay, applicationTimeouts*max(g.timeout, shortestPatience))
-	a := &applicant{group: g, latest: target, hosts: map[membership.MemberID]*hostState{}, news: make(chan news)}
+// Apply returns the view that has admitted this process, and the group's terms by then.
+// After an error it may have been admitted all the same.
+func (p *Process[D]) Apply(ctx context.Context, own Entry[D], target *Summary) (*Record[D], []vars.Assignment, error) {
+	ctx, cancel := context.WithTimeout(ctx, applicationTimeouts*max(p.config.Timeout, shortestPatience))
+	a := &applicant[D]{process: p, latest: target, hosts: map[membership.MemberID]*hostState{}, news: make(chan news[D])}
 	defer a.readers.Wait()
 	defer cancel()
-	g.mu.Lock()
-	a.visit = visit{status{Name: g.config.Name, Process: g.process}, &application{Entry: own, Seen: g.seen, Since: time.Now().UnixNano()}}
-	g.mu.Unlock()
+	a.visit = visit[D]{status{Name: p.config.Name, Process: p.name}, &Application[D]{Entry: own, Seen: p.See(0), Since: time.Now().UnixNano()}}
 	for {
 		if err := a.advance(ctx); err != nil {
 			return nil, nil, err
 		}
 		select {
 		case n := <-a.news:
-			if welcome := n.answer.Welcome; welcome != nil && welcome.has(own.Seat.ID) && n.answer.Status.View != nil {
+			if welcome := n.answer.Welcome; welcome != nil && welcome.Has(own.ID) && n.answer.Status.View != nil {
 				return welcome, n.answer.Status.View.Terms, nil
 			}
 			a.take(n)
@@ -70,9 +67,11 @@ func (g *Group) apply(own entry, target *summary) (*record, []vars.Assignment, e
 }
 
 // advance applies to the members that are new, and says that it is ready once all have the same view.
-func (a *applicant) advance(ctx context.Context) error {
-	if err := a.group.checkMembers(a.latest); err != nil {
-		return err
+func (a *applicant[D]) advance(ctx context.Context) error {
+	if fits := a.process.config.Fits; fits != nil {
+		if err := fits(a.latest); err != nil {
+			return err
+		}
 	}
 	var failure error
 	answered, failed := 0, 0
@@ -101,7 +100,7 @@ func (a *applicant) advance(ctx context.Context) error {
 	return nil
 }
 
-func (a *applicant) take(n news) {
+func (a *applicant[D]) take(n news[D]) {
 	h, view := a.hosts[n.from], n.answer.Status.View
 	switch {
 	case n.err != nil:
@@ -119,9 +118,9 @@ func (a *applicant) take(n news) {
 }
 
 // listen applies to one member, and passes its answers on until ctx ends.
-func (a *applicant) listen(ctx context.Context, member contact) {
-	first, cancel := context.WithTimeout(ctx, 2*a.group.patience()) // the member has to call back
-	conn, answered, err := a.group.knock(first, member.Address, a.visit)
+func (a *applicant[D]) listen(ctx context.Context, member Contact) {
+	first, cancel := context.WithTimeout(ctx, 2*a.process.Patience()) // the member has to call back
+	conn, answered, err := a.process.knock(first, member.Address, a.visit)
 	cancel()
 	if err == nil {
 		defer conn.Close()
@@ -129,36 +128,13 @@ func (a *applicant) listen(ctx context.Context, member contact) {
 	}
 	for {
 		select {
-		case a.news <- news{member.ID, conn, answered, err}:
+		case a.news <- news[D]{member.ID, conn, answered, err}:
 		case <-ctx.Done():
 			return
 		}
 		if err != nil || answered.Status.View == nil {
 			return
 		}
-		answered, err = auth.ReadMessage[answer](conn, maxAnswerBytes)
+		answered, err = auth.ReadMessage[answer[D]](conn, maxAnswerBytes)
 	}
-}
-
-// unfitError is why this process can't be in a group, however long it waits.
-type unfitError struct{ error }
-
-func (u unfitError) Unwrap() error { return u.error }
-
-// checkMembers says why the group's netmod can't link this process with its members, if it can't.
-func (g *Group) checkMembers(view *summary) error {
-	if !slices.Contains(view.Terms, vars.Assignment{Name: "netmod", Value: "shm"}) {
-		return nil
-	}
-	host := g.stack.Host()
-	for _, member := range view.Members {
-		switch {
-		case member.Host != host:
-			return unfitError{fmt.Errorf("%w: netmod shm can't reach member %v, which is on another host", faults.ErrArgument, member.ID)}
-		case member.Release != g.replica.Release:
-			return unfitError{fmt.Errorf("%w: netmod shm needs one release of Troupe, but this is %s and member %v has %s",
-				faults.ErrMismatch, g.replica.Release, member.ID, member.Release)}
-		}
-	}
-	return nil
 }

@@ -1,4 +1,4 @@
-package replica
+package admission
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 	"github.com/troupe/troupe/internal/network"
 )
 
-// directory is where other replicas may be, and where they find this one. mu is a leaf.
+// directory is where other processes may be, and where they find this one. mu is a leaf.
 type directory struct {
 	peers func(context.Context) ([]string, error)
 
@@ -23,7 +23,7 @@ type directory struct {
 	answered  bool                 // one has
 	failure   error                // of the latest lookup
 	lookingUp chan struct{}        // closed when the one under way returns; nil if there is none
-	heardOf   map[string]time.Time // the addresses that other replicas have named, until they are dropped
+	heardOf   map[string]time.Time // the addresses that other processes have named, until they are dropped
 	ownIP     netip.Addr           // of the connections so far; loopback only if all were
 }
 
@@ -95,8 +95,9 @@ func (d *directory) noteConnection(conn net.Conn) {
 	}
 }
 
-// chooseIP returns the address to advertise for a listener on all of the host's.
-func (d *directory) chooseIP(stack network.Stack) netip.Addr {
+// ChooseIP returns the address to advertise for a door on all of the host's.
+func (p *Process[D]) ChooseIP() netip.Addr {
+	d := &p.directory
 	d.mu.Lock()
 	own, listed := d.ownIP, d.listed
 	d.mu.Unlock()
@@ -111,7 +112,7 @@ func (d *directory) chooseIP(stack network.Stack) netip.Addr {
 	}
 	// No other host has answered yet. The best guess is the network that one is listed in, or else IPv4.
 	best, bestScore := netip.AddrFrom4([4]byte{127, 0, 0, 1}), 0
-	if !stack.Native() {
+	if !p.config.Stack.Native() {
 		return best
 	}
 	candidates, _ := network.Addresses()

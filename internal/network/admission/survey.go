@@ -1,4 +1,4 @@
-package replica
+package admission
 
 import (
 	"context"
@@ -20,37 +20,32 @@ const (
 	shortestPatience = 250 * time.Millisecond
 )
 
-// patience is how long a peer, or the user's Peers, may take to answer.
-func (g *Group) patience() time.Duration { return max(g.timeout/4, shortestPatience) }
+// Patience is how long a peer, or the user's Peers, may take to answer.
+func (p *Process[D]) Patience() time.Duration { return max(p.config.Timeout/4, shortestPatience) }
 
-// status describes this process. It may take the mailbox.
-func (g *Group) status(s *standing) status {
-	own := status{Name: g.config.Name, Process: g.process}
-	if s != nil && s.has(s.incarnation.Self()) {
-		own.Self, own.View = s.incarnation.Self(), s.summary()
-		own.View.Terms = s.incarnation.Terms()
+// status describes this process. It may call the standing's Terms.
+func (p *Process[D]) status(s *Standing[D]) status {
+	own := status{Name: p.config.Name, Process: p.name}
+	if s != nil && s.Has(s.Self) {
+		own.Self, own.View = s.Self, s.Summary()
+		if s.Terms != nil {
+			own.View.Terms = s.Terms()
+		}
 	}
 	return own
 }
 
-func (g *Group) currentStatus() status {
-	g.mu.Lock()
-	s := g.standing
-	g.mu.Unlock()
-	return g.status(s)
-}
-
 // knock makes a visit, and returns the connection with its first answer.
-func (g *Group) knock(ctx context.Context, address string, v visit) (net.Conn, answer, error) {
-	var a answer
-	conn, err := g.replica.Door.Visit(ctx, address)
+func (p *Process[D]) knock(ctx context.Context, address string, v visit[D]) (net.Conn, answer[D], error) {
+	var a answer[D]
+	conn, err := p.config.Door.Visit(ctx, address)
 	if err != nil {
 		return nil, a, err
 	}
 	opened := conn // the function may run after the result has been set to nil
 	stop := context.AfterFunc(ctx, func() { opened.Close() })
 	if err = auth.WriteMessage(conn, v); err == nil {
-		a, err = auth.ReadMessage[answer](conn, maxAnswerBytes)
+		a, err = auth.ReadMessage[answer[D]](conn, maxAnswerBytes)
 	}
 	if !stop() {
 		err = ctx.Err()
@@ -59,27 +54,27 @@ func (g *Group) knock(ctx context.Context, address string, v visit) (net.Conn, a
 		conn.Close()
 		return nil, a, err
 	}
-	g.directory.noteConnection(conn)
+	p.directory.noteConnection(conn)
 	return conn, a, nil
 }
 
-func (g *Group) probe(ctx context.Context, address string, own status) (status, error) {
-	ctx, cancel := context.WithTimeout(ctx, g.patience())
+func (p *Process[D]) probe(ctx context.Context, address string, own status) (status, error) {
+	ctx, cancel := context.WithTimeout(ctx, p.Patience())
 	defer cancel()
-	conn, a, err := g.knock(ctx, address, visit{Status: own})
+	conn, a, err := p.knock(ctx, address, visit[D]{Status: own})
 	if err == nil {
 		conn.Close()
 	}
 	return a.Status, err
 }
 
-// finding is the outcome of a survey. It counts only the groups that beat this process's own.
-type finding struct {
-	whole   *summary // one whose members all answer for it
-	partial *summary // otherwise the best that was found, with a member that doesn't
+// Finding is the outcome of a survey. It counts only the groups that beat this process's own.
+type Finding struct {
+	Whole   *Summary // one whose members all answer for it
+	partial *Summary // otherwise the best that was found, with a member that doesn't
 	missing string   // which, and why
 
-	replicas int   // that have answered, of this name and other than this one
+	others   int   // that have answered, of this name and other than this one
 	refusal  error // by a peer that has another secret or setting
 	listed   bool  // Peers has answered, now or earlier
 	unlisted error // why it hasn't now
@@ -87,14 +82,14 @@ type finding struct {
 
 // survey is one round of probes. It belongs to the goroutine that makes it.
 type survey struct {
-	finding
-	group   *Group
+	Finding
+	see     func(epoch uint64) uint64
 	own     status
 	aliases aliases
 	asked   map[string]bool
 	queue   []string
 	replies map[string]probed
-	groups  map[string]*summary // the latest view of each
+	groups  map[string]*Summary // the latest view of each
 }
 
 type probed struct {
@@ -107,16 +102,16 @@ type probed struct {
 type aliases map[string]membership.MemberID
 
 // survey probes the peers, and the members of the groups that they name, until it finds a whole one.
-func (g *Group) survey(ctx context.Context, known aliases) finding {
+func (p *Process[D]) survey(ctx context.Context, known aliases) Finding {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	returned := g.directory.lookUp(g.stay, lookUpTime)
+	returned := p.directory.lookUp(p.life, lookUpTime)
 	if returned != nil {
-		g.sleep(ctx, g.patience(), returned)
+		p.sleep(ctx, p.Patience(), returned)
 	}
-	s := &survey{group: g, own: g.currentStatus(), aliases: known, asked: map[string]bool{}, replies: map[string]probed{}, groups: map[string]*summary{}}
+	s := &survey{see: p.See, own: p.status(p.Standing()), aliases: known, asked: map[string]bool{}, replies: map[string]probed{}, groups: map[string]*Summary{}}
 	var addresses []string
-	addresses, s.listed, s.unlisted = g.directory.addresses()
+	addresses, s.listed, s.unlisted = p.directory.addresses()
 	s.skipOwnGroup()
 	for _, address := range addresses {
 		s.ask(address)
@@ -126,7 +121,7 @@ func (g *Group) survey(ctx context.Context, known aliases) finding {
 		for ; running < mostProbes && len(s.queue) > 0 && ctx.Err() == nil; s.queue = s.queue[1:] {
 			running++
 			go func(address string) {
-				theirs, err := g.probe(ctx, address, s.own)
+				theirs, err := p.probe(ctx, address, s.own)
 				results <- probed{address, theirs, err}
 			}(s.queue[0])
 		}
@@ -135,14 +130,14 @@ func (g *Group) survey(ctx context.Context, known aliases) finding {
 		}
 		result := <-results
 		running--
-		if s.whole == nil {
+		if s.Whole == nil {
 			s.take(result)
 		}
-		if s.whole != nil {
+		if s.Whole != nil {
 			cancel()
 		}
 	}
-	return s.finding
+	return s.Finding
 }
 
 func (s *survey) skipOwnGroup() {
@@ -163,56 +158,49 @@ func (s *survey) ask(address string) {
 	}
 }
 
-func (s *survey) take(p probed) {
-	s.replies[p.address] = p
-	theirs := p.status.View
+func (s *survey) take(r probed) {
+	s.replies[r.address] = r
+	theirs := r.status.View
 	switch {
-	case errors.Is(p.err, auth.ErrRefused) && !errors.Is(p.err, auth.ErrNotTroupe):
-		s.refusal = p.err
-	case p.err != nil || p.status.Name != s.own.Name:
-	case s.own.View != nil && s.own.View.find(p.status.Self) != nil:
-		s.aliases[p.address] = p.status.Self
-	case p.status.Process != s.own.Process:
-		s.replicas++
-		s.group.see(theirs)
+	case errors.Is(r.err, auth.ErrRefused) && !errors.Is(r.err, auth.ErrNotTroupe):
+		s.refusal = r.err
+	case r.err != nil || r.status.Name != s.own.Name:
+	case s.own.View != nil && s.own.View.find(r.status.Self) != nil:
+		s.aliases[r.address] = r.status.Self
+	case r.status.Process != s.own.Process:
+		s.others++
+		if theirs != nil {
+			s.see(theirs.Epoch)
+		}
 		if theirs != nil && len(theirs.Members) > 0 && (s.groups[theirs.Group] == nil || theirs.Epoch > s.groups[theirs.Group].Epoch) {
 			s.groups[theirs.Group] = theirs
 		}
 	}
 	s.partial = nil
 	for _, view := range s.groups {
-		if view.beats(s.own.View) {
+		if view.Beats(s.own.View) {
 			s.check(view)
 		}
 	}
 }
 
 // check sees whether a group is whole. One that isn't may be the memory of a member that has been frozen or cut off.
-func (s *survey) check(view *summary) {
+func (s *survey) check(view *Summary) {
 	missing := ""
 	for _, member := range view.Members {
 		s.ask(member.Address)
-		switch p, answered := s.replies[member.Address]; {
+		switch r, answered := s.replies[member.Address]; {
 		case missing != "":
-		case p.err != nil:
-			missing = fmt.Sprintf("member %v at %s, which can't be reached: %v", member.ID, member.Address, p.err)
-		case !answered || p.status.Self != member.ID || p.status.View == nil || p.status.View.Group != view.Group:
+		case r.err != nil:
+			missing = fmt.Sprintf("member %v at %s, which can't be reached: %v", member.ID, member.Address, r.err)
+		case !answered || r.status.Self != member.ID || r.status.View == nil || r.status.View.Group != view.Group:
 			missing = fmt.Sprintf("the group to drop member %v, which is no longer at %s", member.ID, member.Address)
 		}
 	}
 	switch {
-	case missing == "" && view.beats(s.whole):
-		s.whole = view
-	case missing != "" && view.beats(s.partial):
+	case missing == "" && view.Beats(s.Whole):
+		s.Whole = view
+	case missing != "" && view.Beats(s.partial):
 		s.partial, s.missing = view, missing
-	}
-}
-
-// see notes the epoch of a view, which may be nil.
-func (g *Group) see(view *summary) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if view != nil {
-		g.seen = max(g.seen, view.Epoch)
 	}
 }

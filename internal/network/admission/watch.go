@@ -1,4 +1,4 @@
-package replica
+package admission
 
 import (
 	"context"
@@ -12,35 +12,34 @@ const (
 	aliasSurveys = 16
 )
 
-// watch surveys the peers until stop is called, and gives the findings to the member's goroutine.
-func (m *member) watch() (stop func()) {
-	g := m.group
-	if g.replica == nil {
-		return func() {}
+// Watch surveys the peers until stop is called. A process with no door finds nothing.
+func (p *Process[D]) Watch(ctx context.Context) (_ <-chan Finding, stop func()) {
+	if p.config.Door == nil {
+		return nil, func() {}
 	}
-	ctx, cancel := context.WithCancel(g.stay)
-	m.findings = make(chan finding)
+	ctx, cancel := context.WithCancel(ctx)
+	findings := make(chan Finding)
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		pace, known := backoff{firstPause, max(g.timeout/surveysPerTimeout, firstPause)}, aliases{}
+		pace, known := Backoff{firstPause, max(p.config.Timeout/surveysPerTimeout, firstPause)}, aliases{}
 		for round := 1; ; round++ {
 			if round%aliasSurveys == 0 {
 				clear(known)
 			}
-			found := g.survey(ctx, known)
+			found := p.survey(ctx, known)
 			if ctx.Err() != nil {
 				return
 			}
 			select {
-			case m.findings <- found:
+			case findings <- found:
 			case <-ctx.Done():
 			}
-			if !g.sleep(ctx, pace.pause(), g.resurvey) {
+			if !p.sleep(ctx, pace.Pause(), p.resurvey) {
 				return
 			}
 		}
 	})
-	return func() {
+	return findings, func() {
 		cancel()
 		watching.Wait()
 	}
