@@ -112,6 +112,10 @@ func (v view) founders(size int) []notice {
 	return v.waiting[:size]
 }
 
+func (v view) isFounder(ticket string, size int) bool {
+	return slices.ContainsFunc(v.founders(size), func(n notice) bool { return n.Ticket == ticket })
+}
+
 // has reports whether a ticket's holder is still there.
 func (v view) has(ticket string) bool {
 	return slices.ContainsFunc(slices.Concat(v.waiting, v.ranks), func(n notice) bool { return n.Ticket == ticket })

@@ -19,6 +19,7 @@ import (
 	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/engine/core"
 	"github.com/troupe/troupe/internal/network/auth"
+	"github.com/troupe/troupe/internal/network/auth/authtest"
 )
 
 const (
@@ -300,6 +301,33 @@ func TestThoseWhoShutDownFailAndAreReplaced(t *testing.T) {
 			t.Errorf("gossip carried %q", text)
 		}
 	}
+}
+
+func TestOnlyTheEldestFoundALargeWorld(t *testing.T) {
+	t.Parallel()
+	const size, spares = 10, 3
+	f := newFakeCluster(1)
+	var callers []*caller
+	for i := range size + spares {
+		callers = append(callers, f.join(t, fmt.Sprint("member", i), size))
+		callers[0].waitFor(t, func(v view) bool { return len(v.waiting)+len(v.ranks) > i })
+	}
+	wantOneWorld(t, callers[:size]...)
+	for _, c := range callers[:spares] {
+		_ = c.comm.Close(t.Context())
+	}
+	for _, c := range callers[spares:size] {
+		c.refill()
+	}
+	wantOneWorld(t, callers[spares:]...)
+}
+
+func TestAMemberThatTheFounderRefusesIsToldWhy(t *testing.T) {
+	t.Parallel()
+	f := newFakeCluster(1)
+	first, _ := f.join(t, "first", 3), f.join(t, "second", 3)
+	first.waitFor(t, func(v view) bool { return len(v.waiting) == 2 })
+	f.join(t, "odd", 3, comm.WithVar("tls_dir", authtest.Dir(t))).wantError(t, faults.ErrMismatch, "tls_dir")
 }
 
 func TestTheSecretChangesByRollingRestarts(t *testing.T) {

@@ -110,7 +110,10 @@ func (w *waiter) found(ctx context.Context, own entry) (*record, error) {
 	hidden := admission.Alone(own, true)
 	w.door.stand(hidden)
 	applications, founded := w.door.Gather(w.while(ctx, w.leads), &hidden, w.size, nil)
-	if !founded {
+	w.mu.Lock()
+	applications = slices.DeleteFunc(applications, func(a *admission.Application[seat]) bool { return !w.view.isFounder(a.Entry.ID.Job, w.size) })
+	w.mu.Unlock()
+	if !founded || len(applications) < w.size-1 { // a younger member hadn't heard of all its elders
 		return nil, nil
 	}
 	// If something takes the port before the rendezvous does, the next attempt has another.

@@ -93,7 +93,7 @@ func (w *waiter) peers(context.Context) (doors []string, err error) {
 		for _, n := range founders[1:] {
 			doors = append(doors, n.Door)
 		}
-	case slices.ContainsFunc(founders, func(n notice) bool { return n.Ticket == w.ticket }):
+	case v.isFounder(w.ticket, w.size):
 		doors = append(doors, founders[0].Door)
 	case len(v.ranks) > 0:
 		var invitations []invitation
@@ -115,6 +115,9 @@ func (w *waiter) waitFor(reason string) {
 
 // progress is for when both goroutines have ended.
 func (w *waiter) progress() string {
+	if v, err := w.look(); err == nil {
+		w.view = v
+	}
 	text := fmt.Sprintf("%d of %d members have called Join", max(len(w.view.waiting), 1), w.size)
 	if len(w.view.ranks) > 0 {
 		text = "it is running, and has not taken this member in with Refill"
