@@ -145,7 +145,7 @@ func aQuorumRecovers(t *trial) {
 		r := &p.rounds[i]
 		if f.kind.name == kill || f.kind.name == abort {
 			// A confirmed death needs no time-out, but a swap opens links one after another, in many round trips each.
-			limit = max(f.at, r.at) + peerTimeout/4 + 600*p.network.Latency
+			limit = max(f.at, r.at) + peerTimeout/4 + 250*p.network.Latency
 		}
 		if f.delay > 0 && f.kind.scope == betweenHosts {
 			limit = f.at + f.length + 3*peerTimeout // packets still come, so the silence may begin at any moment of it

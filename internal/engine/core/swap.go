@@ -52,7 +52,7 @@ func (c *Comm) SwapNetmod(ctx context.Context, nameOrPath string) error {
 	err := c.swap(ctx, route, problem)
 	var unused []*transport.Route
 	if began {
-		unused = r.Endpoint.EndSwap()
+		unused = r.Endpoint.EndSwap(route)
 	} else if route != nil {
 		unused = append(unused, route)
 	}

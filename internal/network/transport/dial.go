@@ -257,9 +257,10 @@ func (p *Peer) accept(made *connection, via *loadedNetmod, greeting hello) {
 	s := p.newStream()
 	self, other := e.Self.ID, p.Member.ID
 	greater := other.Job > self.Job || other.Job == self.Job && other.Rank > self.Rank
-	// A dial over another netmod is no rival: in a swap, the peer may have stopped listening there.
-	dialling := s.stopDial != nil && s.transport == via
-	if !lifecycle.Wins(greater, dialling, greeting.Generation, s.generation) || greeting.Received < s.log.acked {
+	// In a swap, the dial over the new netmod wins. The peer may have stopped listening on the old one,
+	// and if each end took the other's dial and dropped its own, neither connection would last.
+	dialling, ahead := s.stopDial != nil && s.transport == via, s.stopDial != nil && s.transport != via && e.isSwappingTo(s.transport)
+	if ahead || !lifecycle.Wins(greater, dialling, greeting.Generation, s.generation) || greeting.Received < s.log.acked {
 		made.Close()
 		return
 	}

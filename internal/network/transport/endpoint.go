@@ -91,9 +91,10 @@ type Endpoint struct {
 	header   wire.Header
 	taken    []post
 
-	route     *Route
-	overrides map[*membership.Member]link // from swaps and meetings
-	routes    []*Route                    // those that it holds
+	route      *Route
+	overrides  map[*membership.Member]link // from swaps and meetings
+	routes     []*Route                    // those that it holds
+	swappingTo []*Route                    // those of the swaps under way
 
 	streams     []*stream
 	pumped      int // streams whose sockets are served by goroutines

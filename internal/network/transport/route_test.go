@@ -34,8 +34,8 @@ func TestOrderSurvivesSwaps(t *testing.T) {
 				}
 				j.sendSome(random, 1+random.IntN(20))
 				j.awaitSent()
-				for _, r := range j.ranks {
-					for _, route := range r.EndSwap() {
+				for i, r := range j.ranks {
+					for _, route := range r.EndSwap(routes[i]) {
 						r.node.Release(route)
 					}
 				}

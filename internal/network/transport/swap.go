@@ -11,9 +11,13 @@ func (e *Endpoint) mayUse(t *loadedNetmod) bool {
 	return t.id == 0 || slices.ContainsFunc(e.routes, func(route *Route) bool { return route.transport == t })
 }
 
+func (e *Endpoint) isSwappingTo(t *loadedNetmod) bool {
+	return slices.ContainsFunc(e.swappingTo, func(route *Route) bool { return route.transport == t })
+}
+
 // BeginSwap hands a prepared route to the endpoint, which then takes connections over it.
 func (e *Endpoint) BeginSwap(route *Route) {
-	e.routes = append(e.routes, route)
+	e.routes, e.swappingTo = append(e.routes, route), append(e.swappingTo, route)
 	e.node.swapping.Add(1)
 }
 
@@ -49,7 +53,9 @@ func (e *Endpoint) adoptForOwnJob(route *Route) {
 }
 
 // EndSwap returns the routes that the endpoint no longer uses, for the caller to release.
-func (e *Endpoint) EndSwap() (unused []*Route) {
+func (e *Endpoint) EndSwap(begun *Route) (unused []*Route) {
+	at := slices.Index(e.swappingTo, begun)
+	e.swappingTo = slices.Delete(e.swappingTo, at, at+1)
 	if e.node.swapping.Add(-1); e.ending != nil {
 		return nil // ReleaseRoutes has them all
 	}
