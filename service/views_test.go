@@ -208,7 +208,7 @@ func TestTheOldViewOfAFrozenMemberDrawsNobody(t *testing.T) {
 func TestTooFewMembersDontServe(t *testing.T) {
 	inFleet(t, 3, 3, func(f *fleet) {
 		_, err := f.tryJoin(within(f.T, time.Minute), 0, f.config)
-		expect(f.T, err, context.DeadlineExceeded, "3 replicas", "1 are here")
+		expect(f.T, err, context.DeadlineExceeded, "3 members", "1 are here")
 		all := f.join(0, 3)
 		require(f.T, all[2].Leave(context.Background()))
 		_, err = echo.Call(context.Background(), all[0].Group, all[1].id(), "")

@@ -68,7 +68,7 @@ func (p *Process[D]) Gather(ctx context.Context, hidden *Record[D], least int, f
 }
 
 func (f *Finding) describeLack(present, least int) string {
-	text := fmt.Sprintf("%d processes to found the group, of which %d are here", least, present)
+	text := fmt.Sprintf("%d members to found the group, of which %d are here", least, present)
 	if present >= least {
 		text = "Peers to answer"
 	}
