@@ -56,18 +56,13 @@ func (s *agreements) decide(ctx context.Context, op string, number int64, own ag
 // Agree returns the AND of the flags of the members that took part.
 func (c *Comm) Agree(ctx context.Context, ok bool) (bool, error) {
 	calls.RequireContext(ctx)
-	value, err := c.vote(ctx, ok)
-	return value.OK && err == nil, err
-}
-
-// vote is Agree with the whole decision.
-func (c *Comm) vote(ctx context.Context, ok bool) (agree.Value, error) {
 	c.self.Enter()
 	defer c.self.Leave()
 	if err := c.refusesAgreement(); err != nil {
-		return agree.Value{}, err
+		return false, err
 	}
-	return c.agreements.decide(ctx, "Agree", c.agreements.Next(), agree.Value{OK: ok, Calls: agree.Agree})
+	value, err := c.agreements.decide(ctx, "Agree", c.agreements.Next(), agree.Value{OK: ok, Calls: agree.Agree})
+	return value.OK && err == nil, err
 }
 
 // Shrink makes a communicator of the members that are agreed to be left.

@@ -255,12 +255,7 @@ func (p *Peer) accept(made *connection, via *loadedNetmod, greeting hello) {
 		return
 	}
 	s := p.newStream()
-	self, other := e.Self.ID, p.Member.ID
-	greater := other.Job > self.Job || other.Job == self.Job && other.Rank > self.Rank
-	// In a swap, the dial over the new netmod wins. The peer may have stopped listening on the old one,
-	// and if each end took the other's dial and dropped its own, neither connection would last.
-	dialling, ahead := s.stopDial != nil && s.transport == via, s.stopDial != nil && s.transport != via && e.isSwappingTo(s.transport)
-	if ahead || !lifecycle.Wins(greater, dialling, greeting.Generation, s.generation) || greeting.Received < s.log.acked {
+	if !s.yieldsTo(via, greeting.Generation) || greeting.Received < s.log.acked {
 		made.Close()
 		return
 	}
@@ -272,6 +267,22 @@ func (p *Peer) accept(made *connection, via *loadedNetmod, greeting hello) {
 		return
 	}
 	s.connect(made, via, greeting.Received, generation)
+}
+
+// yieldsTo reports whether a connection that the peer has dialled replaces what the stream has.
+//
+// In a swap, the dial over the new netmod wins. The peer may have stopped listening on the old one,
+// and if each end took the other's dial and dropped its own, neither connection would last.
+func (s *stream) yieldsTo(via *loadedNetmod, generation uint64) bool {
+	e := s.peer.endpoint
+	ownIsNew, theirsIsNew := e.isSwappingTo(s.transport), e.isSwappingTo(via)
+	dialling := s.stopDial != nil && (s.transport == via || ownIsNew)
+	if ownIsNew != theirsIsNew && (theirsIsNew || dialling) {
+		return theirsIsNew
+	}
+	self, other := e.Self.ID, s.peer.Member.ID
+	greater := other.Job > self.Job || other.Job == self.Job && other.Rank > self.Rank
+	return lifecycle.Wins(greater, dialling, generation, s.generation)
 }
 
 // connect makes the stream go on over a new connection.

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -12,7 +13,7 @@ func (e *Endpoint) mayUse(t *loadedNetmod) bool {
 }
 
 func (e *Endpoint) isSwappingTo(t *loadedNetmod) bool {
-	return slices.ContainsFunc(e.swappingTo, func(route *Route) bool { return route.transport == t })
+	return slices.ContainsFunc(e.swappingTo, func(route *Route) bool { return cmp.Or(route.transport, e.node.builtin) == t })
 }
 
 // BeginSwap hands a prepared route to the endpoint, which then takes connections over it.
