@@ -17,8 +17,6 @@ import (
 //  2. The old members commit.
 //  3. Those that have committed tell the newcomers, in another agreement of both groups. The rest only close.
 
-var errNotGrown = fmt.Errorf("%w: another member couldn't merge, so none has", faults.ErrAborted)
-
 // Grow takes in the next group that calls GrowInto at the root's port.
 func (c *Comm) Grow(ctx context.Context, name string, root int) (*Comm, error) {
 	var merged *Comm
@@ -36,7 +34,7 @@ func (c *Comm) Grow(ctx context.Context, name string, root int) (*Comm, error) {
 	if err == nil && decision.OK {
 		_, _ = inter.confirm(ctx, true) // newcomers that miss it are like any member that fails
 	} else {
-		err = cmp.Or(err, errNotGrown)
+		err = cmp.Or(err, c.notGrown(decision))
 	}
 	return c.grownTo(ctx, merged, err)
 }
@@ -55,7 +53,7 @@ func (c *Comm) GrowInto(ctx context.Context, name string, root int) (*Comm, erro
 	decision, err := inter.confirm(ctx, true)
 	// The old members come first, and Gone is sorted.
 	if old := inter.remote.count; err == nil && len(decision.Gone) >= old && decision.Gone[old-1] == old-1 {
-		err = errNotGrown
+		err = inter.notGrown(decision)
 	}
 	return c.grownTo(ctx, merged, err)
 }
@@ -67,12 +65,28 @@ func (c *Comm) mergeAll(ctx context.Context) (*Comm, error) {
 	if err == nil && decision.OK {
 		return merged, nil
 	}
-	return c.grownTo(ctx, merged, cmp.Or(failure, err, errNotGrown))
+	return c.grownTo(ctx, merged, cmp.Or(failure, err, c.notGrown(decision)))
 }
 
 // confirm agrees on a new intercommunicator. Each member comes here or discards it, so the wait ends by itself.
 func (c *Comm) confirm(ctx context.Context, ok bool) (agree.Value, error) {
-	return c.vote(context.WithoutCancel(ctx), ok)
+	c.self.Enter()
+	defer c.self.Leave()
+	if err := c.refusesAgreement(); err != nil {
+		return agree.Value{}, err
+	}
+	// agree_timeout doesn't apply: the old members may be waiting for a verdict.
+	return c.agreements.Agree(context.WithoutCancel(ctx), "Agree", c.agreements.Next(), agree.Value{OK: ok, Calls: agree.Agree})
+}
+
+// notGrown explains a decision of c's against growing.
+func (c *Comm) notGrown(decision agree.Value) error {
+	for _, rank := range decision.Gone {
+		if member := c.members[rank]; member.Fate().Failed() {
+			return member.Err()
+		}
+	}
+	return fmt.Errorf("%w: another member couldn't merge, so none has", faults.ErrAborted)
 }
 
 // grownTo gives merged c's name, or closes it after an error, if there is one to close.
