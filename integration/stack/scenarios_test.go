@@ -3,6 +3,7 @@ package stack
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -164,6 +165,27 @@ func TestAJobStillGivesVerdictsAfterOneThatItMergedWithHasVanished(t *testing.T)
 		for _, server := range servers[1:4] {
 			s.network.Lose(servers[4], server)
 		}
+	})
+}
+
+func TestADistantClientDoesntDelayAJobsOwnVerdicts(t *testing.T) {
+	play(t, func(s *scene) {
+		cut := time.Now().Add(3 * peerTimeout)
+		servers := s.serve(5, 32, func(_ context.Context, world, _ *comm.Comm) error {
+			if time.Sleep(time.Until(cut) + 2*peerTimeout); world.Rank() == 0 {
+				worldtest.Equal(t, "failed ranks", fmt.Sprint(world.Failed()), "[3]")
+			}
+			time.Sleep(peerTimeout)
+			return nil
+		})
+		clients := s.visit(1, 32, func(context.Context, *comm.Comm, *comm.Comm) error {
+			time.Sleep(6 * peerTimeout)
+			return nil
+		})
+		time.Sleep(peerTimeout)
+		s.network.Delay(servers[0], clients[0], peerTimeout/8)
+		time.Sleep(time.Until(cut))
+		s.network.Lose(servers[2], servers[3])
 	})
 }
 

@@ -2,6 +2,7 @@ package membership
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -19,8 +20,6 @@ const (
 	troubleTicks = 2 * verdict.TicksPerTimeout
 	// A tick that takes heldUpTicks shows that this process wasn't running.
 	heldUpTicks = 3
-	// maxWitnesses bounds the links that a rank opens because one is silent.
-	maxWitnesses = 8
 )
 
 // trouble is why this process may be to blame for its own suspicions.
@@ -55,23 +54,28 @@ func (m *Monitor) Silent(link Link, silence Silence) {
 	m.judge()
 }
 
-// Witnesses returns a member each of a few more processes of this job, with which a rank should link when its link with
-// a process has fallen silent. Otherwise a verdict, which would know of that pair alone, couldn't tell which end is at fault.
-// It returns none while that process is silent itself, since its watchers then report it.
-func (m *Monitor) Witnesses(against *Process) (witnesses []*Member) {
+// Witnesses yields a member of each other process that votes on one, from this process on. A rank should link with a
+// few when its link with that one has fallen silent. Otherwise a verdict, which would know of that pair alone, couldn't tell
+// which end is at fault. There are none while that process is silent itself, since its watchers then report it.
+func (m *Monitor) Witnesses(against *Process) iter.Seq[*Member] {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if against.silent > RedialTicks {
-		return nil
-	}
-	for step := 1; step < m.jobSize && len(witnesses) < maxWitnesses; step++ {
-		process := m.processes[ProcessID{m.config.Job, (m.config.Index + step) % m.jobSize}]
-		at := slices.IndexFunc(process.Members, func(member *Member) bool { return member.Fate() == Alive })
-		if at >= 0 && process != against {
-			witnesses = append(witnesses, process.Members[at])
+	var processes []*Process
+	var self int
+	for _, g := range m.groups {
+		if against.silent <= RedialTicks && g.has(against) && m.votes(g) && !m.standsBy(g) {
+			processes, self = g.processes, g.index[m.self]
 		}
 	}
-	return witnesses
+	return func(yield func(*Member) bool) {
+		for step := 1; step < len(processes); step++ {
+			process := processes[(self+step)%len(processes)]
+			at := slices.IndexFunc(process.Members, func(member *Member) bool { return member.Fate() == Alive })
+			if at >= 0 && process != against && !yield(process.Members[at]) {
+				return
+			}
+		}
+	}
 }
 
 // Suspect takes a hint that a process has failed. Its next heartbeat clears it.
@@ -92,11 +96,16 @@ func (m *Monitor) suspect(process *Process) {
 }
 
 // timeRoundTrip notes a slow one for a whole peer_timeout, in which the dials that it has spoiled are made again.
-func (m *Monitor) timeRoundTrip(took time.Duration) {
-	if took > m.tickInterval() {
-		m.slowTicksLeft = verdict.TicksPerTimeout
-		m.judge()
+func (m *Monitor) timeRoundTrip(process *Process, took time.Duration) {
+	if took <= m.tickInterval() {
+		return
 	}
+	for _, g := range m.groups {
+		if g.has(process) {
+			g.slowTicksLeft = verdict.TicksPerTimeout
+		}
+	}
+	m.judge()
 }
 
 // Cut reports that this process can never again work with another.
@@ -243,7 +252,9 @@ func (m *Monitor) tick(took time.Duration) {
 	defer m.mu.Unlock()
 	late := took >= heldUpTicks*m.tickInterval()
 	m.trouble.ticksLeft--
-	m.slowTicksLeft--
+	for _, g := range m.groups {
+		g.slowTicksLeft--
+	}
 	switch {
 	case m.trouble.ticksLeft > 0:
 	case late:

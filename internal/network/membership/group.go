@@ -37,6 +37,8 @@ type group struct {
 	machine   *verdict.Machine
 	gossiped  uint64       // the version for which the sessions were last woken
 	remote    *remoteWatch // made on first use
+
+	slowTicksLeft int // for which the latest slow round trip to one of its processes counts
 }
 
 // groupGossip is a group's part of a packet.
@@ -196,7 +198,7 @@ func (m *Monitor) judge() {
 				acted = true
 			}
 			before := g.machine.Version()
-			g.machine.Suspect(m.suspicions(g), m.trouble.text, m.slowTicksLeft > 0)
+			g.machine.Suspect(m.suspicions(g), m.trouble.text, g.slowTicksLeft > 0)
 			acted = acted || g.machine.Version() != before
 		}
 		acted = m.judgeAlone() || acted

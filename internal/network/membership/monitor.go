@@ -79,23 +79,21 @@ type Monitor struct {
 	cancel    context.CancelFunc
 	tasks     sync.WaitGroup
 	self      *Process // set by Start
-	jobSize   int      // likewise, in processes
 
-	mu            sync.Mutex
-	processes     map[ProcessID]*Process
-	members       map[MemberID]*Member
-	groups        []*group
-	neighbours    map[*Process]struct{} // those that are wanted, or have a session
-	suspects      map[*Process]struct{} // a superset of those that are out of touch
-	journal       journal
-	retired       []*Process // of other jobs, oldest first
-	trouble       trouble
-	slowTicksLeft int // for which the latest slow round trip counts
-	expelled      func(process *Process, cause string)
-	serving       bool
-	ticking       bool
-	reviewDue     bool
-	waiting       chan struct{} // closed when what await waits for may have changed; nil while nobody waits
+	mu         sync.Mutex
+	processes  map[ProcessID]*Process
+	members    map[MemberID]*Member
+	groups     []*group
+	neighbours map[*Process]struct{} // those that are wanted, or have a session
+	suspects   map[*Process]struct{} // a superset of those that are out of touch
+	journal    journal
+	retired    []*Process // of other jobs, oldest first
+	trouble    trouble
+	expelled   func(process *Process, cause string)
+	serving    bool
+	ticking    bool
+	reviewDue  bool
+	waiting    chan struct{} // closed when what await waits for may have changed; nil while nobody waits
 }
 
 // New returns a monitor that knows no process. Call Start and then Serve.
@@ -118,7 +116,7 @@ func (m *Monitor) Start(cards []Card, key []byte) (world []*Member) {
 		process := m.admit(card, key)
 		job, world = append(job, process), append(world, process.Members...)
 	}
-	m.self, m.jobSize = job[m.config.Index], len(job)
+	m.self = job[m.config.Index]
 	m.addGroup(GroupID{}, job)
 	return world
 }

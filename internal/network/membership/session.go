@@ -336,7 +336,7 @@ func (m *Monitor) receive(s *session, place int, p *packet) error {
 	process.informed = process.informed || process.stopWatch != nil && !p.More && p.Refusal == ""
 	s.theirOpened = time.Now().Add(-p.Age)
 	if p.Echo != 0 {
-		m.timeRoundTrip(time.Since(s.opened) - p.Echo)
+		m.timeRoundTrip(process, time.Since(s.opened)-p.Echo)
 	}
 	if p.WantAck {
 		s.due = true

@@ -14,6 +14,9 @@ import (
 	"github.com/troupe/troupe/internal/sys"
 )
 
+// maxWitnesses bounds the links that a rank opens because one is silent.
+const maxWitnesses = 8
+
 // monitored is a Node as its monitor sees it.
 type monitored Node
 
@@ -105,12 +108,16 @@ func (e *Endpoint) tick() {
 
 // openWitnesses tries the netmod of a silent link with other processes. The links are ordinary ones, and stay open.
 func (e *Endpoint) openWitnesses(silent *membership.Member) {
-	for _, member := range e.node.Monitor.Witnesses(silent.Process) {
+	left := maxWitnesses
+	for member := range e.node.Monitor.Witnesses(silent.Process) {
 		if e.routeFor(member) != e.routeFor(silent) || e.kindFor(member) != e.kindFor(silent) {
 			continue
 		}
 		if p := e.Peer(member); p.out == nil && !p.state.Final() {
 			p.open()
+		}
+		if left--; left == 0 {
+			return
 		}
 	}
 }
