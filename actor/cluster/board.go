@@ -21,10 +21,10 @@ type notice struct {
 	Size   int
 	// While it waits:
 	Door    string
-	Attempt int // how many it has given up
+	Attempt int // rises whenever it gives one up
 	// Once it has a rank:
 	Rank     comm.MemberID
-	Founding string // the one by which it got that, unless it is a newcomer
+	Founding string // the Group of its welcome, if it is a founder
 }
 
 func (n notice) hasRank() bool { return n.Rank != comm.MemberID{} }

@@ -325,9 +325,10 @@ func TestOnlyTheEldestFoundALargeWorld(t *testing.T) {
 func TestAMemberThatTheFounderRefusesIsToldWhy(t *testing.T) {
 	t.Parallel()
 	f := newFakeCluster(1)
-	first, _ := f.join(t, "first", 3), f.join(t, "second", 3)
-	first.waitFor(t, func(v view) bool { return len(v.waiting) == 2 })
-	f.join(t, "odd", 3, comm.WithVar("tls_dir", authtest.Dir(t))).wantError(t, faults.ErrMismatch, "tls_dir")
+	first := f.join(t, "first", 2)
+	first.waitFor(t, func(v view) bool { return len(v.waiting) == 1 })
+	f.join(t, "odd", 2, comm.WithVar("tls_dir", authtest.Dir(t))).wantError(t, faults.ErrMismatch, "tls_dir")
+	wantOneWorld(t, first, f.join(t, "second", 2))
 }
 
 func TestTheSecretChangesByRollingRestarts(t *testing.T) {

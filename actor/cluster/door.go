@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -59,7 +60,7 @@ func (d *door) stand(view record) {
 // listen takes a free port.
 func (m *member) listen(ctx context.Context) (net.Listener, string, error) {
 	listener, address, err := network.Listen(ctx, network.System{}, netip.AddrPortFrom(m.ip, 0), netmod.Ports(m.settings.Ports))
-	if err != nil && ctx.Err() == nil {
+	if err != nil && ctx.Err() == nil && !errors.Is(err, faults.ErrArgument) {
 		err = fmt.Errorf("%w: can't listen at %v, so set the variable ip: %w", faults.ErrArgument, m.ip, err)
 	}
 	return listener, address.String(), err

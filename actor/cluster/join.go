@@ -44,7 +44,8 @@ func (w *waiter) awaitRank(ctx context.Context) (got arrival, err error) {
 		return got.comm != nil, err
 	}
 	// A door that refuses the secret is a stranger's, at an address that gossip hasn't forgotten yet.
-	for again := true; again; again = errors.Is(err, auth.ErrRefused) && !errors.Is(err, faults.ErrMismatch) {
+	// And where members differ, the eldest is taken to be right.
+	for again := true; again; again = errors.Is(err, auth.ErrRefused) && (!errors.Is(err, faults.ErrMismatch) || w.isLeading()) {
 		err = w.door.Seek(seeking, false, attempt)
 	}
 	stop()
@@ -97,7 +98,9 @@ func (w *waiter) attempt(ctx context.Context, target *admission.Summary) (got ar
 }
 
 func (w *waiter) apply(ctx context.Context, own entry, target *admission.Summary) *record {
-	ctx = w.while(ctx, func(v view) bool { return v.has(target.Members[0].ID.Job) && (!target.Hidden || len(v.ranks) == 0) })
+	ctx = w.while(ctx, func(v view) bool {
+		return v.has(target.Members[0].ID.Job) && (!target.Hidden || v.isFounder(w.ticket, w.size))
+	})
 	welcome, _, err := w.door.Apply(ctx, own, target)
 	if err != nil && ctx.Err() == nil {
 		w.waitFor("another try: " + err.Error())

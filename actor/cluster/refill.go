@@ -111,7 +111,7 @@ func (m *member) invite(ctx context.Context, port string, partial bool) (stop fu
 	}, nil
 }
 
-// welcomeOne gives the port's name to the first spare that is ready. It returns once that has had its time, or given up.
+// welcomeOne gives the port's name to the first spare that is ready. It returns once that has had a head start on the next.
 func (m *member) welcomeOne(ctx context.Context, d *door, own entry) {
 	alone := admission.Alone(own, false)
 	d.stand(alone)
@@ -126,11 +126,7 @@ func (m *member) welcomeOne(ctx context.Context, d *door, own entry) {
 	}
 	welcome := alone.Next(alone.Context+1, alone.Members, ready[:1])
 	d.stand(welcome)
-	ctx, cancel := context.WithTimeout(ctx, d.Patience())
-	defer cancel()
-	for m.pause(ctx.Done()) {
-		if v, err := m.look(); err == nil && !v.expects(welcome.Members[1:]) {
-			return
-		}
+	for range settleRounds {
+		m.pause(ctx.Done())
 	}
 }

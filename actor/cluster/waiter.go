@@ -15,7 +15,7 @@ import (
 // it may not have heard yet of an elder one, or of a world that is running.
 const settleRounds = 3
 
-// waiter is a member that has no rank yet. One goroutine makes its attempts, and another follows the gossip. mu is a leaf.
+// waiter is a member that has no rank yet. One goroutine makes its attempts, a second follows the gossip, and others list its peers. mu is a leaf.
 type waiter struct {
 	*member
 	door *door
@@ -83,6 +83,12 @@ func (w *waiter) leads(v view) bool {
 	return len(founders) > 0 && founders[0].Ticket == w.ticket
 }
 
+func (w *waiter) isLeading() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.leads(w.view)
+}
+
 // peers lists the doors that are worth a look. A spare has none until the world invites it.
 func (w *waiter) peers(context.Context) (doors []string, err error) {
 	w.mu.Lock()
@@ -113,9 +119,12 @@ func (w *waiter) waitFor(reason string) {
 	w.waitsFor = reason
 }
 
-// progress is for when both goroutines have ended.
+// progress says what a Join that has ended was waiting for.
 func (w *waiter) progress() string {
-	if v, err := w.look(); err == nil {
+	v, err := w.look()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err == nil {
 		w.view = v
 	}
 	text := fmt.Sprintf("%d of %d members have called Join", max(len(w.view.waiting), 1), w.size)
@@ -126,7 +135,7 @@ func (w *waiter) progress() string {
 		text += fmt.Sprintf("; %d more have another TROUPE_SECRET or version of Troupe", w.view.unreadable)
 	}
 	if w.waitsFor != "" {
-		text += fmt.Sprintf(" (its last attempt waited for %s)", w.waitsFor)
+		text += fmt.Sprintf(" (it has last waited for %s)", w.waitsFor)
 	}
 	return text
 }

@@ -36,7 +36,7 @@ type wish struct {
 }
 
 func checkEntry(e *entry) error {
-	if card := e.Detail.Card; card.Ranks != 1 || card.Job != e.ID.Job || card.First != 0 || card.Index != 0 || e.ID.Rank != 0 {
+	if card := e.Detail.Card; card.Ranks != 1 || card.Job != e.ID.Job || card.Address != e.Address || card.First != 0 || card.Index != 0 || e.ID.Rank != 0 {
 		return fmt.Errorf("the application of %v is malformed", e.ID)
 	}
 	return nil

@@ -119,7 +119,7 @@ func (a *applicant[D]) take(n news[D]) {
 
 // listen applies to one member, and passes its answers on until ctx ends.
 func (a *applicant[D]) listen(ctx context.Context, member Contact) {
-	first, cancel := context.WithTimeout(ctx, 2*a.process.Patience()) // the member has to call back
+	first, cancel := context.WithTimeout(ctx, 2*a.process.patience()) // the member has to call back
 	conn, answered, err := a.process.knock(first, member.Address, a.visit)
 	cancel()
 	if err == nil {

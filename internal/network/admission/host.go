@@ -18,7 +18,7 @@ type candidate[D any] struct {
 	readyFor uint64 // the context of a view
 }
 
-// host serves one visitor.
+// host serves one visitor. It ignores a failed write, since a visitor that misses an answer asks again.
 func (p *Process[D]) host(conn net.Conn) {
 	// This also ends the application of a candidate that has gone silent. Only a closed connection refuses a deadline.
 	_ = conn.SetDeadline(time.Now().Add(applicationTimeouts * max(p.config.Timeout, shortestPatience)))
@@ -26,7 +26,6 @@ func (p *Process[D]) host(conn net.Conn) {
 	if err != nil {
 		return
 	}
-	// A visitor that misses an answer asks again.
 	if v.Status.Name != p.config.Name {
 		_ = auth.WriteMessage(conn, answer[D]{Status: status{Name: p.config.Name}})
 		return

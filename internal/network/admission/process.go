@@ -1,5 +1,5 @@
 // Package admission brings processes together that have no launcher: one founds a group, and a group admits others.
-// A service's replicas and a cluster's world both begin here. What a group is for, and who has failed in it, is theirs.
+// A service's replicas and a cluster's world both begin here. Each decides for itself who has failed.
 //
 // # Joining
 //
@@ -35,7 +35,7 @@ type Config[D any] struct {
 	Timeout time.Duration // the variable peer_timeout
 	// Peers says where other processes may be. It may be nil.
 	Peers func(context.Context) ([]string, error)
-	// Waiting hears why the process is in no group yet.
+	// Waiting hears why the process is in no group yet. Only Seek and Gather need it.
 	Waiting func(reason string)
 	// Fits, if set, returns an [UnfitError] for a view that this process can't be in.
 	Fits func(*Summary) error

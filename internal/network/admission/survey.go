@@ -20,8 +20,8 @@ const (
 	shortestPatience = 250 * time.Millisecond
 )
 
-// Patience is how long a peer, or the user's Peers, may take to answer.
-func (p *Process[D]) Patience() time.Duration { return max(p.config.Timeout/4, shortestPatience) }
+// patience is how long a peer, or the user's Peers, may take to answer.
+func (p *Process[D]) patience() time.Duration { return max(p.config.Timeout/4, shortestPatience) }
 
 // status describes this process. It may call the standing's Terms.
 func (p *Process[D]) status(s *Standing[D]) status {
@@ -59,7 +59,7 @@ func (p *Process[D]) knock(ctx context.Context, address string, v visit[D]) (net
 }
 
 func (p *Process[D]) probe(ctx context.Context, address string, own status) (status, error) {
-	ctx, cancel := context.WithTimeout(ctx, p.Patience())
+	ctx, cancel := context.WithTimeout(ctx, p.patience())
 	defer cancel()
 	conn, a, err := p.knock(ctx, address, visit[D]{Status: own})
 	if err == nil {
@@ -107,7 +107,7 @@ func (p *Process[D]) survey(ctx context.Context, known aliases) Finding {
 	defer cancel()
 	returned := p.directory.lookUp(p.life, lookUpTime)
 	if returned != nil {
-		p.sleep(ctx, p.Patience(), returned)
+		p.sleep(ctx, p.patience(), returned)
 	}
 	s := &survey{see: p.See, own: p.status(p.Standing()), aliases: known, asked: map[string]bool{}, replies: map[string]probed{}, groups: map[string]*Summary{}}
 	var addresses []string
