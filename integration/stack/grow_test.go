@@ -2,6 +2,8 @@ package stack
 
 import (
 	"context"
+	"errors"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -86,6 +88,39 @@ func TestNewcomersDontExpelOldMembersThatAwaitAVerdict(t *testing.T) {
 			time.Sleep(frozenAt)
 			defer g.old[2].Freeze()()
 			time.Sleep(5 * peerTimeout)
+		})
+	}
+}
+
+// The first job has forced a netmod, and is killed at each moment of the call in turn. The second has forced another.
+func TestAGrowIntoThatFailsForcesNoNetmodOnTheNewcomer(t *testing.T) {
+	host := func(s *scene, netmod string, port chan<- string) []*networktest.Process {
+		return s.start(1, 32, func(ctx context.Context, c *comm.Comm) error {
+			swapErr := c.SwapNetmod(ctx, netmod)
+			name, err := c.OpenPort(ctx, "")
+			port <- name
+			ctx, cancel := context.WithTimeout(ctx, 4*peerTimeout)
+			defer cancel()
+			_, _ = c.Grow(ctx, name, 0) // the newcomer judges
+			return errors.Join(swapErr, err)
+		})
+	}
+	for killAt := time.Millisecond; killAt < 5*time.Millisecond; killAt += 100 * time.Microsecond {
+		play(t, func(s *scene) {
+			first, second := make(chan string, 1), make(chan string, 1)
+			doomed := host(s, "tcp", first)
+			host(s, "shm", second)
+			s.start(1, 32, func(ctx context.Context, c *comm.Comm) error {
+				if _, err := c.GrowInto(ctx, <-first, 0); err == nil {
+					return nil
+				}
+				if _, err := c.GrowInto(ctx, <-second, 0); err != nil && strings.Contains(err.Error(), "in the job that connects") {
+					return err
+				}
+				return nil // shm can't reach another host
+			})
+			time.Sleep(killAt)
+			doomed[0].Kill()
 		})
 	}
 }

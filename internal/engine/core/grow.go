@@ -41,7 +41,9 @@ func (c *Comm) Grow(ctx context.Context, name string, root int) (*Comm, error) {
 
 // GrowInto is the newcomers' side of Grow. They take the other group's netmod for their own links too.
 func (c *Comm) GrowInto(ctx context.Context, name string, root int) (*Comm, error) {
-	inter, err := c.connect(ctx, name, root, growsInto)
+	m := &meeting{ctx: ctx, comm: c, root: root, role: connects}
+	defer m.releaseRoute()
+	inter, err := m.connect(name)
 	if err != nil {
 		return nil, err
 	}
@@ -54,6 +56,9 @@ func (c *Comm) GrowInto(ctx context.Context, name string, root int) (*Comm, erro
 	// The old members come first, and Gone is sorted.
 	if old := inter.remote.count; err == nil && len(decision.Gone) >= old && decision.Gone[old-1] == old-1 {
 		err = inter.notGrown(decision)
+	}
+	if err == nil {
+		m.adoptRoute()
 	}
 	return c.grownTo(ctx, merged, err)
 }

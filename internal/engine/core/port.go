@@ -65,7 +65,9 @@ func (r *Rank) closePorts() {
 
 // Accept makes an intercommunicator with the next group that connects to the root's port.
 func (c *Comm) Accept(ctx context.Context, name string, root int) (*Comm, error) {
-	return c.meet(ctx, root, accepts, func(ctx context.Context) (*rendezvous.Parley, error) {
+	m := &meeting{ctx: ctx, comm: c, root: root, role: accepts}
+	defer m.releaseRoute()
+	return m.run(func(ctx context.Context) (*rendezvous.Parley, error) {
 		c.self.Enter()
 		port, err := c.self.findPort(name)
 		c.self.Leave()
@@ -78,12 +80,14 @@ func (c *Comm) Accept(ctx context.Context, name string, root int) (*Comm, error)
 
 // Connect makes an intercommunicator with the group that accepts at a port.
 func (c *Comm) Connect(ctx context.Context, name string, root int) (*Comm, error) {
-	return c.connect(ctx, name, root, connects)
+	m := &meeting{ctx: ctx, comm: c, root: root, role: connects}
+	defer m.releaseRoute()
+	return m.connect(name)
 }
 
-func (c *Comm) connect(ctx context.Context, name string, root int, side role) (*Comm, error) {
-	w := c.self.world
-	return c.meet(ctx, root, side, func(ctx context.Context) (*rendezvous.Parley, error) {
+func (m *meeting) connect(name string) (*Comm, error) {
+	w := m.comm.self.world
+	return m.run(func(ctx context.Context) (*rendezvous.Parley, error) {
 		port, err := rendezvous.ParsePortName(name)
 		if err != nil {
 			return nil, err

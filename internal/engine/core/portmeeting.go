@@ -44,7 +44,6 @@ type role uint8
 const (
 	accepts role = iota
 	connects
-	growsInto // it connects, in order to become part of the other group
 )
 
 // greeting is the first thing that the roots tell each other.
@@ -71,7 +70,9 @@ type word[T any] struct {
 	Class   int
 }
 
-func (c *Comm) meet(ctx context.Context, root int, side role, reach func(context.Context) (*rendezvous.Parley, error)) (*Comm, error) {
+// run returns the intercommunicator. reach is how the root finds the other. releaseRoute must follow.
+func (m *meeting) run(reach func(context.Context) (*rendezvous.Parley, error)) (*Comm, error) {
+	c := m.comm
 	if c.isInter() {
 		return nil, collective.ErrInter
 	}
@@ -84,9 +85,7 @@ func (c *Comm) meet(ctx context.Context, root int, side role, reach func(context
 	if err := held(c, func() error { return c.scope.Unusable }); err != nil {
 		return nil, err
 	}
-	m := &meeting{ctx: ctx, comm: c, root: root, role: side}
 	defer m.hangUp()
-	defer m.releaseRoute()
 	m.checkRoots()
 	m.findForced()
 	var brief briefing
@@ -354,7 +353,7 @@ func (m *meeting) finish(remote []*membership.Member) (*Comm, error) {
 		inter.form(func() []*membership.Member { return slices.Concat(remote, local) })
 		inter.setGroups(span{len(remote), len(local)}, span{0, len(remote)})
 	}
-	m.settleNetmod()
+	inter.collectives.Swapped(m.route.Name)
 	r.world.node.Monitor.Relay(inter.context.ID, inter.processes)
 	return inter, nil
 }

@@ -68,11 +68,13 @@ func (m *meeting) linkGroups(remote []*membership.Member) {
 	m.comm.self.Endpoint.Link(m.route, others, listeners)
 }
 
-// settleNetmod runs with the mailbox held, once every member takes connections over the route.
-func (m *meeting) settleNetmod() {
-	m.inter.collectives.Swapped(m.route.Name)
-	if m.role == growsInto && m.forced != m.route.Name {
-		m.comm.self.Endpoint.Link(m.route, m.comm.members, m.listeners)
+// adoptRoute puts the links within a group of newcomers on the route too. That is for good, so they must have grown.
+func (m *meeting) adoptRoute() {
+	r := m.comm.self
+	r.Enter()
+	defer r.Leave()
+	if r.ending == nil && m.forced != m.route.Name {
+		r.Endpoint.Link(m.route, m.comm.members, m.listeners)
 	}
 }
 
