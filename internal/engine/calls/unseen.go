@@ -132,6 +132,20 @@ func (s *Scope) NoteFailuresSeen() {
 	}
 }
 
+// ForgetFailed drops the notes on the chosen members, but for those that an unseen failure may still need.
+func (t *Table) ForgetFailed(chosen func(*membership.Member) bool) {
+	for key := range t.unseen.knownFailed.Range {
+		member := key.(*membership.Member)
+		useless := chosen(member)
+		for kind := range t.unseen.groups {
+			useless = useless && !slices.Contains(kind.scope.Members, member)
+		}
+		if useless {
+			t.unseen.knownFailed.Delete(member)
+		}
+	}
+}
+
 // expected reports whether the program has learnt in another way that the group's calls were in vain.
 func (g *failureGroup) expected() bool {
 	s := g.scope

@@ -113,10 +113,12 @@ func (r *Rank) forgetGuests() {
 	for _, c := range comms {
 		contexts = append(contexts, &c.context)
 	}
-	r.p2p.ForgetFailed(contexts, func(member *membership.Member) bool {
+	useless := func(member *membership.Member) bool {
 		return member.Forgotten() && !slices.ContainsFunc(comms, func(c *Comm) bool {
 			_, among := c.rankOf[member]
 			return among
 		})
-	})
+	}
+	r.p2p.ForgetFailed(contexts, useless)
+	r.calls.ForgetFailed(useless)
 }

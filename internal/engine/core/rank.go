@@ -93,6 +93,7 @@ func (h *rankHost) Lost(peer *transport.Peer) {
 	}
 	r.Engine.Lose(&peer.Peer, member.Err())
 	r.pipes.Lost(member)
+	r.votes.Lose(member)
 	if member.ID.Job != r.member.ID.Job {
 		r.forgetGuests()
 	}

@@ -59,6 +59,9 @@ func (vs *Votes) Open(id SeriesID, scope *calls.Scope) *Series {
 	return s
 }
 
+// Lose drops the part of a vote that a member's end has cut short.
+func (vs *Votes) Lose(member *membership.Member) { delete(vs.pieces, member) }
+
 // Drop forgets a series in which no member will vote.
 func (vs *Votes) Drop(s *Series) { delete(vs.open, s.ID) }
 
