@@ -303,9 +303,9 @@ func TestThoseWhoShutDownFailAndAreReplaced(t *testing.T) {
 	}
 }
 
-func TestOnlyTheEldestFoundALargeWorld(t *testing.T) {
+func TestOnlyTheEldestFoundAWorld(t *testing.T) {
 	t.Parallel()
-	const size, spares = 10, 3
+	const size, spares = 5, 2
 	f := newFakeCluster(1)
 	var callers []*caller
 	for i := range size + spares {

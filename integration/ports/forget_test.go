@@ -14,6 +14,9 @@ import (
 )
 
 func TestAJobThatKeepsReplacingMembersHoldsOnlyTheLatest(t *testing.T) {
+	if testing.Short() {
+		t.Skip("its hundred jobs take seconds")
+	}
 	const newcomers, onRecord = 100, 64
 	host := newJob(t, 1, 1)[0]
 	port := openPort(t, host)
