@@ -81,10 +81,15 @@ type view struct {
 	waiting    []notice // eldest first
 	ranks      []notice
 	unreadable int
+	// The topology has no say in these, since a rank that has dropped out of it goes on.
+	invitations []invitation
 }
 
 func (b *board) look() (v view, err error) {
 	if v.members, v.self, err = b.topology(); err != nil {
+		return v, err
+	}
+	if v.invitations, _, err = read[invitation](b, b.invitationKey()); err != nil {
 		return v, err
 	}
 	var notices []notice
@@ -118,7 +123,8 @@ func (v view) isFounder(ticket string, size int) bool {
 
 // has reports whether a ticket's holder is still there.
 func (v view) has(ticket string) bool {
-	return slices.ContainsFunc(slices.Concat(v.waiting, v.ranks), func(n notice) bool { return n.Ticket == ticket })
+	return slices.ContainsFunc(slices.Concat(v.waiting, v.ranks), func(n notice) bool { return n.Ticket == ticket }) ||
+		slices.ContainsFunc(v.invitations, func(i invitation) bool { return i.Ticket == ticket })
 }
 
 // expects reports whether all those that were welcomed may still come.

@@ -387,6 +387,17 @@ func TestWorldOutlivesMembersThatOnlyDropOutOfTheTopology(t *testing.T) {
 	}
 }
 
+func TestRanksThatAreOutOfTheTopologyStillRefill(t *testing.T) {
+	t.Parallel()
+	f := newFakeCluster(1)
+	callers := f.found(t, 3)
+	_ = callers[2].comm.Close(t.Context())
+	f.drop(callers)
+	callers[0].refill()
+	callers[1].refill()
+	wantOneWorld(t, callers[0], callers[1], f.join(t, "newcomer", 3))
+}
+
 func TestOneMembersDeadlineEndsRefillForAll(t *testing.T) {
 	callers := newFakeCluster(1).found(t, 3)
 	_ = callers[2].comm.Close(t.Context())

@@ -101,16 +101,12 @@ func (w *waiter) peers(context.Context) (doors []string, err error) {
 		}
 	case v.isFounder(w.ticket, w.size):
 		doors = append(doors, founders[0].Door)
-	case len(v.ranks) > 0:
-		var invitations []invitation
-		invitations, _, err = read[invitation](w.board, w.invitationKey())
-		for _, invited := range invitations {
-			if v.has(invited.Ticket) {
-				doors = append(doors, invited.Door)
-			}
+	default:
+		for _, invited := range v.invitations {
+			doors = append(doors, invited.Door)
 		}
 	}
-	return doors, err
+	return doors, nil
 }
 
 func (w *waiter) waitFor(reason string) {
