@@ -78,6 +78,15 @@ func (m *Monitor) Witnesses(against *Process) iter.Seq[*Member] {
 	}
 }
 
+// LinkBroke raises the event for that, unless the member has ended. The lock keeps it ahead of the event of its end.
+func (m *Monitor) LinkBroke(member *Member, cause error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if member.Fate() == Alive {
+		m.Raise(faults.ProcsCommError, member, cause.Error())
+	}
+}
+
 // Suspect takes a hint that a process has failed. Its next heartbeat clears it.
 func (m *Monitor) Suspect(process *Process) {
 	m.mu.Lock()

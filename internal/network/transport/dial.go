@@ -9,7 +9,6 @@ import (
 	"net"
 	"time"
 
-	"github.com/troupe/troupe/faults"
 	"github.com/troupe/troupe/internal/network"
 	"github.com/troupe/troupe/internal/network/auth"
 	"github.com/troupe/troupe/internal/network/membership"
@@ -336,7 +335,7 @@ func (s *stream) broken(cause error) {
 func (s *stream) noteBreak(cause error) {
 	if e := s.peer.endpoint; s.peer.state == lifecycle.Active && e.ending == nil && e.node.swapping.Load() == 0 && !s.broke {
 		s.broke = true
-		e.node.Monitor.Raise(faults.ProcsCommError, s.peer.Member, cause.Error())
+		e.node.Monitor.LinkBroke(s.peer.Member, cause)
 	}
 }
 
