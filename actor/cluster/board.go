@@ -81,15 +81,12 @@ type view struct {
 	waiting    []notice // eldest first
 	ranks      []notice
 	unreadable int
-	// The topology has no say in these, since a rank that has dropped out of it goes on.
+	// Only a waiter reads these. The topology has no say in them, since a rank that has dropped out of it goes on.
 	invitations []invitation
 }
 
 func (b *board) look() (v view, err error) {
 	if v.members, v.self, err = b.topology(); err != nil {
-		return v, err
-	}
-	if v.invitations, _, err = read[invitation](b, b.invitationKey()); err != nil {
 		return v, err
 	}
 	var notices []notice

@@ -11,6 +11,9 @@ import (
 	"github.com/troupe/troupe/internal/network/admission"
 )
 
+// headStartRounds is how long a spare that has been welcomed has the port to itself. It may have frozen.
+const headStartRounds = 3
+
 // refill takes newcomers in one at a time. Each then takes part in what is left of it. It takes
 // over a communicator that has just been shrunk. With partial, it returns what it has when a member gives up.
 func (m *member) refill(ctx context.Context, current *comm.Comm, partial bool) (*comm.Comm, error) {
@@ -126,7 +129,7 @@ func (m *member) welcomeOne(ctx context.Context, d *door, own entry) {
 	}
 	welcome := alone.Next(alone.Context+1, alone.Members, ready[:1])
 	d.stand(welcome)
-	for range settleRounds {
+	for range headStartRounds {
 		m.pause(ctx.Done())
 	}
 }

@@ -37,6 +37,9 @@ func newWaiter(m *member) *waiter {
 func (w *waiter) followGossip(ctx context.Context) error {
 	for again := true; again; again = w.pause(ctx.Done()) {
 		v, err := w.look()
+		if err == nil {
+			v.invitations, _, err = read[invitation](w.board, w.invitationKey())
+		}
 		switch all := slices.Concat(v.ranks, v.waiting); {
 		case errors.Is(err, errShutDown):
 			return err

@@ -36,7 +36,7 @@ func (c *Comm) Grow(ctx context.Context, name string, root int) (*Comm, error) {
 	} else {
 		err = cmp.Or(err, c.notGrown(decision))
 	}
-	return c.grownTo(ctx, merged, err)
+	return c.keepOrClose(ctx, merged, err)
 }
 
 // GrowInto is the newcomers' side of Grow. They take the other group's netmod for their own links too.
@@ -60,7 +60,7 @@ func (c *Comm) GrowInto(ctx context.Context, name string, root int) (*Comm, erro
 	if err == nil {
 		m.adoptRoute()
 	}
-	return c.grownTo(ctx, merged, err)
+	return c.keepOrClose(ctx, merged, err)
 }
 
 // mergeAll merges a new intercommunicator, and fails unless all the members that are left have.
@@ -70,7 +70,7 @@ func (c *Comm) mergeAll(ctx context.Context) (*Comm, error) {
 	if err == nil && decision.OK {
 		return merged, nil
 	}
-	return c.grownTo(ctx, merged, cmp.Or(failure, err, c.notGrown(decision)))
+	return c.keepOrClose(ctx, merged, cmp.Or(failure, err, c.notGrown(decision)))
 }
 
 // confirm agrees on a new intercommunicator. Each member comes here or discards it, so the wait ends by itself.
@@ -94,8 +94,8 @@ func (c *Comm) notGrown(decision agree.Value) error {
 	return fmt.Errorf("%w: another member couldn't merge, so none has", faults.ErrAborted)
 }
 
-// grownTo gives merged c's name, or closes it after an error, if there is one to close.
-func (c *Comm) grownTo(ctx context.Context, merged *Comm, err error) (*Comm, error) {
+// keepOrClose gives merged c's name, or closes it after an error, if there is one to close.
+func (c *Comm) keepOrClose(ctx context.Context, merged *Comm, err error) (*Comm, error) {
 	if err == nil {
 		merged.SetName(c.Name())
 		return merged, nil

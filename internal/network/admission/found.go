@@ -23,8 +23,8 @@ func Alone[D any](founder Entry[D], hidden bool) Record[D] {
 	return Record[D]{Identity{Group: rand.Text(), Founded: time.Now().UnixNano(), Context: mathrand.Uint64() | 1, Hidden: hidden}, []Entry[D]{founder}}
 }
 
-// Gather is for a founder that stands for a hidden view. It returns all the applications that are ready, once the group
-// would have least members. It reports false if it gives way or has waited too long, if ctx ends, or once failed is closed.
+// Gather is for a founder that stands for a hidden view. It returns all the applications that are ready, once they and the
+// founder number least or more. It reports false if it gives way or has waited too long, if ctx ends, or once failed is closed.
 //
 // It first surveys its peers again. Of two founders in reach of each other, at least
 // one then knows of the other, although they have started at the same moment.

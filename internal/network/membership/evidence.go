@@ -54,9 +54,9 @@ func (m *Monitor) Silent(link Link, silence Silence) {
 	m.judge()
 }
 
-// Witnesses yields a member of each other process that votes on one, from this process on. A rank should link with a
-// few when its link with that one has fallen silent. Otherwise a verdict, which would know of that pair alone, couldn't tell
-// which end is at fault. There are none while that process is silent itself, since its watchers then report it.
+// Witnesses yields a living member of each third process in the membership that this process shares with against.
+// A rank whose link with against has fallen silent links with a few of them. Otherwise a verdict would know of that pair
+// alone, and couldn't tell which end is at fault. There are none while against is silent itself, since its watchers then report it.
 func (m *Monitor) Witnesses(against *Process) iter.Seq[*Member] {
 	m.mu.Lock()
 	defer m.mu.Unlock()
